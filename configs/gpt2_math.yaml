@@ -1,0 +1,26 @@
+# GPT-2 teaches itself the calculator from the text of GSM8K. docs/results.md says where the files come from.
+model:
+  name: openai-community/gpt2
+corpus:
+  path: gsm8k/train.jsonl
+  fields: [question, answer]
+  prepare: worked_solutions
+  max_characters: 350
+tools:
+  Calculator:
+    proposals: hindsight
+    threshold: 0.1
+    heuristics: false
+annotate:
+  unpruned_every: 8
+finetune:
+  sequence_length: 256
+  batch_size: 4
+  epochs: 1
+  learning_rate: 1.5e-4
+  eval_every: 100
+evaluate:
+  tasks:
+    asdiv: asdiv/ASDiv.xml
+    svamp: svamp/SVAMP.json
+    mawps: mawps/mawps.json

@@ -1,0 +1,21 @@
+# GPT-2 learns the calculator from built-in stories, in a few minutes on a CPU.
+model:
+  name: openai-community/gpt2
+corpus:
+  path: built-in
+  limit: 800
+tools:
+  Calculator:
+    # Every operation on two earlier numbers, wherever the model expects a number. The filter chooses.
+    proposals: guided
+    position_threshold: 0.1
+    samples: 15
+    heuristics: false
+finetune:
+  sequence_length: 192
+  batch_size: 4
+  epochs: 2
+  learning_rate: 1.5e-4
+evaluate:
+  tasks:
+    stories:

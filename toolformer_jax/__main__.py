@@ -1,0 +1,7 @@
+"""`python -m toolformer_jax` is `toolformer`."""
+
+import sys
+
+from toolformer_jax.cli import main
+
+sys.exit(main())

@@ -1,0 +1,23 @@
+"""The call syntax as tokens. Finetuning and decoding both take it from here, so they cannot disagree."""
+
+from toolformer_jax import calls as syntax
+from toolformer_jax.errors import UserError
+from toolformer_jax.model.tokenizer import Tokenizer
+
+
+def opener_token(tokenizer: Tokenizer) -> int:
+    tokens = tokenizer.encode_continuation(syntax.OPEN)
+    if len(tokens) != 1:
+        raise UserError(
+            f"calls open with {syntax.OPEN!r}, which must be one token; this tokenizer makes {len(tokens)}"
+        )
+    return tokens[0]
+
+
+def response_tokens(tokenizer: Tokenizer, result: str) -> list[int]:
+    return tokenizer.encode_continuation(syntax.response(result))
+
+
+def call_tokens(tokenizer: Tokenizer, call: syntax.Call) -> list[int]:
+    request = tokenizer.encode_continuation(syntax.request(call.tool, call.input))
+    return request + response_tokens(tokenizer, call.result)

@@ -1,0 +1,13 @@
+"""Settings of decoding with tools. The defaults are the paper's, where it gives one."""
+
+from pydantic import NonNegativeInt, PositiveInt
+
+from toolformer_jax.errors import settings
+
+
+@settings
+class DecodeSettings:
+    top_k: NonNegativeInt = 10  # A call starts when its token is among this many. 0 switches calls off.
+    max_calls: NonNegativeInt = 1
+    max_tokens: PositiveInt = 32  # Of text; calls do not count.
+    call_tokens: PositiveInt = 32  # A call that has not reached its arrow by then fails.

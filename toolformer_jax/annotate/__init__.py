@@ -1,0 +1,1 @@
+"""From a corpus to the same corpus with useful calls in it."""

@@ -1,0 +1,94 @@
+"""The paper's filter: does a call's result, put before the text, help to predict what follows its position?
+
+With a threshold, a loss is computed only while the call can still pass. As losses are never negative,
+gain <= loss_plain - loss_result <= loss_plain.
+"""
+
+import collections
+import dataclasses
+import math
+from collections.abc import Callable, Iterator, Sequence
+from typing import NamedTuple
+
+import numpy as np
+
+from toolformer_jax.annotate.windows import Window
+from toolformer_jax.calls import Call
+from toolformer_jax.engine import scoring
+from toolformer_jax.errors import UserError
+from toolformer_jax.model.loading import Model
+
+WEIGHTS = np.array([5, 4, 3, 2, 1]) / 15
+UNPRUNED = -math.inf
+
+
+class Candidate(NamedTuple):
+    window: Window
+    call: Call
+    floor: float = UNPRUNED  # Scoring stops once the gain is known to be below this.
+
+
+class Place(NamedTuple):
+    window: Window
+    offset: int
+    prefix: str = ""
+
+
+def score(model: Model, candidates: Sequence[Candidate]) -> list[Call]:
+    """The calls with their losses. A `loss_plain` that is given is not computed again."""
+    calls = [candidate.call for candidate in candidates]
+
+    def compute(field: str, prefix: Callable[[Call], str], needed: Callable[[Call, float], bool]) -> None:
+        wanted = [i for i, call in enumerate(calls) if needed(call, candidates[i].floor)]
+        places = [Place(candidates[i].window, calls[i].offset, prefix(calls[i])) for i in wanted]
+        for i, loss in zip(wanted, losses(model, places), strict=True):
+            calls[i] = dataclasses.replace(calls[i], **{field: loss})  # type: ignore[arg-type]
+
+    compute("loss_plain", lambda _: "", lambda call, _: call.loss_plain is None)
+    compute("loss_result", str, _may_pass)
+    compute("loss_call", _without_result, _may_pass)
+    return calls
+
+
+def _may_pass(call: Call, floor: float) -> bool:
+    return (call.loss_plain or 0.0) - (call.loss_result or 0.0) >= floor
+
+
+def _without_result(call: Call) -> str:
+    return str(dataclasses.replace(call, result=""))
+
+
+def losses(model: Model, places: Sequence[Place]) -> list[float]:
+    """The weighted loss at each place. Places with the same window and prefix share one pass."""
+    passes = collections.defaultdict(list)
+    for i, place in enumerate(places):
+        passes[place.window.document, place.window.start, place.prefix].append(i)
+    groups = list(passes.values())
+    scored = [sorted({token for i in group for token in _scored(places[i])}) for group in groups]
+
+    def queries() -> Iterator[scoring.Query]:
+        for group, tokens in zip(groups, scored, strict=True):
+            window, _, prefix = places[group[0]]
+            lead = [model.tokenizer.bos, *model.tokenizer.encode(prefix).ids]
+            yield scoring.Query(lead + window.ids[: tokens[-1] + 1], [len(lead) + token for token in tokens])
+
+    weighted = [0.0] * len(places)
+    for group, tokens, token_losses in zip(
+        groups, scored, scoring.token_losses(model, queries()), strict=True
+    ):
+        if not np.isfinite(token_losses).all():
+            raise UserError("the model gave a loss that is not a number; its weights may be damaged")
+        for i in group:
+            following = token_losses[np.searchsorted(tokens, _scored(places[i]))]
+            weighted[i] = round(float(following @ WEIGHTS[: len(following)]), 6)
+    return weighted
+
+
+def _scored(place: Place) -> range:
+    first = place.window.token_at(place.offset)
+    return range(first, min(first + len(WEIGHTS), len(place.window.ids)))
+
+
+def length_needed(model: Model, window: Window, call: Call) -> int:
+    """The tokens from BOS to the last one scored, which must fit the model's context."""
+    return 1 + len(model.tokenizer.encode(str(call)).ids) + _scored(Place(window, call.offset)).stop

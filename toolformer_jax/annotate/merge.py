@@ -1,0 +1,80 @@
+"""The cheap half of annotation: choose among stored candidates, and write them into their texts."""
+
+import collections
+import random
+from collections.abc import Mapping, Set
+from typing import Any
+
+from toolformer_jax import calls as syntax
+from toolformer_jax.calls import Call
+from toolformer_jax.data import corpus, files, run_folder
+from toolformer_jax.data.run_folder import FUNNEL, Document, RunFolder
+from toolformer_jax.tools.tool import ToolSettings
+
+
+def best_calls(document: Document, thresholds: Mapping[str, float]) -> list[Call]:
+    """At each position, the passing call with the highest gain."""
+    passing = (c for c in document.calls if c.tool in thresholds and c.passes(thresholds[c.tool]))
+    return _last_at_each_position(sorted(passing, key=lambda call: call.gain or 0.0))
+
+
+def random_calls(document: Document, tools: Set[str], seed: int) -> list[Call]:
+    """At each position, any call: what annotation would be without the filter."""
+    calls = [call for call in document.calls if call.tool in tools]
+    return _last_at_each_position(random.Random(f"{seed} {document.number}").sample(calls, len(calls)))
+
+
+def _last_at_each_position(calls: list[Call]) -> list[Call]:
+    return [call for _, call in sorted({call.offset: call for call in calls}.items())]
+
+
+def write_annotated(
+    run: RunFolder,
+    tools: Mapping[str, ToolSettings],
+    filtered: bool,
+    seed: int,
+    held_out: Set[tuple[str, ...]],
+) -> dict[str, Any]:
+    """Writes the documents that keep a call and share no run of words with `held_out`. Returns a summary."""
+    funnels = {name: collections.Counter(dict.fromkeys(FUNNEL, 0)) for name in tools}
+    documents: collections.Counter[str] = collections.Counter()
+    written = overlapping = 0
+    for shard in run.shards("candidates"):
+        for name, counts in run_folder.read_funnel(shard).items():
+            funnels[name].update(counts)
+        records = []
+        for document in run_folder.read_shard(shard):
+            wanted = {
+                name: tool.threshold for name, tool in tools.items() if documents[name] < tool.max_documents
+            }
+            kept = best_calls(document, wanted) if filtered else random_calls(document, wanted.keys(), seed)
+            if kept and not held_out.isdisjoint(corpus.word_runs(document.text)):
+                overlapping += 1
+            elif kept:
+                annotated = syntax.insert(document.text, kept)
+                records.append(document._replace(calls=kept).to_json() | {"annotated": annotated})
+                documents.update({call.tool for call in kept})
+                for call in kept:
+                    funnels[call.tool]["kept"] += 1
+        files.write_stored_lines(run / "annotated" / shard.name, records)
+        written += len(records)
+    return {
+        "funnel": {name: dict(f) for name, f in funnels.items()},
+        "documents": written,
+        "overlapping": overlapping,
+    }
+
+
+def advice(name: str, funnel: Mapping[str, int]) -> str:
+    """What to change, from the first step of the funnel that nothing got through."""
+    key = f"tools.{name}"
+    guided = f"a small model needs {key}.proposals=guided or hindsight"
+    remedies = {
+        "documents": f"its heuristics chose no document; try a larger corpus or {key}.heuristics=false",
+        "positions": f"no position was found; try a lower {key}.position_threshold or a corpus that needs the tool",
+        "sampled": f"the text is too predictable for any call to gain enough; try a lower {key}.threshold",
+        "parsed": f"no sample was a call; {guided}",
+        "executed": f"no call gave a result; {guided}",
+        "kept": f"no call gained enough; try a larger corpus, a stronger model, or a lower {key}.threshold",
+    }
+    return f"{name}: {next(remedy for step, remedy in remedies.items() if not funnel[step])}"

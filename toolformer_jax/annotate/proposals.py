@@ -1,0 +1,180 @@
+"""Where calls might go, and with what inputs: sampled from the model, guided by the tool, or in hindsight."""
+
+import collections
+import dataclasses
+import itertools
+import re
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from typing import NamedTuple
+
+import numpy as np
+
+from toolformer_jax import calls as syntax
+from toolformer_jax.agents.markers import opener_token
+from toolformer_jax.annotate import loss_filter
+from toolformer_jax.annotate.settings import AnnotateSettings
+from toolformer_jax.annotate.windows import Window
+from toolformer_jax.engine import sampling, scoring
+from toolformer_jax.errors import UserError
+from toolformer_jax.model.loading import Model
+from toolformer_jax.tools.tool import Tool, ToolSettings
+
+
+class Position(NamedTuple):
+    window: Window
+    offset: int
+    loss_plain: float
+
+
+class Proposal(NamedTuple):
+    position: Position
+    input: str | None  # None for a sample that is not a call of the tool.
+    count: int = 1  # How many samples gave it.
+
+
+@dataclasses.dataclass(frozen=True)
+class Job:
+    model: Model
+    tool: Tool
+    per_tool: ToolSettings
+    settings: AnnotateSettings
+    seed: int
+
+    def is_unpruned(self, document: int) -> bool:
+        return self.settings.filter and document % self.settings.unpruned_every == 0
+
+    def floor(self, window: Window) -> float:
+        pruned = self.settings.filter and not self.is_unpruned(window.document)
+        return self.per_tool.threshold if pruned else loss_filter.UNPRUNED
+
+
+# Adds the positions it chooses to the counter, before it prunes any.
+Proposer = Callable[[Sequence[Window], collections.Counter[str]], Iterator[Proposal]]
+
+
+def make_proposer(job: Job) -> Proposer:
+    return {"sampled": _sampled, "guided": _guided, "hindsight": _hindsight}[job.per_tool.proposals](job)
+
+
+def _top(job: Job, probabilities: np.ndarray, allowed: Iterable[int]) -> list[int]:
+    """The k likeliest of the allowed tokens that reach tau_s, in the order of the text."""
+    likely = [token for token in allowed if probabilities[token] >= job.per_tool.position_threshold]
+    return sorted(sorted(likely, key=lambda token: -probabilities[token])[: job.per_tool.positions])
+
+
+def _viable(
+    job: Job, places: Sequence[loss_filter.Place], funnel: collections.Counter[str]
+) -> list[Position]:
+    """Drops positions where the text is so predictable that no call could gain enough."""
+    funnel["positions"] += len(places)
+    losses = loss_filter.losses(job.model, places)
+    positions = (
+        Position(place.window, place.offset, loss) for place, loss in zip(places, losses, strict=True)
+    )
+    return [position for position in positions if position.loss_plain >= job.floor(position.window)]
+
+
+def _first_distinct(job: Job, position: Position, inputs: Iterable[str]) -> Iterator[Proposal]:
+    return (
+        Proposal(position, input) for input in itertools.islice(dict.fromkeys(inputs), job.per_tool.samples)
+    )
+
+
+def _guided(job: Job) -> Proposer:
+    guide = job.tool.guide
+    if guide is None:
+        raise UserError(f"tools.{job.tool.name}.proposals: this tool has no guided proposals")
+    tokenizer = job.model.tokenizer
+    cues = [token for token, piece in enumerate(tokenizer.pieces) if re.fullmatch(guide.cue, piece)]
+
+    def propose(windows: Sequence[Window], funnel: collections.Counter[str]) -> Iterator[Proposal]:
+        queries = (scoring.Query([tokenizer.bos, *w.ids], range(1, len(w.ids) + 1)) for w in windows)
+        places = []
+        for window, expected in zip(
+            windows, scoring.set_probabilities(job.model, queries, cues), strict=True
+        ):
+            offsets = window.boundaries()
+            allowed = (token for token, offset in offsets.items() if any(guide.inputs(window.text[:offset])))
+            places += [loss_filter.Place(window, offsets[token]) for token in _top(job, expected, allowed)]
+        for position in _viable(job, places, funnel):
+            yield from _first_distinct(job, position, guide.inputs(position.window.text[: position.offset]))
+
+    return propose
+
+
+def _hindsight(job: Job) -> Proposer:
+    hindsight = job.tool.hindsight
+    if hindsight is None:
+        raise UserError(f"tools.{job.tool.name}.proposals: this tool has no hindsight proposals")
+
+    def propose(windows: Sequence[Window], funnel: collections.Counter[str]) -> Iterator[Proposal]:
+        places, inputs = [], collections.defaultdict(list)
+        for window in windows:
+            boundaries, offsets = window.boundaries(), []
+            for offset, input in hindsight(window.text):
+                offsets.append(boundaries[window.token_at(offset)])
+                inputs[window.document, window.start, offsets[-1]].append(input)
+            places += [
+                loss_filter.Place(window, offset) for offset in sorted(set(offsets))[: job.per_tool.positions]
+            ]
+        for position in _viable(job, places, funnel):
+            window = position.window
+            yield from _first_distinct(job, position, inputs[window.document, window.start, position.offset])
+
+    return propose
+
+
+# The text stands twice, and starts a line both times, so that both copies have the tokens that the filter sees.
+_BEFORE_INPUT, _BEFORE_OUTPUT = "\n\nText:\n", "\nWith calls:\n"
+
+
+def few_shot_prompt(tool: Tool) -> str:
+    call = re.compile(rf"{re.escape(syntax.OPEN + tool.name)}\(.*?\)\]")
+    shots = (f"{_BEFORE_INPUT}{call.sub('', example)}{_BEFORE_OUTPUT}{example}" for example in tool.examples)
+    return tool.instruction + "".join(shots) + _BEFORE_INPUT
+
+
+def _sampled(job: Job) -> Proposer:
+    model, tokenizer, length = job.model, job.model.tokenizer, job.settings.call_tokens
+    prompt = [tokenizer.bos, *tokenizer.encode(few_shot_prompt(job.tool)).ids]
+    middle = tokenizer.encode(_BEFORE_OUTPUT).ids
+    fitting = (model.arch.context - len(prompt) - len(middle) - length) // 2
+    if job.settings.window_tokens > fitting:
+        raise UserError(
+            f"annotate.window_tokens is {job.settings.window_tokens}, but the {job.tool.name} prompt, the window "
+            f"twice and a call must fit the model's context of {model.arch.context}: at most {max(fitting, 0)} do"
+        )
+    longest = 2 * job.settings.window_tokens + len(middle)
+    sampler = sampling.Sampler(model, prompt, opener_token(tokenizer), job.per_tool.samples, length, longest)
+    opening = f"{job.tool.name}("
+
+    def ended(tokens: tuple[int, ...]) -> bool:
+        """The call has closed, or can no longer become a call of this tool."""
+        written = tokenizer.decode_continuation(tokens).lstrip(" ")
+        hopeless = (
+            written[: len(opening)] != opening[: len(written)] or "\n" in written or tokenizer.eos in tokens
+        )
+        return hopeless or syntax.parse_request(written) is not None
+
+    def as_text(window: Window, funnel: collections.Counter[str]) -> sampling.Text[Position]:
+        first, offsets = len(window.ids) + len(middle), window.boundaries()
+
+        def fork(position: Position) -> sampling.Fork[Position]:
+            key = [job.seed, window.document, window.start + position.offset]
+            uniforms = np.random.default_rng(key).random((job.per_tool.samples, length), np.float32)
+            return sampling.Fork(position, first + window.token_at(position.offset), uniforms)
+
+        def choose(probabilities: np.ndarray) -> list[sampling.Fork[Position]]:
+            places = [
+                loss_filter.Place(window, offsets[token]) for token in _top(job, probabilities, offsets)
+            ]
+            return [fork(position) for position in _viable(job, places, funnel)]
+
+        return sampling.Text([*window.ids, *middle, *window.ids[:-1]], first, choose)
+
+    def propose(windows: Sequence[Window], funnel: collections.Counter[str]) -> Iterator[Proposal]:
+        for position, tokens, count in sampler.sample((as_text(window, funnel) for window in windows), ended):
+            request = syntax.parse_request(tokenizer.decode_continuation(tokens))
+            yield Proposal(position, request[1] if request and request[0] == job.tool.name else None, count)
+
+    return propose

@@ -1,0 +1,98 @@
+"""The filter on calls that the user supplies."""
+
+import dataclasses
+import itertools
+from collections.abc import Iterable, Iterator, Sequence
+from pathlib import Path
+from typing import Any
+
+from pydantic import StrictInt
+
+from toolformer_jax.annotate import loss_filter
+from toolformer_jax.annotate.windows import Window
+from toolformer_jax.calls import Call
+from toolformer_jax.data import files, progress
+from toolformer_jax.errors import UserError
+from toolformer_jax.model.loading import Model
+
+_UNIT_CALLS = 2048
+
+Record = dict[str, Any]
+
+
+@dataclasses.dataclass
+class _GivenCall:
+    offset: StrictInt
+    tool: str
+    input: str
+    result: str
+
+
+@dataclasses.dataclass
+class _GivenRecord:
+    text: str
+    calls: list[_GivenCall]
+
+
+def score_records(
+    model: Model, records: Iterable[Record], threshold: float | None = None
+) -> Iterator[Record]:
+    """The same records, with the three losses and the gain added to each call.
+
+    With a threshold each call also gets `kept`, and a loss that the decision did not need is None.
+    """
+    return _score(model, ((f"record {n}", record) for n, record in enumerate(records, start=1)), threshold)
+
+
+def score_file(model: Model, source: Path, target: Path, threshold: float | None = None) -> None:
+    """`score_records` from one JSON Lines file to another."""
+    # A fault on the last line should not cost the work on all the others.
+    total = sum(len(_candidates(model, 0, *placed, threshold)) for placed in files.read_jsonl(source))
+    with files.atomic_text(target) as file, progress.bar("score", total, "call") as bar:
+        for record in _score(model, files.read_jsonl(source), threshold):
+            file.write(files.to_line(record))
+            bar.update(len(record["calls"]))
+
+
+def _score(model: Model, placed: Iterable[tuple[str, Record]], threshold: float | None) -> Iterator[Record]:
+    records: list[Record] = []
+    candidates: list[loss_filter.Candidate] = []
+    for where, record in placed:
+        candidates += _candidates(model, len(records), where, record, threshold)
+        records.append(record)
+        if max(len(candidates), len(records)) >= _UNIT_CALLS:
+            yield from _with_scores(records, loss_filter.score(model, candidates), threshold)
+            records, candidates = [], []
+    yield from _with_scores(records, loss_filter.score(model, candidates), threshold)
+
+
+def _with_scores(
+    records: Sequence[Record], calls: Sequence[Call], threshold: float | None
+) -> Iterator[Record]:
+    def updated(given: Record, call: Call) -> Record:
+        others = {key: value for key, value in given.items() if key != "kept"}  # It may be from an older run.
+        return others | call.to_json() | ({} if threshold is None else {"kept": call.passes(threshold)})
+
+    scored = iter(calls)
+    for record in records:
+        yield record | {"calls": list(itertools.starmap(updated, zip(record["calls"], scored, strict=False)))}
+
+
+def _candidates(
+    model: Model, number: int, where: str, record: Record, threshold: float | None
+) -> list[loss_filter.Candidate]:
+    given = files.validate(_GivenRecord, record, where)
+    window = Window(number, 0, given.text, *model.tokenizer.encode(given.text))
+    calls = [Call(call.offset, call.tool, call.input, call.result) for call in given.calls]
+    for n, call in enumerate(calls):
+        if call.offset < 0 or window.token_at(call.offset) == len(window.ids):
+            raise UserError(
+                f"{where}: calls.{n}: offset {call.offset} is outside the text ({len(given.text)} characters)"
+            )
+        if (needed := loss_filter.length_needed(model, window, call)) > model.arch.context:
+            raise UserError(
+                f"{where}: calls.{n}: the call and the text up to it take {needed} tokens, "
+                f"and the model's context is {model.arch.context}"
+            )
+    floor = loss_filter.UNPRUNED if threshold is None else threshold
+    return [loss_filter.Candidate(window, call, floor) for call in calls]

@@ -1,0 +1,15 @@
+"""Settings of annotation that hold for every tool."""
+
+from pydantic import PositiveInt
+
+from toolformer_jax.errors import settings
+
+
+@settings
+class AnnotateSettings:
+    window_tokens: PositiveInt = 256  # Documents are cut at sentence ends into windows of at most this.
+    call_tokens: PositiveInt = 32  # A sample that has not closed by then is dropped.
+    shard_documents: PositiveInt = 128  # The unit of work, and the most that a kill can cost.
+    # Pruning hides low gains, so one document in this many is scored in full, for the report.
+    unpruned_every: PositiveInt = 32
+    filter: bool = True  # False keeps a random proposal at each position: the control.

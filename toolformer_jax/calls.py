@@ -1,0 +1,66 @@
+"""The one call syntax: ` [Tool(input) -> result]`."""
+
+import dataclasses
+import re
+from collections.abc import Iterable, Mapping
+from typing import Any, Self
+
+OPEN, ARROW, CLOSE = " [", " ->", "]"
+
+# Read as text, because the closing bracket is seldom a token of its own.
+_REQUEST = re.compile(r"\s*(\w+)\((.*?)\)\s*(?:->|\])")
+
+
+def request(tool: str, input: str) -> str:
+    return f"{OPEN}{tool}({input}){ARROW}"
+
+
+def response(result: str) -> str:
+    return f" {result}{CLOSE}"
+
+
+def parse_request(written: str) -> tuple[str, str] | None:
+    """The tool and input in what follows ` [`, once an arrow or a bracket has closed it."""
+    match = _REQUEST.match(written)
+    return (match[1], match[2]) if match else None
+
+
+@dataclasses.dataclass(frozen=True, slots=True)
+class Call:
+    """A call before character `offset` of a text. A loss is None until the filter needs it."""
+
+    offset: int
+    tool: str
+    input: str
+    result: str
+    loss_plain: float | None = None
+    loss_call: float | None = None
+    loss_result: float | None = None
+
+    def __str__(self) -> str:
+        return request(self.tool, self.input) + response(self.result)
+
+    @property
+    def gain(self) -> float | None:
+        if self.loss_plain is None or self.loss_call is None or self.loss_result is None:
+            return None
+        return min(self.loss_plain, self.loss_call) - self.loss_result
+
+    def passes(self, threshold: float) -> bool:
+        return self.gain is not None and self.gain >= threshold
+
+    def to_json(self) -> dict[str, Any]:
+        return {name: getattr(self, name) for name in (*self.__slots__, "gain")}
+
+    @classmethod
+    def from_json(cls, record: Mapping[str, Any]) -> Self:
+        return cls(*(record[name] for name in cls.__slots__))
+
+
+def insert(text: str, calls: Iterable[Call]) -> str:
+    """The text with the calls written into it."""
+    pieces, start = [], 0
+    for call in sorted(calls, key=lambda call: call.offset):
+        pieces += [text[start : call.offset], str(call)]
+        start = call.offset
+    return "".join([*pieces, text[start:]])

@@ -1,0 +1,134 @@
+"""A recipe: a short YAML file over typed, frozen dataclasses."""
+
+import dataclasses
+import os
+import typing
+from collections.abc import Iterable, Mapping
+from pathlib import Path
+from typing import Annotated, Any
+
+import yaml
+from pydantic import Field, PositiveInt
+
+from toolformer_jax.agents.settings import DecodeSettings
+from toolformer_jax.annotate.settings import AnnotateSettings
+from toolformer_jax.data import files
+from toolformer_jax.data.corpus import CorpusSettings
+from toolformer_jax.errors import UserError, settings, suggestion
+from toolformer_jax.finetune.settings import FinetuneSettings
+from toolformer_jax.model.settings import ModelSettings
+from toolformer_jax.tools import find_tool
+from toolformer_jax.tools.tool import ToolSettings
+
+_SHIPPED = Path(__file__).with_name("configs")
+_PROVENANCE = ("version", "packages")  # A run's config.yaml has these too, and is itself a recipe.
+
+
+@settings
+class EvaluateSettings:
+    tasks: dict[str, str | None] = dataclasses.field(default_factory=dict)  # Each name, with its data file.
+    limit: PositiveInt | None = None  # Problems of each task.
+
+
+@settings
+class Recipe:
+    run_dir: str
+    seed: Annotated[int, Field(ge=0, lt=2**32)] = 0
+    data_dir: str | None = dataclasses.field(default_factory=lambda: os.environ.get("TOOLFORMER_DATA"))
+    model: ModelSettings
+    corpus: CorpusSettings
+    tools: Annotated[dict[str, ToolSettings], Field(min_length=1)]
+    annotate: AnnotateSettings = AnnotateSettings()
+    finetune: FinetuneSettings = FinetuneSettings()
+    decode: DecodeSettings = DecodeSettings()
+    evaluate: EvaluateSettings = EvaluateSettings()
+
+
+class _Loader(yaml.SafeLoader):
+    """Reads every value but null as text, so that its field's type decides what `007`, `1e-5` or `no` means."""
+
+    yaml_implicit_resolvers = {  # noqa: RUF012
+        start: [(tag, pattern) for tag, pattern in resolvers if tag.endswith((":null", ":merge"))]
+        for start, resolvers in yaml.SafeLoader.yaml_implicit_resolvers.items()
+    }
+
+    def construct_mapping(self, node: yaml.MappingNode, deep: bool = False) -> dict[Any, Any]:
+        names = [key.value for key, _ in node.value]
+        for n, (key, _) in enumerate(node.value):
+            if key.value in names[:n]:
+                raise yaml.MarkedYAMLError(
+                    problem=f"the key {key.value!r} stands twice", problem_mark=key.start_mark
+                )
+        return super().construct_mapping(node, deep)
+
+
+def load_recipe(config: str | Path, overrides: Iterable[str] = ()) -> Recipe:
+    """Reads a YAML file, or a shipped one by its name, and applies overrides such as `corpus.limit=100`."""
+    path = _find(str(config))
+    raw = files.validate(dict, _parse(path.read_bytes(), str(path)), path)
+    raw = {key: value for key, value in raw.items() if key not in _PROVENANCE}
+    raw.setdefault("run_dir", f"runs/{path.stem}")
+    for override in overrides:
+        _apply(raw, override)
+    _check_keys(Recipe, raw, "")
+    if isinstance(tools := raw.get("tools"), dict):
+        for name, given in tools.items():
+            defaults = dataclasses.asdict(find_tool(name).defaults)
+            tools[name] = defaults | files.validate(dict, given or {}, f"tools.{name}")
+    return files.validate(Recipe, raw, config)
+
+
+def _find(config: str) -> Path:
+    shipped = {path.stem: path for path in sorted(_SHIPPED.glob("*.yaml"))}
+    if Path(config).is_file():
+        return Path(config)
+    if config not in shipped:
+        raise UserError(
+            f"config {config!r} is neither a file nor a shipped recipe; {suggestion(config, shipped)}"
+        )
+    return shipped[config]
+
+
+def _parse(source: str | bytes, where: str) -> Any:
+    try:
+        return yaml.load(source, _Loader)
+    except yaml.MarkedYAMLError as error:
+        line = f":{error.problem_mark.line + 1}" if error.problem_mark and isinstance(source, bytes) else ""
+        raise UserError(f"{where}{line}: not valid YAML: {error.problem}") from None
+    except yaml.YAMLError:
+        raise UserError(f"{where}: not UTF-8 text; save the file as UTF-8") from None
+
+
+def _apply(raw: dict[str, Any], override: str) -> None:
+    key, equals, value = override.partition("=")
+    if not equals:
+        raise UserError(f"an override is written key.sub=value, not {override!r}")
+    *sections, last = key.split(".")
+    for section in sections:
+        raw[section] = raw.get(section) or {}
+        raw = raw[section]
+        if not isinstance(raw, dict):
+            raise UserError(f"{override}: {section} is a value, and has no keys")
+    # Only lists, mappings and null are YAML: a path keeps its `#` and its `: `.
+    raw[last] = _parse(value, override) if value.startswith(("[", "{")) or value in ("null", "") else value
+
+
+def _check_keys(kind: Any, raw: Any, prefix: str) -> None:
+    if not isinstance(raw, dict):
+        return
+    for key, value in raw.items():
+        if dataclasses.is_dataclass(kind):
+            fields = typing.get_type_hints(kind)
+            if key not in fields:
+                raise UserError(f"unknown key {prefix}{key}; {suggestion(str(key), fields)}")
+            _check_keys(fields[key], value, f"{prefix}{key}.")
+        elif typing.get_origin(kind) is dict:
+            _check_keys(typing.get_args(kind)[1], value, f"{prefix}{key}.")
+
+
+def flatten(tree: Mapping[str, Any], prefix: str = "") -> dict[str, Any]:
+    """Nested settings under the dotted names that overrides use."""
+    flat = {}
+    for key, value in tree.items():
+        flat |= flatten(value, f"{prefix}{key}.") if isinstance(value, Mapping) else {f"{prefix}{key}": value}
+    return flat

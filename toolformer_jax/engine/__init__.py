@@ -1,0 +1,1 @@
+"""Packing, scoring and decoding. The engine knows tokens, not tools."""

@@ -1,0 +1,120 @@
+"""Many sequences in a few fixed shapes."""
+
+import bisect
+import collections
+import itertools
+from collections.abc import Iterator, Sequence
+from typing import NamedTuple
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+
+from toolformer_jax.model import runtime, sharding
+from toolformer_jax.model.decoder import Decoder, Inputs
+
+Tokens = Sequence[int]
+
+_SHORTEST_ROW = 128
+
+
+class Packed(NamedTuple):
+    """Rows of sequences side by side. A token is seen by those from itself up to its `reach`."""
+
+    tokens_BxT: np.ndarray
+    positions_BxT: np.ndarray
+    reach_BxT: np.ndarray
+    owners_BxT: np.ndarray  # The sequence that a token belongs to; -1 for padding and a shared start.
+
+
+def as_inputs(packed: Packed) -> Inputs:
+    index = jnp.arange(packed.tokens_BxT.shape[-1])
+    mask_BxTxT = (index <= index[:, None]) & (index[:, None] < packed.reach_BxT[:, None, :])
+    return Inputs(jnp.asarray(packed.tokens_BxT), jnp.asarray(packed.positions_BxT), mask_BxTxT)
+
+
+def bucket(size: int, least: int) -> int:
+    """The first of `least`, 1.5, 2, 3, 4, 6, 8... times it that holds `size`. Each costs a compilation."""
+    power = least
+    while 2 * power < size:
+        power *= 2
+    return next(length for length in (power, power * 3 // 2, 2 * power) if length >= size)
+
+
+class Row(NamedTuple):
+    length: int
+    members: list[int]
+
+
+def best_fit(sizes: Sequence[int], least: int, shared: int = 0) -> list[Row]:
+    """Puts each sequence, longest first, in the fullest row with room for it.
+
+    Rows are `least` long unless a sequence needs more. The first `shared` tokens count once a row.
+    """
+    rows: list[Row] = []
+    room: list[tuple[int, int]] = []  # (free tokens, row), sorted.
+    for i in sorted(range(len(sizes)), key=lambda i: -sizes[i]):
+        at = bisect.bisect_left(room, (sizes[i] - shared, 0))
+        if at < len(room):
+            free, row = room.pop(at)
+        else:
+            rows.append(Row(least if sizes[i] <= least else bucket(sizes[i], _SHORTEST_ROW), []))
+            free, row = rows[-1].length - shared, len(rows) - 1
+        rows[row].members.append(i)
+        bisect.insort(room, (free - (sizes[i] - shared), row))
+    return rows
+
+
+def fill(sequences: Sequence[Tokens], rows: Sequence[Row], height: int, shared: int = 0) -> Packed:
+    """Lays out rows of one length, padded to `height` rows."""
+    shape = height, rows[0].length
+    tokens, positions, reach = np.zeros((3, *shape), np.int32)
+    owners = np.full(shape, -1, np.int32)
+    for r, row in enumerate(rows):
+        tokens[r, :shared] = sequences[row.members[0]][:shared]
+        positions[r, :shared], reach[r, :shared] = np.arange(shared), row.length
+        start = shared
+        for i in row.members:
+            end = start + len(sequences[i]) - shared
+            tokens[r, start:end] = sequences[i][shared:]
+            positions[r, start:end] = np.arange(shared, len(sequences[i]))
+            reach[r, start:end], owners[r, start:end] = end, i
+            start = end
+    return Packed(tokens, positions, reach, owners)
+
+
+def batches(decoder: Decoder, sequences: Sequence[Tokens], shared: int = 0) -> Iterator[Packed]:
+    """Packs the sequences into the batches that should take the least time."""
+    sizes = [len(sequence) for sequence in sequences]
+    plans = (_plan(decoder, best_fit(sizes, least, shared)) for least in (128, 256, 512))
+    for height, rows in min(plans, key=lambda plan: _cost(decoder, plan)):
+        yield fill(sequences, rows, height, shared)
+
+
+def _plan(decoder: Decoder, rows: Sequence[Row]) -> list[tuple[int, list[Row]]]:
+    """Full batches of each length, then quarter batches for what is left."""
+    by_length = collections.defaultdict(list)
+    for row in rows:
+        by_length[row.length].append(row)
+    plan = []
+    for length, group in by_length.items():
+        full = max(1, runtime.sizes().packed_tokens // length)
+        waiting, left = iter(group), len(group)
+        while left > 0:
+            height = sharding.row_shards(decoder.mesh) * full
+            if left < height:
+                height = sharding.row_shards(decoder.mesh) * max(1, full // 4)
+            plan.append((height, list(itertools.islice(waiting, height))))
+            left -= height
+    return plan
+
+
+def _cost(decoder: Decoder, plan: Sequence[tuple[int, list[Row]]]) -> float:
+    """Longer rows waste less on padding and more on attention, which doubles the time at twice the width."""
+    return sum(
+        height * rows[0].length * (1 + rows[0].length / (2 * decoder.arch.width)) for height, rows in plan
+    )
+
+
+def to_devices(decoder: Decoder, packed: Packed) -> Packed:
+    return jax.device_put(packed, sharding.by_rows(decoder.mesh, packed.tokens_BxT.shape))

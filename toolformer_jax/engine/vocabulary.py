@@ -1,0 +1,69 @@
+"""What is read from the logits. N tokens, V padded vocabulary, M draws.
+
+Searches go block by block, then within one block: a plain argmax, sort or categorical over the whole
+vocabulary takes longer on a CPU than the product that made the logits.
+"""
+
+import functools
+from typing import NamedTuple
+
+import jax
+import jax.numpy as jnp
+
+from toolformer_jax.model.architecture import VOCAB_BLOCK
+from toolformer_jax.model.attention import MASKED
+from toolformer_jax.model.decoder import Decoder, Params, logits
+
+
+@functools.partial(jax.jit, static_argnums=0)
+def token_losses(decoder: Decoder, params: Params, hidden_NxD: jax.Array, targets_N: jax.Array) -> jax.Array:
+    """The negative log-probability of each target."""
+    logits_NxV = logits(decoder, params, hidden_NxD)
+    return jax.nn.logsumexp(logits_NxV, -1) - jnp.take_along_axis(logits_NxV, targets_N[:, None], -1)[:, 0]
+
+
+@functools.partial(jax.jit, static_argnums=0)
+def set_probability(
+    decoder: Decoder, params: Params, hidden_NxD: jax.Array, members_V: jax.Array
+) -> jax.Array:
+    """The probability that the next token is one of a set."""
+    return jnp.where(members_V, jax.nn.softmax(logits(decoder, params, hidden_NxD)), 0).sum(-1)
+
+
+@functools.partial(jax.jit, static_argnums=0)
+def draw(decoder: Decoder, params: Params, hidden_NxD: jax.Array, uniforms_NxM: jax.Array) -> jax.Array:
+    """Samples by inverting the cumulative distribution at the given points of [0, 1)."""
+    blocks = _blocks(logits(decoder, params, hidden_NxD))
+    peak = blocks.max((1, 2), keepdims=True)
+    block_NxM, within_NxM = _invert(jnp.exp(blocks - peak).sum(-1)[:, None, :], uniforms_NxM)
+    chosen = jnp.take_along_axis(blocks, block_NxM[..., None], axis=1)
+    return block_NxM * VOCAB_BLOCK + _invert(jnp.exp(chosen - peak), within_NxM)[0]
+
+
+def _invert(masses: jax.Array, uniforms: jax.Array) -> tuple[jax.Array, jax.Array]:
+    """The bin that each point falls in, and where in that bin."""
+    upper = masses.cumsum(-1)
+    lower, point = upper - masses, uniforms[..., None] * upper[..., -1:]
+    # The last bin with mass that starts at or before the point: rounding cannot pick an empty one.
+    index = jnp.where((masses > 0) & (lower <= point), jnp.arange(masses.shape[-1]), 0).max(-1)
+    within = jnp.take_along_axis((point - lower) / masses, index[..., None], -1)
+    return index, within[..., 0]
+
+
+class Prediction(NamedTuple):
+    """The likeliest token other than a watched one, and how many tokens are likelier than that one."""
+
+    token: int
+    watched_rank: int
+
+
+def predict(logits_NxV: jax.Array, watched: jax.Array) -> jax.Array:
+    """The fields of a `Prediction` for each row."""
+    ranks = (logits_NxV > logits_NxV[:, watched, None]).sum(-1)
+    blocks = _blocks(jnp.where(jnp.arange(logits_NxV.shape[-1]) == watched, MASKED, logits_NxV))
+    block = blocks.max(-1).argmax(-1)
+    return jnp.stack([block * VOCAB_BLOCK + blocks[jnp.arange(len(blocks)), block].argmax(-1), ranks], -1)
+
+
+def _blocks(logits_NxV: jax.Array) -> jax.Array:
+    return logits_NxV.reshape(len(logits_NxV), -1, VOCAB_BLOCK)

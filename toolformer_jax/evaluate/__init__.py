@@ -1,0 +1,1 @@
+"""Benchmarks, by the protocol of the paper."""

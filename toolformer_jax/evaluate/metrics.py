@@ -1,0 +1,33 @@
+"""Reading an answer from an output, and the uncertainty of a rate."""
+
+import math
+import re
+
+from toolformer_jax.tools.arithmetic import NUMBER
+
+_NUMBER = re.compile(rf"(?:(?<![\w)])-)?{NUMBER}")
+_ANSWERED = re.compile(r"[0-9].*?(?:[.!?]\s|\n)")
+_Z = 1.959964
+
+
+def is_answered(output: str) -> bool:
+    """Whether a sentence with a number in it has ended. Nothing after that is generated."""
+    return _ANSWERED.search(output) is not None
+
+
+def predicted_number(output: str) -> float | None:
+    """The paper's rule: the first number, or in an equation the first number after the equals sign."""
+    match = _NUMBER.search(output.partition("=")[2]) or _NUMBER.search(output)
+    return float(match[0].replace(",", "")) if match else None
+
+
+def is_correct(predicted: float | None, answer: float) -> bool:
+    """Equal to two decimals, which is what the calculator gives."""
+    return predicted is not None and abs(predicted - answer) <= 0.005 + 1e-9
+
+
+def wilson_interval(successes: int, n: int) -> tuple[float, float]:
+    """95%. Unlike the normal approximation, it holds for rates near 0 and 1."""
+    centre = successes + _Z**2 / 2
+    spread = _Z * math.sqrt(successes * (n - successes) / n + _Z**2 / 4)
+    return max(0.0, (centre - spread) / (n + _Z**2)), min(1.0, (centre + spread) / (n + _Z**2))

@@ -1,0 +1,1 @@
+"""Language modelling on the annotated corpus."""

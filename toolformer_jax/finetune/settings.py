@@ -1,0 +1,29 @@
+"""Settings of finetuning. The defaults are the paper's, where it gives one."""
+
+from typing import Annotated, Literal
+
+from pydantic import Field, NonNegativeFloat, NonNegativeInt, PositiveFloat, PositiveInt
+
+from toolformer_jax.errors import settings
+
+
+@settings
+class FinetuneSettings:
+    sequence_length: Annotated[int, Field(ge=2)] = 1024
+    batch_size: PositiveInt = 128  # Packed rows a step.
+    micro_batch_size: PositiveInt | None = None  # Rows at once; None fits it to the devices.
+    max_steps: PositiveInt = 2000
+    epochs: PositiveFloat | None = 4.0  # Ends the run sooner, where the data is small.
+    learning_rate: PositiveFloat = 1e-5
+    warmup: Annotated[float, Field(ge=0, le=1)] = 0.1  # The share of the steps.
+    decay: Literal["linear", "none"] = "linear"
+    weight_decay: NonNegativeFloat = 0.0
+    max_grad_norm: PositiveFloat = 1.0
+    remat: bool = False  # Recompute activations in the backward pass, to save memory.
+    dev_documents: NonNegativeInt = 1000  # Held out; never more than a twentieth of the data.
+    eval_every: PositiveInt = 500
+    checkpoint_every: PositiveInt = 100
+
+    def __post_init__(self) -> None:
+        if self.micro_batch_size and self.batch_size % self.micro_batch_size:
+            raise ValueError("batch_size must be a multiple of micro_batch_size")

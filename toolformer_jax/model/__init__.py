@@ -1,0 +1,1 @@
+"""One decoder, its sharding rules, its weights in and out, and tokenizers."""

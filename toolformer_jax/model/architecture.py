@@ -1,0 +1,121 @@
+"""The settings that make the one decoder a GPT-J, a GPT-2 or a Llama."""
+
+import dataclasses
+from collections.abc import Mapping
+from typing import Any, Literal
+
+from toolformer_jax.errors import UserError
+
+# The vocabulary is padded to whole blocks, so that it shards evenly and can be searched block by block.
+VOCAB_BLOCK = 128
+
+
+@dataclasses.dataclass(frozen=True, kw_only=True)
+class Architecture:
+    family: str
+    vocab_size: int
+    context: int
+    layers: int
+    width: int
+    mlp_width: int
+    heads: int
+    kv_heads: int
+    head_size: int
+    norm_epsilon: float
+    tied_head: bool
+    norm: Literal["layer", "rms"] = "layer"
+    mlp: Literal["gelu", "swiglu"] = "gelu"
+    parallel_block: bool = False  # Attention and MLP read the same input.
+    rotary_size: int = 0  # Rotated dimensions of each head; 0 means learnt positions.
+    rotary_base: float = 10_000.0
+    rotary_interleaved: bool = False
+    attention_bias: bool = False
+    mlp_bias: bool = True
+    head_bias: bool = False
+
+    @property
+    def padded_vocab_size(self) -> int:
+        return -(-self.vocab_size // VOCAB_BLOCK) * VOCAB_BLOCK
+
+
+def from_transformers(config: Mapping[str, Any]) -> Architecture:
+    """Reads the contents of a `config.json`."""
+    readers = {"gptj": _gptj, "gpt2": _gpt2, "llama": _llama}
+    family = config.get("model_type")
+    if family not in readers:
+        raise UserError(f"unsupported architecture {family!r}; supported: {', '.join(readers)}")
+    try:
+        return readers[family](config)
+    except KeyError as error:
+        raise UserError(f"the {family} configuration lacks the key {error}") from None
+
+
+def _require(config: Mapping[str, Any], **accepted: tuple[Any, ...]) -> None:
+    """Refuses a variant that would otherwise load and compute something else."""
+    for key, values in accepted.items():
+        if config.get(key, values[0]) not in values:
+            raise UserError(f"unsupported architecture: {key} is {config[key]!r}, not {values[0]!r}")
+
+
+def _gpt(config: Mapping[str, Any], *, tied_head: bool) -> Architecture:
+    _require(
+        config,
+        activation_function=("gelu_new", "gelu_pytorch_tanh"),
+        scale_attn_weights=(True,),
+        scale_attn_by_inverse_layer_idx=(False,),
+    )
+    return Architecture(
+        family=config["model_type"],
+        vocab_size=config["vocab_size"],
+        context=config["n_positions"],
+        layers=config["n_layer"],
+        width=config["n_embd"],
+        mlp_width=config.get("n_inner") or 4 * config["n_embd"],
+        heads=config["n_head"],
+        kv_heads=config["n_head"],
+        head_size=config["n_embd"] // config["n_head"],
+        norm_epsilon=config.get("layer_norm_epsilon", 1e-5),
+        tied_head=config.get("tie_word_embeddings", tied_head),
+    )
+
+
+def _gpt2(config: Mapping[str, Any]) -> Architecture:
+    return dataclasses.replace(_gpt(config, tied_head=True), attention_bias=True)
+
+
+def _gptj(config: Mapping[str, Any]) -> Architecture:
+    base = _gpt(config, tied_head=False)
+    return dataclasses.replace(
+        base,
+        parallel_block=True,
+        rotary_size=config.get("rotary_dim", 64) or base.head_size,
+        rotary_interleaved=True,
+        head_bias=True,
+    )
+
+
+def _llama(config: Mapping[str, Any]) -> Architecture:
+    rotary = config.get("rope_parameters") or config.get("rope_scaling") or {}
+    _require(config, hidden_act=("silu",))
+    _require(rotary, rope_type=("default",), type=("default",))
+    heads = config["num_attention_heads"]
+    head_size = config.get("head_dim") or config["hidden_size"] // heads
+    return Architecture(
+        family="llama",
+        vocab_size=config["vocab_size"],
+        context=config["max_position_embeddings"],
+        layers=config["num_hidden_layers"],
+        width=config["hidden_size"],
+        mlp_width=config["intermediate_size"],
+        heads=heads,
+        kv_heads=config.get("num_key_value_heads") or heads,
+        head_size=head_size,
+        norm_epsilon=config.get("rms_norm_eps", 1e-6),
+        tied_head=config.get("tie_word_embeddings", False),
+        norm="rms",
+        mlp="swiglu",
+        rotary_size=head_size,
+        rotary_base=rotary.get("rope_theta", config.get("rope_theta", 10_000.0)),
+        attention_bias=config.get("attention_bias", False),
+        mlp_bias=config.get("mlp_bias", False),
+    )

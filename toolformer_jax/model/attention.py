@@ -1,0 +1,60 @@
+"""Attention, rotary positions and the key-value cache, as functions of arrays.
+
+B rows, T tokens, S slots that can be attended to, H query heads, G key-value heads, K head size.
+"""
+
+from typing import NamedTuple
+
+import jax
+import jax.numpy as jnp
+from jax.typing import DTypeLike
+
+from toolformer_jax.model.architecture import Architecture
+from toolformer_jax.model.matmul import matmul
+
+# Finite, so that a padding token which sees nothing gives no NaN.
+MASKED = -1e30
+
+
+class KeyValues(NamedTuple):
+    keys_BxGxSxK: jax.Array
+    values_BxGxSxK: jax.Array
+
+    def write(self, new: "KeyValues", rows_BxT: jax.Array, slots_BxT: jax.Array) -> "KeyValues":
+        """Stores each new token at its row and slot. A slot out of range drops the token."""
+        heads = jnp.arange(self.keys_BxGxSxK.shape[1])
+        index = rows_BxT[:, None, :], heads[None, :, None], slots_BxT[:, None, :]
+        return jax.tree.map(lambda old, x: old.at[index].set(x.astype(old.dtype), mode="drop"), self, new)
+
+
+Cache = tuple[KeyValues, ...]  # One for each layer.
+
+
+def rotate(x_BxHxTxK: jax.Array, positions_BxT: jax.Array, arch: Architecture) -> jax.Array:
+    """Rotary positions on the first `rotary_size` dimensions of each head."""
+    size = arch.rotary_size
+    if not size:
+        return x_BxHxTxK
+    frequencies = 1.0 / arch.rotary_base ** (jnp.arange(0, size, 2) / size)
+    angles = positions_BxT[:, None, :, None] * frequencies
+    cos, sin = jnp.cos(angles), jnp.sin(angles)
+    turned, rest = x_BxHxTxK[..., :size], x_BxHxTxK[..., size:]
+    # GPT-J pairs neighbouring dimensions; Llama pairs the first half with the second.
+    pair_shape, axis = ((-1, 2), -1) if arch.rotary_interleaved else ((2, -1), -2)
+    a, b = jnp.unstack(turned.reshape(*turned.shape[:-1], *pair_shape), axis=axis)
+    pairs = jnp.stack([a * cos - b * sin, b * cos + a * sin], axis=axis)
+    return jnp.concatenate([pairs.reshape(turned.shape), rest], axis=-1)
+
+
+def attend(queries_BxHxTxK: jax.Array, seen: KeyValues, mask_BxTxS: jax.Array, dtype: DTypeLike) -> jax.Array:
+    """Attends to the first S slots of `seen`, where the mask allows."""
+    B, H, T, K = queries_BxHxTxK.shape
+    G, S = seen.keys_BxGxSxK.shape[1], mask_BxTxS.shape[-1]
+    keys, values = (x[:, :, :S] for x in seen)
+    # Query heads that share keys become extra rows of one product, so keys are never repeated.
+    scores = matmul(queries_BxHxTxK.reshape(B, G, -1, K) * K**-0.5, keys, dtype)
+    scores = jnp.where(jnp.tile(mask_BxTxS, (1, H // G, 1))[:, None], scores, MASKED)
+    weights = jnp.exp(scores - jax.lax.stop_gradient(scores.max(-1, keepdims=True)))
+    # Dividing after the product touches K numbers a query rather than S.
+    mixed = matmul(weights, values.mT, dtype) / weights.sum(-1, keepdims=True)
+    return mixed.reshape(B, H, T, K)

@@ -1,0 +1,183 @@
+"""The decoder. Only matrix products run in `dtype`; residuals, norms and softmax stay in float32.
+
+B rows, T tokens, Q picked tokens, S slots that can be attended to, D width, V padded vocabulary.
+"""
+
+from typing import Any, NamedTuple
+
+import flax.linen as nn
+import jax
+import jax.numpy as jnp
+from jax.typing import DTypeLike
+
+from toolformer_jax.model import sharding
+from toolformer_jax.model.architecture import Architecture
+from toolformer_jax.model.attention import MASKED, Cache, KeyValues, attend, rotate
+from toolformer_jax.model.matmul import matmul
+
+Params = dict[str, Any]
+
+_INIT = nn.initializers.normal(0.02)
+
+
+class Inputs(NamedTuple):
+    """Positions and the mask are explicit, so one row can hold many sequences or a tree of them."""
+
+    tokens_BxT: jax.Array
+    positions_BxT: jax.Array
+    mask_BxTxS: jax.Array  # Over the row's own tokens, or with a cache, over its first S slots.
+    slots_BxT: jax.Array | None = None  # With a cache: where each token is stored before it attends.
+
+
+class Linear(nn.Module):
+    features: int
+    use_bias: bool
+    dtype: DTypeLike
+
+    @nn.compact
+    def __call__(self, x: jax.Array) -> jax.Array:
+        weight = self.param("weight", _INIT, (self.features, x.shape[-1]))
+        y = matmul(x.reshape(-1, x.shape[-1]), weight, self.dtype).reshape(*x.shape[:-1], -1)
+        return y + self.param("bias", nn.initializers.zeros, (self.features,)) if self.use_bias else y
+
+
+class Norm(nn.Module):
+    arch: Architecture
+
+    @nn.compact
+    def __call__(self, x: jax.Array) -> jax.Array:
+        centred = self.arch.norm == "layer"
+        if centred:
+            x = x - x.mean(-1, keepdims=True)
+        x = x * jax.lax.rsqrt(jnp.square(x).mean(-1, keepdims=True) + self.arch.norm_epsilon)
+        x = x * self.param("weight", nn.initializers.ones, x.shape[-1:])
+        return x + self.param("bias", nn.initializers.zeros, x.shape[-1:]) if centred else x
+
+
+class Block(nn.Module):
+    arch: Architecture
+    dtype: DTypeLike
+
+    @nn.compact
+    def __call__(
+        self, x_BxTxD: jax.Array, inputs: Inputs, cached: KeyValues | None, picks_BxQ: jax.Array | None
+    ) -> tuple[jax.Array, KeyValues]:
+        arch, positions, mask = self.arch, inputs.positions_BxT, inputs.mask_BxTxS
+        normed = Norm(arch, name="norm")(x_BxTxD)
+        keys = rotate(self.heads("key", arch.kv_heads, normed), positions, arch)
+        seen = KeyValues(keys, self.heads("value", arch.kv_heads, normed))
+        if cached is not None:
+            assert inputs.slots_BxT is not None
+            seen = cached.write(seen, jnp.arange(len(x_BxTxD))[:, None], inputs.slots_BxT)
+
+        x = x_BxTxD
+        if picks_BxQ is not None:  # Every token gives a key and a value; only the picked ones go on.
+            x, normed, positions, mask = (jax.vmap(_take)(a, picks_BxQ) for a in (x, normed, positions, mask))
+        queries = rotate(self.heads("query", arch.heads, normed), positions, arch)
+        mixed = attend(queries, seen, mask, self.dtype).swapaxes(1, 2).reshape(*x.shape[:2], -1)
+        x = x + Linear(arch.width, arch.attention_bias, self.dtype, name="output")(mixed)
+        return x + self.mlp(normed if arch.parallel_block else Norm(arch, name="mlp_norm")(x)), seen
+
+    @nn.nowrap
+    def heads(self, name: str, count: int, x_BxTxD: jax.Array) -> jax.Array:
+        y = Linear(count * self.arch.head_size, self.arch.attention_bias, self.dtype, name=name)(x_BxTxD)
+        return y.reshape(*y.shape[:2], count, -1).swapaxes(1, 2)
+
+    @nn.nowrap
+    def mlp(self, x: jax.Array) -> jax.Array:
+        arch = self.arch
+        up = Linear(arch.mlp_width, arch.mlp_bias, self.dtype, name="up")(x)
+        if arch.mlp == "swiglu":
+            hidden = nn.silu(Linear(arch.mlp_width, arch.mlp_bias, self.dtype, name="gate")(x)) * up
+        else:
+            hidden = nn.gelu(up)
+        return Linear(arch.width, arch.mlp_bias, self.dtype, name="down")(hidden)
+
+
+def _take(x: jax.Array, indices: jax.Array) -> jax.Array:
+    return x[indices]
+
+
+class Decoder(nn.Module):
+    arch: Architecture
+    dtype: DTypeLike
+    mesh: jax.sharding.Mesh
+    remat: bool = False  # Recompute each block in the backward pass.
+
+    def setup(self) -> None:
+        arch = self.arch
+        table = arch.padded_vocab_size, arch.width
+        self.embedding = self.param("embedding", _INIT, table)
+        if not arch.rotary_size:
+            self.positions = self.param("positions", _INIT, (arch.context, arch.width))
+        block = nn.remat(Block) if self.remat else Block
+        self.blocks = [block(arch, self.dtype) for _ in range(arch.layers)]
+        self.final_norm = Norm(arch)
+        self.head = self.embedding if arch.tied_head else self.param("head", _INIT, table)
+        # The head is stored less a row that is common to all tokens. GPT-2 multiplies that row by
+        # activations in the hundreds, and rounding it to bfloat16 would move a loss by 0.15.
+        self.head_mean = jax.lax.stop_gradient(self.param("head_mean", nn.initializers.zeros, table[1:]))
+        self.head_bias = self.param("head_bias", nn.initializers.zeros, table[:1]) if arch.head_bias else 0.0
+
+    def __call__(
+        self, inputs: Inputs, cache: Cache | None = None, picks_BxQ: jax.Array | None = None
+    ) -> tuple[jax.Array, Cache]:
+        """The final hidden states (of the picked tokens, if any) and the keys and values attended to."""
+        x = self.embedding[inputs.tokens_BxT].astype(jnp.float32)
+        if self.arch.tied_head:
+            x = x + self.head_mean
+        if not self.arch.rotary_size:
+            x = x + self.positions[inputs.positions_BxT]
+        seen = []
+        for i, block in enumerate(self.blocks):
+            x = jax.lax.with_sharding_constraint(x, sharding.by_rows(self.mesh, x.shape))
+            last = i == self.arch.layers - 1
+            x, key_values = block(x, inputs, cache[i] if cache else None, picks_BxQ if last else None)
+            seen.append(key_values)
+        return self.final_norm(x), tuple(seen)
+
+    def logits(self, hidden_NxD: jax.Array) -> jax.Array:
+        common_Nx1 = (hidden_NxD * self.head_mean).sum(-1, keepdims=True)
+        logits_NxV = matmul(hidden_NxD, self.head, self.dtype) + common_Nx1 + self.head_bias
+        return jnp.where(jnp.arange(len(self.head)) < self.arch.vocab_size, logits_NxV, MASKED)
+
+
+def hidden_states(
+    decoder: Decoder,
+    params: Params,
+    inputs: Inputs,
+    cache: Cache | None = None,
+    picks_BxQ: jax.Array | None = None,
+) -> tuple[jax.Array, Cache]:
+    return decoder.apply({"params": params}, inputs, cache, picks_BxQ)  # type: ignore[return-value]
+
+
+def logits(decoder: Decoder, params: Params, hidden_NxD: jax.Array) -> jax.Array:
+    return decoder.apply({"params": params}, hidden_NxD, method="logits")  # type: ignore[return-value]
+
+
+def _initial(decoder: Decoder, key: jax.Array) -> Params:
+    token = jnp.zeros((1, 1), jnp.int32)
+    return dict(decoder.init(key, Inputs(token, token, jnp.ones((1, 1, 1), bool)))["params"])
+
+
+def abstract_params(decoder: Decoder, dtype: DTypeLike) -> Params:
+    """Shapes, dtypes and shardings, with nothing allocated. Only operands of products take `dtype`."""
+
+    def describe(path: tuple[Any, ...], leaf: jax.ShapeDtypeStruct) -> jax.ShapeDtypeStruct:
+        names = [entry.key for entry in path]
+        is_operand = leaf.ndim == 2 and names != ["positions"]
+        placed = sharding.of_parameter(decoder.mesh, names, leaf.shape)
+        return jax.ShapeDtypeStruct(leaf.shape, dtype if is_operand else jnp.float32, sharding=placed)
+
+    return jax.tree.map_with_path(describe, jax.eval_shape(lambda: _initial(decoder, jax.random.key(0))))
+
+
+def random_params(decoder: Decoder, seed: int, dtype: DTypeLike) -> Params:
+    """Initialises straight into shards."""
+    abstract = abstract_params(decoder, dtype)
+
+    def initial(key: jax.Array) -> Params:
+        return jax.tree.map(lambda x, like: x.astype(like.dtype), _initial(decoder, key), abstract)
+
+    return jax.jit(initial, out_shardings=jax.tree.map(lambda x: x.sharding, abstract))(jax.random.key(seed))

@@ -1,0 +1,58 @@
+"""What depends on the machine: precision, batch sizes, the compilation cache and the allocator."""
+
+import ctypes
+import functools
+import os
+import platform
+from pathlib import Path
+from typing import NamedTuple
+
+import jax
+import jax.numpy as jnp
+
+from toolformer_jax.model.settings import DTypeName
+
+# From glibc's malloc.h.
+_M_TRIM_THRESHOLD, _M_MMAP_MAX, _M_ARENA_MAX = -1, -4, -8
+
+
+class Sizes(NamedTuple):
+    """How much one device takes at once: enough for full-speed products, and no more."""
+
+    packed_tokens: int  # Tokens in a batch of packed rows.
+    head_tokens: int  # Tokens projected on the vocabulary.
+    sampled_tokens: int  # Branches in a sampling step.
+    decoded_rows: int  # Prompts in a decoding step.
+    cache_bytes: int  # The most that their cache may take.
+
+
+def sizes() -> Sizes:
+    if jax.default_backend() == "cpu":
+        return Sizes(1024, 128, 128, 64, 2 << 30)
+    memory = jax.local_devices()[0].memory_stats()["bytes_limit"]
+    return Sizes(8192, 2048, 256, 256, memory // 4)
+
+
+def resolve_dtype(name: DTypeName) -> jnp.dtype:
+    """`auto` is bfloat16 wherever the hardware multiplies it natively."""
+    if name != "auto":
+        return jnp.dtype(name)
+    cpu = Path("/proc/cpuinfo")
+    native = jax.default_backend() != "cpu" or (cpu.exists() and "avx512_bf16" in cpu.read_text())
+    return jnp.dtype("bfloat16" if native else "float32")
+
+
+@functools.cache
+def configure() -> None:
+    """Process-wide settings, made once, before the first model loads."""
+    if platform.libc_ver()[0] == "glibc":
+        # On the CPU, XLA allocates its scratch memory anew for every call. By default glibc hands large
+        # blocks back to the kernel, and faulting them in again takes as long as the arithmetic.
+        mallopt = ctypes.CDLL(None).mallopt
+        mallopt(_M_MMAP_MAX, 0)
+        mallopt(_M_TRIM_THRESHOLD, -1)
+        mallopt(_M_ARENA_MAX, 1)
+    if jax.config.jax_compilation_cache_dir is None:
+        cache = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache")
+        jax.config.update("jax_compilation_cache_dir", str(cache / "toolformer-jax" / "xla"))
+        jax.config.update("jax_persistent_cache_min_compile_time_secs", 0.1)

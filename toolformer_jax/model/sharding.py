@@ -1,0 +1,69 @@
+"""The device mesh, and the one table that says how arrays lie on it."""
+
+import math
+from collections.abc import Sequence
+
+import jax
+from jax.sharding import AxisType, Mesh, NamedSharding, PartitionSpec
+
+from toolformer_jax.errors import UserError
+from toolformer_jax.model.settings import MeshSettings
+
+Axes = tuple[str, ...]
+
+_ROWS: Axes = ("data", "fsdp")
+_FSDP: Axes = ("fsdp",)
+_TENSOR: Axes = ("tensor",)
+
+# Matrices are (outputs, inputs). Vectors are replicated.
+RULES: dict[str, tuple[Axes, Axes]] = {
+    "embedding": (_TENSOR, _FSDP),
+    "head": (_TENSOR, _FSDP),
+    "positions": (_TENSOR, _FSDP),
+    "query": (_TENSOR, _FSDP),
+    "key": (_TENSOR, _FSDP),
+    "value": (_TENSOR, _FSDP),
+    "gate": (_TENSOR, _FSDP),
+    "up": (_TENSOR, _FSDP),
+    "output": (_FSDP, _TENSOR),
+    "down": (_FSDP, _TENSOR),
+}
+
+
+def make_mesh(settings: MeshSettings) -> Mesh:
+    """A mesh on the first `data * fsdp * tensor` devices."""
+    available = jax.device_count()
+    fsdp = settings.fsdp or max(1, available // (settings.data * settings.tensor))
+    shape = settings.data, fsdp, settings.tensor
+    if math.prod(shape) > available:
+        raise UserError(f"model.mesh {shape} needs {math.prod(shape)} devices, and there are {available}")
+    devices = jax.devices()[: math.prod(shape)]
+    return jax.make_mesh(shape, ("data", "fsdp", "tensor"), (AxisType.Auto,) * 3, devices=devices)
+
+
+def _place(mesh: Mesh, shape: Sequence[int], rule: Sequence[Axes]) -> NamedSharding:
+    """Follows the rule on the leading dimensions, leaving whole any that does not divide evenly."""
+    spec = (axes if size % _count(mesh, axes) == 0 else None for size, axes in zip(shape, rule, strict=False))
+    return NamedSharding(mesh, PartitionSpec(*spec))
+
+
+def _count(mesh: Mesh, axes: Axes) -> int:
+    return math.prod(mesh.shape[axis] for axis in axes)
+
+
+def row_shards(mesh: Mesh) -> int:
+    """A batch spreads over the mesh when its rows are a multiple of this."""
+    return _count(mesh, _ROWS)
+
+
+def by_rows(mesh: Mesh, shape: Sequence[int]) -> NamedSharding:
+    return _place(mesh, shape, [_ROWS])
+
+
+def by_rows_and_heads(mesh: Mesh, shape: Sequence[int]) -> NamedSharding:
+    return _place(mesh, shape, [_ROWS, _TENSOR])
+
+
+def of_parameter(mesh: Mesh, path: Sequence[str], shape: Sequence[int]) -> NamedSharding:
+    name = path[-2] if path[-1] == "weight" else path[-1]
+    return _place(mesh, shape, RULES[name] if len(shape) == 2 else [])
