@@ -16,7 +16,7 @@ from toolformer_jax.agents.toolformer import Agent
 from toolformer_jax.annotate import candidates, merge
 from toolformer_jax.annotate.proposals import Job
 from toolformer_jax.config import Recipe
-from toolformer_jax.data import corpus, files, progress, run_folder
+from toolformer_jax.data import corpus, files, progress
 from toolformer_jax.data.run_folder import RunFolder
 from toolformer_jax.errors import UserError
 from toolformer_jax.evaluate.run import evaluate_task
@@ -30,7 +30,7 @@ def annotate_corpus(recipe: Recipe) -> RunFolder:
     """Runs annotation alone, and writes its report."""
     with _opened(recipe) as run:
         run.annotate()
-        page.write_report(run.folder)
+        page.write_report(run.folder.root)
         return run.folder
 
 
@@ -40,7 +40,7 @@ def run_recipe(recipe: Recipe) -> RunFolder:
         run.annotate()
         run.finetune()
         run.evaluate()
-        page.write_report(run.folder)
+        page.write_report(run.folder.root)
         return run.folder
 
 
@@ -105,7 +105,7 @@ class _Run:
             merge.advice(name, funnel) for name, funnel in counts["funnel"].items() if not funnel["kept"]
         ]
         if not counts["documents"]:
-            page.write_report(folder)
+            page.write_report(folder.root)
             cause = (
                 "every document with a call overlaps a test problem"
                 if counts["overlapping"]
@@ -132,9 +132,7 @@ class _Run:
             return
         from toolformer_jax.finetune.loop import finetune  # optax, orbax and grain take seconds to import.
 
-        documents = (
-            document for shard in self.folder.shards("annotated") for document in run_folder.read_shard(shard)
-        )
+        documents = self.folder.documents("annotated")
         model = finetune(
             self.load(self.base, "float32"), documents, self.recipe.finetune, self.recipe.seed, self.folder
         )

@@ -31,6 +31,9 @@ class RunFolder:
     def shards(self, stage: str) -> list[Path]:
         return sorted((self / stage).glob("[0-9]*.jsonl"))
 
+    def documents(self, stage: str) -> Iterator[Document]:
+        return (document for shard in self.shards(stage) for document in read_shard(shard))
+
 
 def read_shard(path: Path) -> Iterator[Document]:
     for record in files.read_stored_lines(path):

@@ -10,15 +10,20 @@ from toolformer_jax.model.attention import Cache, KeyValues
 from toolformer_jax.model.decoder import Decoder
 
 
+def _dtype(decoder: Decoder) -> jnp.dtype:
+    # To write one token into a bfloat16 cache, XLA on the CPU converts all of it to float32 and back.
+    return jnp.dtype("float32" if jax.default_backend() == "cpu" else decoder.dtype)
+
+
 def slot_bytes(decoder: Decoder) -> int:
     arch = decoder.arch
-    return 2 * arch.layers * arch.kv_heads * arch.head_size * jnp.dtype(decoder.dtype).itemsize
+    return 2 * arch.layers * arch.kv_heads * arch.head_size * _dtype(decoder).itemsize
 
 
 def empty(decoder: Decoder, rows: int, slots: int) -> Cache:
     shape = rows, decoder.arch.kv_heads, slots, decoder.arch.head_size
     zeros = functools.partial(
-        jnp.zeros, shape, decoder.dtype, device=sharding.by_rows_and_heads(decoder.mesh, shape)
+        jnp.zeros, shape, _dtype(decoder), device=sharding.by_rows_and_heads(decoder.mesh, shape)
     )
     return tuple(KeyValues(zeros(), zeros()) for _ in range(decoder.arch.layers))
 

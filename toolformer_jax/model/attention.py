@@ -51,10 +51,12 @@ def attend(queries_BxHxTxK: jax.Array, seen: KeyValues, mask_BxTxS: jax.Array, d
     B, H, T, K = queries_BxHxTxK.shape
     G, S = seen.keys_BxGxSxK.shape[1], mask_BxTxS.shape[-1]
     keys, values = (x[:, :, :S] for x in seen)
+    if T == 1:  # Reading the cache is the whole cost, and converting it would be a second reading.
+        dtype = keys.dtype
     # Query heads that share keys become extra rows of one product, so keys are never repeated.
-    scores = matmul(queries_BxHxTxK.reshape(B, G, -1, K) * K**-0.5, keys, dtype)
+    scores = matmul(queries_BxHxTxK.reshape(B, G, -1, K) * K**-0.5, keys, dtype, transpose_b=True)
     scores = jnp.where(jnp.tile(mask_BxTxS, (1, H // G, 1))[:, None], scores, MASKED)
     weights = jnp.exp(scores - jax.lax.stop_gradient(scores.max(-1, keepdims=True)))
     # Dividing after the product touches K numbers a query rather than S.
-    mixed = matmul(weights, values.mT, dtype) / weights.sum(-1, keepdims=True)
+    mixed = matmul(weights, values, dtype) / weights.sum(-1, keepdims=True)
     return mixed.reshape(B, H, T, K)

@@ -37,7 +37,8 @@ class Linear(nn.Module):
     @nn.compact
     def __call__(self, x: jax.Array) -> jax.Array:
         weight = self.param("weight", _INIT, (self.features, x.shape[-1]))
-        y = matmul(x.reshape(-1, x.shape[-1]), weight, self.dtype).reshape(*x.shape[:-1], -1)
+        y = matmul(x.reshape(-1, x.shape[-1]), weight, self.dtype, transpose_b=True)
+        y = y.reshape(*x.shape[:-1], -1)
         return y + self.param("bias", nn.initializers.zeros, (self.features,)) if self.use_bias else y
 
 
@@ -138,7 +139,7 @@ class Decoder(nn.Module):
 
     def logits(self, hidden_NxD: jax.Array) -> jax.Array:
         common_Nx1 = (hidden_NxD * self.head_mean).sum(-1, keepdims=True)
-        logits_NxV = matmul(hidden_NxD, self.head, self.dtype) + common_Nx1 + self.head_bias
+        logits_NxV = matmul(hidden_NxD, self.head, self.dtype, transpose_b=True) + common_Nx1 + self.head_bias
         return jnp.where(jnp.arange(len(self.head)) < self.arch.vocab_size, logits_NxV, MASKED)
 
 

@@ -1,6 +1,7 @@
 """The one matrix product: operands in the compute dtype, sums in float32, forwards and backwards."""
 
 import functools
+from typing import NamedTuple
 
 import jax
 import jax.numpy as jnp
@@ -8,47 +9,54 @@ from jax.experimental.layout import Layout, with_layout_constraint
 from jax.typing import DTypeLike
 
 
-def matmul(a_MxK: jax.Array, b_NxK: jax.Array, dtype: DTypeLike) -> jax.Array:
-    """`a @ b.T` in float32, over equal leading axes."""
-    return _matmul(a_MxK, b_NxK, dtype, (a_MxK.dtype, b_NxK.dtype))
+class _Form(NamedTuple):
+    dtype: DTypeLike
+    transpose_b: bool
+    a_dtype: DTypeLike
+    b_dtype: DTypeLike
 
 
-def _product(a_MxK: jax.Array, b_NxK: jax.Array) -> jax.Array:
-    if a_MxK.shape[-2] == 1 and a_MxK.dtype == jnp.bfloat16:
+def matmul(a: jax.Array, b: jax.Array, dtype: DTypeLike, *, transpose_b: bool = False) -> jax.Array:
+    """`a @ b` or `a @ b.mT` in float32, over equal leading axes."""
+    return _matmul(_Form(dtype, transpose_b, a.dtype, b.dtype), a, b)
+
+
+def _product(a: jax.Array, b: jax.Array, transpose_b: bool) -> jax.Array:
+    if a.shape[-2] == 1 and a.dtype == jnp.bfloat16:
         # XLA has no fast bfloat16 matrix-vector product on the CPU: two rows take a tenth of the time of one.
-        return _product(jnp.repeat(a_MxK, 2, axis=-2), b_NxK)[..., :1, :]
+        return _product(jnp.repeat(a, 2, axis=-2), b, transpose_b)[..., :1, :]
     # Accelerators round float32 operands unless told not to.
-    precision = "highest" if a_MxK.dtype == jnp.float32 else None
-    return jnp.einsum(
-        "...mk,...nk->...mn", a_MxK, b_NxK, precision=precision, preferred_element_type="float32"
+    precision = "highest" if a.dtype == jnp.float32 else None
+    spec = "...mk,...nk->...mn" if transpose_b else "...mk,...kn->...mn"
+    return jnp.einsum(spec, a, b, precision=precision, preferred_element_type=jnp.float32)
+
+
+def _transpose(x: jax.Array) -> jax.Array:
+    """On the CPU, a transpose that XLA folds into a product makes that product run in float32."""
+    row_major = Layout(tuple(range(x.ndim)))
+    return jax.lax.platform_dependent(
+        x.mT, cpu=lambda t: with_layout_constraint(t, row_major), default=lambda t: t
     )
 
 
 # Left to autodiff, the float32 cotangent would promote both backward products to float32.
-@functools.partial(jax.custom_vjp, nondiff_argnums=(2, 3))
-def _matmul(a_MxK: jax.Array, b_NxK: jax.Array, dtype: DTypeLike, _: tuple[DTypeLike, ...]) -> jax.Array:
-    return _product(a_MxK.astype(dtype), b_NxK.astype(dtype))
+@functools.partial(jax.custom_vjp, nondiff_argnums=(0,))
+def _matmul(form: _Form, a: jax.Array, b: jax.Array) -> jax.Array:
+    return _forward(form, a, b)[0]
 
 
-def _forward(
-    a_MxK: jax.Array, b_NxK: jax.Array, dtype: DTypeLike, _: tuple[DTypeLike, ...]
-) -> tuple[jax.Array, tuple[jax.Array, jax.Array]]:
-    operands = a_MxK.astype(dtype), b_NxK.astype(dtype)
-    return _product(*operands), operands
+def _forward(form: _Form, a: jax.Array, b: jax.Array) -> tuple[jax.Array, tuple[jax.Array, jax.Array]]:
+    a, b = a.astype(form.dtype), b.astype(form.dtype)
+    return _product(a, b, form.transpose_b), (a, b)
 
 
 def _backward(
-    dtype: DTypeLike, given: tuple[DTypeLike, ...], operands: tuple[jax.Array, jax.Array], g_MxN: jax.Array
+    form: _Form, operands: tuple[jax.Array, jax.Array], g: jax.Array
 ) -> tuple[jax.Array, jax.Array]:
-    a_MxK, b_NxK = operands
-    g_MxN = g_MxN.astype(dtype)
-    g_NxM = jax.lax.platform_dependent(g_MxN.mT, cpu=_row_major, default=lambda g: g)
-    return _product(g_MxN, b_NxK.mT).astype(given[0]), _product(g_NxM, a_MxK.mT).astype(given[1])
-
-
-def _row_major(x: jax.Array) -> jax.Array:
-    """Keeps a transpose out of the product. With it folded in, the CPU falls back to float32."""
-    return with_layout_constraint(x, Layout(tuple(range(x.ndim))))
+    (a, b), g = operands, g.astype(form.dtype)
+    grad_a = _product(g, b, not form.transpose_b)
+    grad_b = _product(_transpose(g), a, False) if form.transpose_b else _product(_transpose(a), g, False)
+    return grad_a.astype(form.a_dtype), grad_b.astype(form.b_dtype)
 
 
 _matmul.defvjp(_forward, _backward)

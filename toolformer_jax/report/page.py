@@ -1,2 +1,106 @@
-def write_report(run):
-    pass
+"""`report.html`: one self-contained page, made from what a run folder holds so far."""
+
+import collections
+import heapq
+import itertools
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import jinja2
+
+from toolformer_jax.calls import Call
+from toolformer_jax.data import files
+from toolformer_jax.data.run_folder import FUNNEL, Document, RunFolder
+from toolformer_jax.errors import UserError
+from toolformer_jax.report import charts, summary
+
+_THRESHOLDS = (0.1, 0.25, 0.5, 1.0, 2.0)
+_SAMPLE = 50_000  # Unpruned calls behind a histogram.
+_SHOWN = 5
+_BEFORE, _AFTER = 220, 60  # Characters around a call.
+
+
+class Example(NamedTuple):
+    before: str
+    call: Call
+    after: str
+
+
+def write_report(run_dir: str | Path) -> Path:
+    run = RunFolder(Path(run_dir))
+    if not (run / "annotation.json").exists():
+        raise UserError(f"{run_dir} is not a run folder whose annotation has finished")
+    counts, stages = files.read_stored(run / "annotation.json"), files.read_stored(run / "stages.json")
+    tasks = files.read_stored(run / "results.json")["tasks"] if (run / "results.json").exists() else {}
+    history = list(files.read_stored_lines(run / "metrics.jsonl")) if (run / "metrics.jsonl").exists() else []
+    environment = jinja2.Environment(
+        loader=jinja2.FileSystemLoader(Path(__file__).parent),
+        autoescape=True,
+        undefined=jinja2.StrictUndefined,
+    )
+    page = environment.get_template("report.html").render(
+        name=run.root.resolve().name,
+        tasks=tasks,
+        conditions=summary.CONDITIONS,
+        generations={task: summary.generations(run, task, _SHOWN) for task in tasks},
+        documents=summary.documents_line(counts),
+        tools=[_tool(run, name, funnel, stages) for name, funnel in counts["funnel"].items()],
+        curve=charts.loss_curve(history) if history else None,
+        config=(run / "config.yaml").read_text(encoding="utf-8"),
+        width=charts.WIDTH,
+        height=charts.HEIGHT,
+    )
+    with files.atomic_text(run / "report.html") as file:
+        file.write(page)
+    return run / "report.html"
+
+
+def _tool(run: RunFolder, name: str, funnel: dict[str, int], stages: dict[str, Any]) -> dict[str, Any]:
+    key = f"tools.{name}.threshold"
+    threshold, floor = stages["settings"][key], stages["floors"][key]
+    unpruned = (document for document in run.documents("candidates") if document.unpruned)
+    sample = sorted(itertools.islice(_examples(unpruned, name), _SAMPLE), key=_gain, reverse=True)
+    rejected = [example for example in sample if not example.call.passes(threshold)]
+    highest = heapq.nlargest(_SHOWN, _examples(run.documents("annotated"), name), key=_gain)
+    lowest = heapq.nsmallest(
+        min(_SHOWN, funnel["kept"] - len(highest)), _examples(run.documents("annotated"), name), key=_gain
+    )
+    filtered = stages["settings"]["annotate.filter"]
+    return {
+        "name": name,
+        "funnel": [(step, funnel[step]) for step in FUNNEL],
+        "threshold": threshold,
+        "floor": floor,
+        "sample": len(sample),
+        "histogram": charts.histogram([_gain(example) for example in sample], threshold) if sample else None,
+        "thresholds": _passing(run, name, sorted(t for t in {*_THRESHOLDS, threshold} if t >= floor))
+        if filtered
+        else [],
+        "kept": highest + lowest[::-1],
+        "rejected": rejected[:_SHOWN] + rejected[_SHOWN:][-_SHOWN:],
+    }
+
+
+def _examples(documents: Iterator[Document], tool: str) -> Iterator[Example]:
+    for _, text, calls, _ in documents:
+        for call in calls:
+            if call.tool == tool:
+                start, end = max(0, call.offset - _BEFORE), call.offset + _AFTER
+                before = "…" * (start > 0) + text[start : call.offset]
+                yield Example(before, call, text[call.offset : end] + "…" * (end < len(text)))
+
+
+def _gain(example: Example) -> float:
+    return example.call.gain or 0.0
+
+
+def _passing(run: RunFolder, tool: str, thresholds: list[float]) -> list[tuple[float, int, int]]:
+    """At each threshold, the documents and the positions with a call that passes."""
+    documents: collections.Counter[float] = collections.Counter()
+    positions: collections.Counter[float] = collections.Counter()
+    for document, threshold in ((d, t) for d in run.documents("candidates") for t in thresholds):
+        offsets = {call.offset for call in document.calls if call.tool == tool and call.passes(threshold)}
+        documents[threshold] += bool(offsets)
+        positions[threshold] += len(offsets)
+    return [(threshold, documents[threshold], positions[threshold]) for threshold in thresholds]
