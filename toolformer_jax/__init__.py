@@ -7,6 +7,7 @@ _HOMES = {
     "Agent": "agents.toolformer",
     "Call": "calls",
     "DecodeSettings": "agents.settings",
+    "MeshSettings": "model.settings",
     "Recipe": "config",
     "Tool": "tools.tool",
     "UserError": "errors",

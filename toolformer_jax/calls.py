@@ -40,6 +40,11 @@ class Call:
     def __str__(self) -> str:
         return request(self.tool, self.input) + response(self.result)
 
+    def prefixes(self) -> dict[str, str]:
+        """What stands before the text in the pass for each loss."""
+        without_result = request(self.tool, self.input) + response("")
+        return {"loss_plain": "", "loss_result": str(self), "loss_call": without_result}
+
     @property
     def gain(self) -> float | None:
         if self.loss_plain is None or self.loss_call is None or self.loss_result is None:

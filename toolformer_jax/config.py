@@ -45,7 +45,7 @@ class Recipe:
 
 
 class _Loader(yaml.SafeLoader):
-    """Reads every value but null as text, so that its field's type decides what `007`, `1e-5` or `no` means."""
+    """Reads every value but null as text, so that the field's type decides what `007` or `no` means."""
 
     yaml_implicit_resolvers = {  # noqa: RUF012
         start: [(tag, pattern) for tag, pattern in resolvers if tag.endswith((":null", ":merge"))]
@@ -128,7 +128,7 @@ def _check_keys(kind: Any, raw: Any, prefix: str) -> None:
 
 def flatten(tree: Mapping[str, Any], prefix: str = "") -> dict[str, Any]:
     """Nested settings under the dotted names that overrides use."""
-    flat = {}
+    flat: dict[str, Any] = {}
     for key, value in tree.items():
         flat |= flatten(value, f"{prefix}{key}.") if isinstance(value, Mapping) else {f"{prefix}{key}": value}
     return flat

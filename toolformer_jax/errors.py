@@ -18,7 +18,7 @@ class UserError(Exception):
 def settings(cls: type[T]) -> type[T]:
     """Makes a frozen dataclass that checks its types and refuses unknown keys."""
     config = pydantic.ConfigDict(extra="forbid", allow_inf_nan=False, defer_build=True)
-    return pydantic.dataclasses.dataclass(cls, frozen=True, kw_only=True, config=config)
+    return pydantic.dataclasses.dataclass(cls, frozen=True, kw_only=True, config=config)  # type: ignore[return-value]
 
 
 def describe(error: pydantic.ValidationError) -> str:

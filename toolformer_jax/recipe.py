@@ -134,7 +134,11 @@ class _Run:
 
         documents = self.folder.documents("annotated")
         model = finetune(
-            self.load(self.base, "float32"), documents, self.recipe.finetune, self.recipe.seed, self.folder
+            self.load(self.base, self.recipe.finetune.param_dtype),
+            documents,
+            self.recipe.finetune,
+            self.recipe.seed,
+            self.folder,
         )
         partial = self.folder / f".{target.name}.partial"
         shutil.rmtree(partial, ignore_errors=True)

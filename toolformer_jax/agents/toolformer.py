@@ -1,4 +1,4 @@
-"""Decoding with tools: a call starts when its token is in the top k, pauses at the arrow, runs, and goes on."""
+"""Decoding with tools: a call starts when its token is in the top k, and runs at the arrow."""
 
 import dataclasses
 from collections.abc import Callable, Iterable, Iterator, Sequence

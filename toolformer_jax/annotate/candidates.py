@@ -2,7 +2,6 @@
 
 import collections
 import dataclasses
-import itertools
 import random
 from collections.abc import Iterable, Iterator, Sequence
 from concurrent import futures
@@ -12,7 +11,7 @@ from typing import NamedTuple
 from toolformer_jax.annotate import loss_filter, proposals, windows
 from toolformer_jax.annotate.proposals import Job, Proposer
 from toolformer_jax.calls import Call
-from toolformer_jax.data import files, progress
+from toolformer_jax.data import files, progress, streams
 from toolformer_jax.data.run_folder import FUNNEL, Document
 
 
@@ -38,15 +37,14 @@ def write_candidates(jobs: Sequence[Job], texts: Iterable[str], total: int, fold
     # Tools run, and the next unit is tokenised, while the device works.
     with futures.ThreadPoolExecutor(2) as pool, progress.bar("annotate", total, "doc", done) as bar:
         units = (pool.submit(_prepare, jobs, *pending) for pending in _pending(texts, size, folder))
-        for future, _ in itertools.pairwise(itertools.chain(units, [None])):
-            assert future is not None
+        for future in streams.one_ahead(units):
             unit = future.result()
             _annotate(jobs, proposers, unit, pool)
             bar.update(len(unit.texts))
 
 
 def _pending(texts: Iterable[str], size: int, folder: Path) -> Iterator[tuple[Path, dict[int, str]]]:
-    for index, numbered in itertools.groupby(enumerate(texts), key=lambda entry: entry[0] // size):
+    for index, numbered in enumerate(streams.chunks(enumerate(texts), size)):
         if not shard_path(folder, index).exists():
             yield shard_path(folder, index), dict(numbered)
 

@@ -7,7 +7,7 @@ gain <= loss_plain - loss_result <= loss_plain.
 import collections
 import dataclasses
 import math
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -37,25 +37,20 @@ class Place(NamedTuple):
 def score(model: Model, candidates: Sequence[Candidate]) -> list[Call]:
     """The calls with their losses. A `loss_plain` that is given is not computed again."""
     calls = [candidate.call for candidate in candidates]
-
-    def compute(field: str, prefix: Callable[[Call], str], needed: Callable[[Call, float], bool]) -> None:
-        wanted = [i for i, call in enumerate(calls) if needed(call, candidates[i].floor)]
-        places = [Place(candidates[i].window, calls[i].offset, prefix(calls[i])) for i in wanted]
+    for field in ("loss_plain", "loss_result", "loss_call"):
+        wanted = [
+            i
+            for i, call in enumerate(calls)
+            if getattr(call, field) is None and _may_pass(call, candidates[i].floor)
+        ]
+        places = [Place(candidates[i].window, calls[i].offset, calls[i].prefixes()[field]) for i in wanted]
         for i, loss in zip(wanted, losses(model, places), strict=True):
             calls[i] = dataclasses.replace(calls[i], **{field: loss})  # type: ignore[arg-type]
-
-    compute("loss_plain", lambda _: "", lambda call, _: call.loss_plain is None)
-    compute("loss_result", str, _may_pass)
-    compute("loss_call", _without_result, _may_pass)
     return calls
 
 
 def _may_pass(call: Call, floor: float) -> bool:
-    return (call.loss_plain or 0.0) - (call.loss_result or 0.0) >= floor
-
-
-def _without_result(call: Call) -> str:
-    return str(dataclasses.replace(call, result=""))
+    return call.loss_plain is None or call.loss_plain - (call.loss_result or 0.0) >= floor
 
 
 def losses(model: Model, places: Sequence[Place]) -> list[float]:

@@ -71,7 +71,7 @@ def advice(name: str, funnel: Mapping[str, int]) -> str:
     guided = f"a small model needs {key}.proposals=guided or hindsight"
     remedies = {
         "documents": f"its heuristics chose no document; try a larger corpus or {key}.heuristics=false",
-        "positions": f"no position was found; try a lower {key}.position_threshold or a corpus that needs the tool",
+        "positions": f"no position was found; try a lower {key}.position_threshold or another corpus",
         "sampled": f"the text is too predictable for any call to gain enough; try a lower {key}.threshold",
         "parsed": f"no sample was a call; {guided}",
         "executed": f"no call gave a result; {guided}",

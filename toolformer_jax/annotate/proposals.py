@@ -2,6 +2,7 @@
 
 import collections
 import dataclasses
+import functools
 import itertools
 import re
 from collections.abc import Callable, Iterable, Iterator, Sequence
@@ -17,6 +18,7 @@ from toolformer_jax.annotate.windows import Window
 from toolformer_jax.engine import sampling, scoring
 from toolformer_jax.errors import UserError
 from toolformer_jax.model.loading import Model
+from toolformer_jax.model.tokenizer import Tokenizer
 from toolformer_jax.tools.tool import Tool, ToolSettings
 
 
@@ -29,7 +31,7 @@ class Position(NamedTuple):
 class Proposal(NamedTuple):
     position: Position
     input: str | None  # None for a sample that is not a call of the tool.
-    count: int = 1  # How many samples gave it.
+    samples: int = 1  # How many gave it.
 
 
 @dataclasses.dataclass(frozen=True)
@@ -41,7 +43,8 @@ class Job:
     seed: int
 
     def is_unpruned(self, document: int) -> bool:
-        return self.settings.filter and document % self.settings.unpruned_every == 0
+        every = self.settings.unpruned_every
+        return self.settings.filter and every is not None and document % every == 0
 
     def floor(self, window: Window) -> float:
         pruned = self.settings.filter and not self.is_unpruned(window.document)
@@ -124,7 +127,7 @@ def _hindsight(job: Job) -> Proposer:
     return propose
 
 
-# The text stands twice, and starts a line both times, so that both copies have the tokens that the filter sees.
+# The text starts a line both times, so that both copies have the tokens that the filter sees.
 _BEFORE_INPUT, _BEFORE_OUTPUT = "\n\nText:\n", "\nWith calls:\n"
 
 
@@ -134,6 +137,21 @@ def few_shot_prompt(tool: Tool) -> str:
     return tool.instruction + "".join(shots) + _BEFORE_INPUT
 
 
+def twice(tokenizer: Tokenizer, ids: Sequence[int]) -> tuple[list[int], int]:
+    """What follows the prompt, up to the last position, and where the second copy of the text starts."""
+    middle = tokenizer.encode(_BEFORE_OUTPUT).ids
+    return [*ids, *middle, *ids[:-1]], len(ids) + len(middle)
+
+
+def sample_ended(tokenizer: Tokenizer, tool: Tool, tokens: Sequence[int]) -> bool:
+    """Whether a sample has closed, or can no longer become a call of this tool."""
+    written, opening = tokenizer.decode_continuation(tokens).lstrip(" "), f"{tool.name}("
+    hopeless = (
+        written[: len(opening)] != opening[: len(written)] or "\n" in written or tokenizer.eos in tokens
+    )
+    return hopeless or syntax.parse_request(written) is not None
+
+
 def _sampled(job: Job) -> Proposer:
     model, tokenizer, length = job.model, job.model.tokenizer, job.settings.call_tokens
     prompt = [tokenizer.bos, *tokenizer.encode(few_shot_prompt(job.tool)).ids]
@@ -141,23 +159,15 @@ def _sampled(job: Job) -> Proposer:
     fitting = (model.arch.context - len(prompt) - len(middle) - length) // 2
     if job.settings.window_tokens > fitting:
         raise UserError(
-            f"annotate.window_tokens is {job.settings.window_tokens}, but the {job.tool.name} prompt, the window "
-            f"twice and a call must fit the model's context of {model.arch.context}: at most {max(fitting, 0)} do"
+            f"annotate.window_tokens is {job.settings.window_tokens} and may be {max(fitting, 0)} at most: "
+            f"the prompt, the window twice and a call must fit the model's context of {model.arch.context}"
         )
     longest = 2 * job.settings.window_tokens + len(middle)
     sampler = sampling.Sampler(model, prompt, opener_token(tokenizer), job.per_tool.samples, length, longest)
-    opening = f"{job.tool.name}("
-
-    def ended(tokens: tuple[int, ...]) -> bool:
-        """The call has closed, or can no longer become a call of this tool."""
-        written = tokenizer.decode_continuation(tokens).lstrip(" ")
-        hopeless = (
-            written[: len(opening)] != opening[: len(written)] or "\n" in written or tokenizer.eos in tokens
-        )
-        return hopeless or syntax.parse_request(written) is not None
+    ended = functools.partial(sample_ended, tokenizer, job.tool)
 
     def as_text(window: Window, funnel: collections.Counter[str]) -> sampling.Text[Position]:
-        first, offsets = len(window.ids) + len(middle), window.boundaries()
+        (tokens, first), offsets = twice(tokenizer, window.ids), window.boundaries()
 
         def fork(position: Position) -> sampling.Fork[Position]:
             key = [job.seed, window.document, window.start + position.offset]
@@ -170,7 +180,7 @@ def _sampled(job: Job) -> Proposer:
             ]
             return [fork(position) for position in _viable(job, places, funnel)]
 
-        return sampling.Text([*window.ids, *middle, *window.ids[:-1]], first, choose)
+        return sampling.Text(tokens, first, choose)
 
     def propose(windows: Sequence[Window], funnel: collections.Counter[str]) -> Iterator[Proposal]:
         for position, tokens, count in sampler.sample((as_text(window, funnel) for window in windows), ended):

@@ -11,5 +11,5 @@ class AnnotateSettings:
     call_tokens: PositiveInt = 32  # A sample that has not closed by then is dropped.
     shard_documents: PositiveInt = 128  # The unit of work, and the most that a kill can cost.
     # Pruning hides low gains, so one document in this many is scored in full, for the report.
-    unpruned_every: PositiveInt = 32
+    unpruned_every: PositiveInt | None = 32
     filter: bool = True  # False keeps a random proposal at each position: the control.

@@ -31,7 +31,7 @@ class Window(NamedTuple):
 
 
 def cut(document: int, text: str, encoding: Encoding, most: int) -> Iterator[Window]:
-    """Windows of at most `most` tokens that cover the text, ending with a sentence, or failing that a word."""
+    """Windows of at most `most` tokens that cover the text. Each ends a sentence, or else a word."""
     ids, ends = encoding
     first = start = 0
     while first < len(ids):

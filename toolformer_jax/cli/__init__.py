@@ -52,7 +52,7 @@ def _parser() -> argparse.ArgumentParser:
     decode.add_argument("--max-calls", type=positive, help="calls for each prompt (1)")
     decode.add_argument("--max-tokens", type=positive, help="tokens of text, not counting calls (32)")
 
-    def add(name: str, *parents: argparse.ArgumentParser) -> argparse.ArgumentParser:
+    def add(name: str, *parents: _Parser) -> argparse.ArgumentParser:
         run = getattr(commands, name)
         command = subparsers.add_parser(name, help=run.__doc__, description=run.__doc__, parents=parents)
         command.set_defaults(run=run)

@@ -45,11 +45,10 @@ def _story(templates: dict[str, Any], split: str, sign: str, rng: random.Random)
     words = {"name": name, "other": other, **{key: rng.choice(templates[key]) for key in ("things", "box")}}
     *facts, question = rng.choice(templates[split][sign]).split(" | ")
     facts.insert(rng.randint(0, len(facts)), rng.choice(templates[split]["distractions"]))
-    numbers = {"a": a, "b": b, "c": rng.randint(11, 89), "answer": answer}
+    numbers = {"a": a, "b": b, "c": rng.randint(11, 89)}
     conclusion = rng.choice(templates["conclusions"])
-    return Story(
-        *(text.format(**words, **numbers) for text in (" ".join([*facts, question]), conclusion)), answer
-    )
+    text = " ".join([*facts, question])
+    return Story(text.format(**words, **numbers), conclusion.format(answer=answer), answer)
 
 
 def _operands(sign: str, split: str, rng: random.Random) -> tuple[int, int, int]:

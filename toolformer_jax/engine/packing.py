@@ -13,7 +13,7 @@ import numpy as np
 from toolformer_jax.model import runtime, sharding
 from toolformer_jax.model.decoder import Decoder, Inputs
 
-Tokens = Sequence[int]
+Tokens = Sequence[int] | np.ndarray
 
 _SHORTEST_ROW = 128
 

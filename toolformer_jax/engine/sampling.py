@@ -27,7 +27,7 @@ _LIVE_TEXTS = 8  # How many of the longest texts the pool holds at once.
 
 
 class Fork(NamedTuple, Generic[Key]):
-    """M samples of at most L tokens, from the point where `length` tokens of a text are followed by the opener."""
+    """M samples of at most L tokens, that follow `length` tokens of a text and the opener."""
 
     key: Key
     length: int

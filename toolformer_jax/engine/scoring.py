@@ -5,14 +5,13 @@ a row, and the last layer and the vocabulary see scored tokens only.
 """
 
 import functools
-import itertools
-import os.path
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import NamedTuple
 
 import jax
 import numpy as np
 
+from toolformer_jax.data import streams
 from toolformer_jax.engine import packing, vocabulary
 from toolformer_jax.model import runtime
 from toolformer_jax.model.decoder import Decoder, Params, hidden_states
@@ -45,8 +44,7 @@ def set_probabilities(model: Model, queries: Iterable[Query], members: Sequence[
 
 
 def _scores(model: Model, queries: Iterable[Query], head: Head) -> Iterator[np.ndarray]:
-    waiting = iter(queries)
-    while group := list(itertools.islice(waiting, _GROUP)):
+    for group in streams.chunks(queries, _GROUP):
         targets = np.array([query.tokens[i] for query in group for i in query.scored], np.int32)
         pending = [
             (places, head(hidden, targets[np.resize(places, len(hidden))]))
@@ -66,7 +64,8 @@ def _picked(decoder: Decoder, params: Params, packed: packing.Packed, picks_BxQ:
 def _hidden(model: Model, queries: Sequence[Query]) -> Iterator[tuple[np.ndarray, np.ndarray]]:
     """Batch by batch, the states that predict the scored tokens, and their places among all scored tokens."""
     sequences = [tuple(query.tokens[: query.scored[-1]]) for query in queries]
-    shared = min(len(os.path.commonprefix(sequences)), min(query.scored[0] for query in queries) - 1)
+    unscored = min(query.scored[0] for query in queries) - 1
+    shared = next((n for n in range(unscored) if len({s[n] for s in sequences}) > 1), unscored)
     firsts = np.cumsum([0] + [len(query.scored) for query in queries])
 
     def launch(packed: packing.Packed) -> tuple[np.ndarray, jax.Array]:
@@ -76,7 +75,7 @@ def _hidden(model: Model, queries: Sequence[Query]) -> Iterator[tuple[np.ndarray
 
     launched = map(launch, packing.batches(model.decoder, sequences, shared))
     # The next batch is launched before this one is read, so the device never waits for the host.
-    for (places, hidden), _ in itertools.pairwise(itertools.chain(launched, [(None, None)])):
+    for places, hidden in streams.one_ahead(launched):
         yield places[places >= 0], np.asarray(hidden)[places >= 0]
 
 

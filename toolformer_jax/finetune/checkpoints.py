@@ -8,7 +8,7 @@ import orbax.checkpoint as ocp
 from orbax.checkpoint import checkpoint_managers as policies
 
 from toolformer_jax.data import files
-from toolformer_jax.finetune.step import State
+from toolformer_jax.finetune.trainer import State
 
 History = list[dict[str, Any]]  # The metrics of every step so far.
 

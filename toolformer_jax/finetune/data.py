@@ -10,6 +10,7 @@ import jax
 import numpy as np
 
 from toolformer_jax.agents import markers
+from toolformer_jax.data import streams
 from toolformer_jax.data.run_folder import Document
 from toolformer_jax.engine import packing
 from toolformer_jax.model.tokenizer import Tokenizer
@@ -39,16 +40,16 @@ def tokenize(tokenizer: Tokenizer, document: Document) -> np.ndarray:
 
 def split(sequences: Sequence[np.ndarray], dev: int, seed: int) -> tuple[list[np.ndarray], list[np.ndarray]]:
     """Shuffles, and returns the training and the development sequences."""
-    shuffled = [sequences[i] for i in np.random.default_rng(seed).permutation(len(sequences))]
-    dev = min(dev, len(shuffled) // _DEV_SHARE)
-    return shuffled[dev:], shuffled[:dev]
+    mixed = [sequences[i] for i in np.random.default_rng(seed).permutation(len(sequences))]
+    dev = min(dev, len(mixed) // _DEV_SHARE)
+    return mixed[dev:], mixed[:dev]
 
 
 def pack(sequences: Iterable[np.ndarray], length: int) -> list[list[np.ndarray]]:
     """The pieces in each row. A long sequence is split, and each of its tokens is a target once."""
     pieces = (s[start : start + length + 1] for s in sequences for start in range(0, len(s) - 1, length))
     rows = []
-    while group := list(itertools.islice(pieces, _PACKED_TOGETHER)):
+    for group in streams.chunks(pieces, _PACKED_TOGETHER):
         rows += [
             [group[i] for i in row.members] for row in packing.best_fit([len(p) - 1 for p in group], length)
         ]
@@ -64,15 +65,13 @@ def lay_out(rows: Sequence[Sequence[np.ndarray]], height: int, length: int) -> B
     return Batch(inputs, np.where(inputs.owners_BxT >= 0, targets.tokens_BxT, IGNORED))
 
 
-def training_batches(
-    rows: Sequence[Sequence[np.ndarray]], size: int, length: int, seed: int
-) -> grain.MapDataset:
+def shuffled(rows: Sequence[Sequence[np.ndarray]], size: int, length: int, seed: int) -> grain.MapDataset:
     """An endless sequence, reshuffled every epoch, and indexed by step."""
-    shuffled = grain.MapDataset.source(rows).shuffle(seed).repeat()
-    return shuffled.batch(size, batch_fn=lambda batch: lay_out(batch, size, length))
+    endless = grain.MapDataset.source(rows).shuffle(seed).repeat()
+    return endless.batch(size, batch_fn=lambda batch: lay_out(batch, size, length))
 
 
-def dev_batches(rows: Sequence[Sequence[np.ndarray]], size: int, length: int) -> Iterator[Batch]:
+def in_order(rows: Sequence[Sequence[np.ndarray]], size: int, length: int) -> Iterator[Batch]:
     return (lay_out(rows[start : start + size], size, length) for start in range(0, len(rows), size))
 
 

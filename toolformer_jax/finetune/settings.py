@@ -19,10 +19,17 @@ class FinetuneSettings:
     decay: Literal["linear", "none"] = "linear"
     weight_decay: NonNegativeFloat = 0.0
     max_grad_norm: PositiveFloat = 1.0
-    remat: bool = False  # Recompute activations in the backward pass, to save memory.
+    optimizer: Literal["adamw", "adafactor"] = "adamw"  # Adafactor keeps almost no state.
+    lora_rank: PositiveInt | None = None  # Train adapters of this rank, and merge them at the end.
+    remat: bool = False  # Recompute activations and logits in the backward pass, to save memory.
     dev_documents: NonNegativeInt = 1000  # Held out; never more than a twentieth of the data.
     eval_every: PositiveInt = 500
     checkpoint_every: PositiveInt = 100
+
+    @property
+    def param_dtype(self) -> str | None:
+        """Weights that are trained need float32. Frozen ones stay in the dtype of the products."""
+        return None if self.lora_rank else "float32"
 
     def __post_init__(self) -> None:
         if self.micro_batch_size and self.batch_size % self.micro_batch_size:

@@ -15,6 +15,8 @@ from toolformer_jax.model.matmul import matmul
 # Finite, so that a padding token which sees nothing gives no NaN.
 MASKED = -1e30
 
+_BLOCKS, _LEAST_BLOCK = 4, 128
+
 
 class KeyValues(NamedTuple):
     keys_BxGxSxK: jax.Array
@@ -60,3 +62,15 @@ def attend(queries_BxHxTxK: jax.Array, seen: KeyValues, mask_BxTxS: jax.Array, d
     # Dividing after the product touches K numbers a query rather than S.
     mixed = matmul(weights, values, dtype) / weights.sum(-1, keepdims=True)
     return mixed.reshape(B, H, T, K)
+
+
+def attend_causally(
+    queries_BxHxTxK: jax.Array, seen: KeyValues, mask_BxTxT: jax.Array, dtype: DTypeLike
+) -> jax.Array:
+    """`attend` within a row, where no token sees a later one. Blocks of queries skip the keys after them."""
+    T = mask_BxTxT.shape[-1]
+    size = max(_LEAST_BLOCK, T // _BLOCKS)
+    blocks = (slice(start, start + size) for start in range(0, T, size))
+    return jnp.concatenate(
+        [attend(queries_BxHxTxK[:, :, b], seen, mask_BxTxT[:, b, : b.stop], dtype) for b in blocks], axis=2
+    )

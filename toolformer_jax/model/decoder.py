@@ -3,6 +3,7 @@
 B rows, T tokens, Q picked tokens, S slots that can be attended to, D width, V padded vocabulary.
 """
 
+import functools
 from typing import Any, NamedTuple
 
 import flax.linen as nn
@@ -12,7 +13,7 @@ from jax.typing import DTypeLike
 
 from toolformer_jax.model import sharding
 from toolformer_jax.model.architecture import Architecture
-from toolformer_jax.model.attention import MASKED, Cache, KeyValues, attend, rotate
+from toolformer_jax.model.attention import MASKED, Cache, KeyValues, attend, attend_causally, rotate
 from toolformer_jax.model.matmul import matmul
 
 Params = dict[str, Any]
@@ -25,7 +26,7 @@ class Inputs(NamedTuple):
 
     tokens_BxT: jax.Array
     positions_BxT: jax.Array
-    mask_BxTxS: jax.Array  # Over the row's own tokens, or with a cache, over its first S slots.
+    mask_BxTxS: jax.Array  # Over the row's own earlier tokens, or with a cache, over its first S slots.
     slots_BxT: jax.Array | None = None  # With a cache: where each token is stored before it attends.
 
 
@@ -37,7 +38,13 @@ class Linear(nn.Module):
     @nn.compact
     def __call__(self, x: jax.Array) -> jax.Array:
         weight = self.param("weight", _INIT, (self.features, x.shape[-1]))
-        y = matmul(x.reshape(-1, x.shape[-1]), weight, self.dtype, transpose_b=True)
+        product = functools.partial(matmul, dtype=self.dtype, transpose_b=True)
+        x_NxD = x.reshape(-1, x.shape[-1])
+        y = product(x_NxD, weight)
+        if self.has_variable("params", "lora_a"):
+            y += product(
+                product(x_NxD, self.get_variable("params", "lora_a")), self.get_variable("params", "lora_b")
+            )
         y = y.reshape(*x.shape[:-1], -1)
         return y + self.param("bias", nn.initializers.zeros, (self.features,)) if self.use_bias else y
 
@@ -75,7 +82,8 @@ class Block(nn.Module):
         if picks_BxQ is not None:  # Every token gives a key and a value; only the picked ones go on.
             x, normed, positions, mask = (jax.vmap(_take)(a, picks_BxQ) for a in (x, normed, positions, mask))
         queries = rotate(self.heads("query", arch.heads, normed), positions, arch)
-        mixed = attend(queries, seen, mask, self.dtype).swapaxes(1, 2).reshape(*x.shape[:2], -1)
+        attention = attend_causally if cached is None and picks_BxQ is None else attend
+        mixed = attention(queries, seen, mask, self.dtype).swapaxes(1, 2).reshape(*x.shape[:2], -1)
         x = x + Linear(arch.width, arch.attention_bias, self.dtype, name="output")(mixed)
         return x + self.mlp(normed if arch.parallel_block else Norm(arch, name="mlp_norm")(x)), seen
 

@@ -1,6 +1,8 @@
 """A model, ready to run: found by name, loaded into shards, and saved in Hugging Face layout."""
 
+import contextlib
 import dataclasses
+import functools
 import json
 import shutil
 from pathlib import Path
@@ -50,11 +52,18 @@ def find_model(name: str | Path) -> Path:
 
 
 def _download(name: str) -> Path:
+    snapshot = functools.partial(
+        huggingface_hub.snapshot_download, name, allow_patterns=[*_COMPANIONS, weights.FILES]
+    )
     try:
-        config = Path(huggingface_hub.hf_hub_download(name, "config.json"))
-        read_config(config.parent)  # Refuses an unsupported model before its weights are fetched.
-        patterns = [*_COMPANIONS, "model*.safetensors"]
-        return Path(huggingface_hub.snapshot_download(name, allow_patterns=patterns))
+        # A cached model is used as it is, so that a run does not change when its repository does.
+        with contextlib.suppress(hub_errors.LocalEntryNotFoundError):
+            folder = Path(snapshot(local_files_only=True))
+            if any(folder.glob(weights.FILES)) and any((folder / file).exists() for file in tokenizer.FILES):
+                return folder
+        # Refuses an unsupported model before its weights are fetched.
+        read_config(Path(huggingface_hub.hf_hub_download(name, "config.json")).parent)
+        return Path(snapshot())
     except (hub_errors.HFValidationError, hub_errors.HfHubHTTPError, hub_errors.EntryNotFoundError) as error:
         reason = str(error).strip().splitlines()[0]
         raise UserError(f"model {name!r} is not a folder, and the hub did not supply it: {reason}") from None

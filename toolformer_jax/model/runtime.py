@@ -42,17 +42,21 @@ def resolve_dtype(name: DTypeName) -> jnp.dtype:
     return jnp.dtype("bfloat16" if native else "float32")
 
 
-@functools.cache
-def configure() -> None:
-    """Process-wide settings, made once, before the first model loads."""
+def keep_freed_memory() -> None:
+    """On the CPU, XLA allocates its scratch memory anew for every call. By default glibc hands large blocks
+    back to the kernel, and faulting them in again takes as long as the arithmetic."""
     if platform.libc_ver()[0] == "glibc":
-        # On the CPU, XLA allocates its scratch memory anew for every call. By default glibc hands large
-        # blocks back to the kernel, and faulting them in again takes as long as the arithmetic.
         mallopt = ctypes.CDLL(None).mallopt
         mallopt(_M_MMAP_MAX, 0)
         mallopt(_M_TRIM_THRESHOLD, -1)
         mallopt(_M_ARENA_MAX, 1)
-    if jax.config.jax_compilation_cache_dir is None:
+
+
+@functools.cache
+def configure() -> None:
+    """Process-wide settings, made once, before the first model loads."""
+    keep_freed_memory()
+    if jax.config.values["jax_compilation_cache_dir"] is None:
         cache = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache")
         jax.config.update("jax_compilation_cache_dir", str(cache / "toolformer-jax" / "xla"))
         jax.config.update("jax_persistent_cache_min_compile_time_secs", 0.1)

@@ -74,10 +74,14 @@ class SentencePieceTokenizer(Tokenizer):
         super().__init__(bos, eos, self._inner.vocab_size())
 
     def encode(self, text: str) -> Encoding:
-        pieces = self._inner.encode(text, out_type="immutable_proto").pieces
+        found = self._inner.encode(text, return_type="offset_mapping")
+        ids, spans = found["ids"], found["offsets"]
         # The leading bytes of a character have an empty span, but belong to that character.
-        ends = [p.end + (p.begin == p.end and self._inner.is_byte(p.id)) for p in pieces]
-        return Encoding([p.id for p in pieces], ends)
+        ends = [
+            end + (start == end and self._inner.is_byte(i))
+            for i, (start, end) in zip(ids, spans, strict=True)
+        ]
+        return Encoding(ids, ends)
 
     def decode(self, ids: Sequence[int]) -> str:
         return self._inner.decode([i for i in ids if i < self.size])  # A model may have spare rows.

@@ -18,6 +18,8 @@ from toolformer_jax.errors import UserError
 from toolformer_jax.model.architecture import Architecture
 from toolformer_jax.model.decoder import Decoder, Params, abstract_params
 
+FILES = "model*.safetensors"
+
 _HEAD = {"head": "lm_head.weight", "head_bias": "lm_head.bias"}
 _GPT = {"embedding": "wte.weight", "final_norm": "ln_f", "blocks": "h", "norm": "ln_1"}
 _PREFIX = {"gpt2": "transformer.", "gptj": "transformer.", "llama": "model."}
@@ -85,7 +87,7 @@ def _locate(family: str, path: tuple[str, ...]) -> _Stored:
 
 
 def weight_files(folder: Path) -> list[Path]:
-    files = sorted(folder.glob("model*.safetensors"))
+    files = sorted(folder.glob(FILES))
     if not files:
         raise UserError(f"{folder} has no model.safetensors; weights in other formats are not read")
     return files
@@ -123,7 +125,7 @@ def read_params(folder: Path, decoder: Decoder, dtype: DTypeLike) -> Params:
 def _open_tensors(folder: Path, prefix: str) -> Iterator[Callable[[str], np.ndarray]]:
     """A function from names to tensors. Older files leave the prefix out of the names."""
     with contextlib.ExitStack() as stack:
-        index = {}
+        index: dict[str, tuple[safetensors.safe_open, str]] = {}
         for path in weight_files(folder):
             try:
                 file = stack.enter_context(safetensors.safe_open(path, "numpy"))

@@ -1,0 +1,1 @@
+"""Ours beside two baselines on transformers. `python -m benchmarks --help` lists the options."""

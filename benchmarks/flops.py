@@ -1,0 +1,48 @@
+"""Useful FLOPs: those that a result needs, with no padding and nothing computed twice.
+
+A weight costs two for each token. Attention costs four for each head dimension, query and key it sees.
+"""
+
+from collections.abc import Iterable, Sequence
+
+from toolformer_jax.model.architecture import Architecture
+
+
+def _key_values(arch: Architecture) -> int:
+    return 4 * arch.width * arch.kv_heads * arch.head_size
+
+
+def _rest_of_layer(arch: Architecture, seen: float) -> float:
+    inner, matrices = arch.heads * arch.head_size, 3 if arch.mlp == "swiglu" else 2
+    return 4 * arch.width * inner + 2 * matrices * arch.width * arch.mlp_width + 4 * inner * seen
+
+
+def context_token(arch: Architecture, seen: float) -> float:
+    """A token that is only attended to needs just its key and value in the last layer."""
+    return arch.layers * _key_values(arch) + (arch.layers - 1) * _rest_of_layer(arch, seen)
+
+
+def prediction(arch: Architecture, seen: float) -> float:
+    """What it adds to predict the next token."""
+    return _rest_of_layer(arch, seen) + 2 * arch.width * arch.vocab_size
+
+
+def of_passes(arch: Architecture, passes: Iterable[tuple[Sequence[int], Iterable[int]]]) -> float:
+    """For sequences and the indices of their predicted tokens. A start that several share counts once."""
+    nodes: dict[tuple[int, int], int] = {}
+    predicting, total = {}, 0.0
+    for tokens, predicted in passes:
+        wanted, node = set(predicted), -1
+        for seen, token in enumerate(tokens[: max(wanted, default=0)], start=1):
+            if (node, token) not in nodes:
+                nodes[node, token] = len(nodes)
+                total += context_token(arch, seen)
+            node = nodes[node, token]
+            if seen in wanted:
+                predicting[node] = seen
+    return total + sum(prediction(arch, seen) for seen in predicting.values())
+
+
+def of_training(arch: Architecture, lengths: Iterable[int]) -> float:
+    """Three times the forward pass, with causal attention within each document."""
+    return 3 * sum(n * (context_token(arch, (n + 1) / 2) + prediction(arch, (n + 1) / 2)) for n in lengths)

@@ -1,0 +1,76 @@
+import json
+import os
+from pathlib import Path
+
+import jax
+import pytest
+from hypothesis import settings
+
+import toolformer_jax as api
+from toolformer_jax.cli import main
+
+FIXTURES = Path(__file__).parent / "fixtures"
+
+# Eight devices, for the tests that ask for a mesh. All others run on the first.
+jax.config.update("jax_platforms", "cpu")
+jax.config.update("jax_num_cpu_devices", 8)
+
+settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=150, database=None)
+settings.load_profile("seeded")
+
+
+@pytest.fixture(scope="session", autouse=True)
+def compilation_cache(tmp_path_factory):
+    """Shared with the commands that tests start, and not with the user's."""
+    folder = str(tmp_path_factory.mktemp("xla"))
+    os.environ["JAX_COMPILATION_CACHE_DIR"] = folder
+    os.environ["JAX_PERSISTENT_CACHE_MIN_COMPILE_TIME_SECS"] = "0"
+    os.environ["JAX_PLATFORMS"] = "cpu"
+    jax.config.update("jax_compilation_cache_dir", folder)
+    jax.config.update("jax_persistent_cache_min_compile_time_secs", 0)
+
+
+def load(name, dtype="float32", **mesh):
+    source = FIXTURES / name if (FIXTURES / str(name)).is_dir() else name
+    return api.load_model(source, dtype, api.MeshSettings(**{"fsdp": 1} | mesh))
+
+
+@pytest.fixture(scope="session", params=["gpt2", "gptj", "llama"])
+def model(request):
+    return load(request.param)
+
+
+@pytest.fixture(scope="session")
+def gptj():
+    return load("gptj")
+
+
+@pytest.fixture(scope="session")
+def data_dir():
+    if "TOOLFORMER_DATA" not in os.environ:
+        pytest.skip("TOOLFORMER_DATA is not set")
+    return os.environ["TOOLFORMER_DATA"]
+
+
+@pytest.fixture
+def refused(capsys):
+    """Runs a command that must fail, and returns the one line that says why."""
+
+    def run(*arguments):
+        capsys.readouterr()
+        assert main([str(argument) for argument in arguments]) == 1
+        captured = capsys.readouterr()
+        assert captured.out == ""
+        assert "Traceback" not in captured.err
+        return captured.err.splitlines()[-1]
+
+    return run
+
+
+def write_jsonl(path, records):
+    path.write_text("".join(json.dumps(record) + "\n" for record in records))
+    return path
+
+
+def read_jsonl(path):
+    return [json.loads(line) for line in path.read_bytes().splitlines()]

@@ -1,0 +1,121 @@
+"""The rules of decoding with tools. In place of the engine, each test says what is predicted."""
+
+import pytest
+
+import toolformer_jax as api
+from toolformer_jax import calls as syntax
+from toolformer_jax.agents import markers
+from toolformer_jax.engine import decoding
+from toolformer_jax.engine.vocabulary import Prediction
+
+from conftest import load
+
+
+@pytest.fixture(scope="module")
+def gpt2():
+    return load("openai-community/gpt2", "bfloat16")
+
+
+@pytest.fixture
+def say(gpt2, monkeypatch):
+    """Each piece is predicted in turn. A number gives the opener that rank, against the token `!`."""
+
+    def run(*pieces, stream=None, **settings):
+        tokenizer, predictions = gpt2.tokenizer, []
+        for piece in pieces:
+            is_rank = isinstance(piece, int)
+            predictions += (
+                [Prediction(0, piece)]
+                if is_rank
+                else [Prediction(t, 99) for t in tokenizer.encode(piece).ids]
+            )
+
+        def decode(model, scripts, watched, room):
+            [script] = scripts
+            fed = list(next(script))
+            try:
+                for prediction in [*predictions, *[Prediction(tokenizer.eos, 99)] * 2]:
+                    fed += script.send(prediction)
+            except StopIteration as stop:
+                assert ("Q:" + stop.value.text).startswith(tokenizer.decode(fed[1:]))
+                yield 0, stop.value
+
+        monkeypatch.setattr(decoding, "decode", decode)
+        agent = api.Agent(gpt2, api.DecodeSettings(**settings))
+        return agent.stream("Q:", stream) if stream else agent.generate(["Q:"])[0]
+
+    return run
+
+
+def test_a_call_pauses_at_the_arrow_and_goes_on(say):
+    generation = say(" It is", 9, "Calculator((1+2)*3) ->", " 9.")
+    assert generation == (
+        " It is [Calculator((1+2)*3) -> 9] 9.",
+        " It is 9.",
+        [api.Call(6, "Calculator", "(1+2)*3", "9")],
+    )
+
+
+def test_the_opener_must_be_in_the_top_k(say):
+    assert say(10).text == say(0, top_k=0).text == "!"
+
+
+def test_one_call_by_default(say):
+    pieces = 0, "Calculator(1+1) ->", 0, "Calculator(2+2) ->"
+    assert [call.result for call in say(*pieces).calls] == ["2"]
+    assert [call.result for call in say(*pieces, max_calls=2).calls] == ["2", "4"]
+
+
+@pytest.mark.parametrize("closing", [(")", "]"), (")", " ]"), (")]",), (")", "]."), (")", "->")])
+def test_a_call_runs_however_it_is_closed(say, closing):
+    generation = say(0, "Calculator(400 / 1400", *closing, " ok")
+    assert generation.text.replace(")->", ") ->") == " [Calculator(400 / 1400) -> 0.29] ok"
+
+
+@pytest.mark.parametrize(
+    "written", ["Calculator(1 / 0) ->", "Oracle(1) ->", "1]", "Calculator(1\n", " 7" * 32]
+)
+def test_a_failed_call_gets_an_empty_result_and_stays_out_of_the_plain_text(say, written):
+    generation = say(0, written, " 5")
+    assert generation.text.endswith(" -> ] 5")
+    assert generation.plain == " 5"
+    assert [call.result for call in generation.calls] == [""]
+
+
+def test_calls_do_not_count_against_the_length(say):
+    assert say(0, "Calculator(1+1) ->", " a b c d", max_tokens=3).plain == " a b c"
+
+
+def test_a_stream_never_splits_a_character(say):
+    pieces = []
+    generation = say(" 出口 😀", 0, "Calculator(1+1) ->", stream=pieces.append)
+    assert "".join(pieces) == generation.text == " 出口 😀 [Calculator(1+1) -> 2]"
+    assert len(pieces) > 5
+
+
+@pytest.mark.parametrize(
+    ("written", "parsed"),
+    [
+        ('QA("Where is Paris, Texas?")]', ("QA", '"Where is Paris, Texas?"')),
+        ("Calendar() ->", ("Calendar", "")),
+        ("QA(a [b] (c))]", ("QA", "a [b] (c)")),
+        ("Calculator((1+2)", None),
+    ],
+)
+def test_parsing(written, parsed):
+    assert syntax.parse_request(written) == parsed
+
+
+def test_a_call_is_trained_on_as_the_tokens_that_decoding_feeds(model):
+    call = api.Call(0, "Calculator", "1 + 2", "3")
+    tokens = markers.call_tokens(model.tokenizer, call)
+    assert tokens[0] == markers.opener_token(model.tokenizer)
+    assert model.tokenizer.decode_continuation(tokens) == " [Calculator(1 + 2) -> 3]"
+
+
+def test_generation_stops_at_the_end_of_the_context_and_a_longer_prompt_is_refused(gptj):
+    agent = api.Agent(gptj, api.DecodeSettings(top_k=0))
+    [generation] = agent.generate(["#" * 1022])
+    assert generation.text in gptj.tokenizer.pieces
+    with pytest.raises(api.UserError, match="context is 1024"):
+        agent.generate(["#" * 1023])

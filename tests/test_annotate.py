@@ -1,0 +1,108 @@
+import collections
+import dataclasses
+
+import numpy as np
+import pytest
+
+import toolformer_jax as api
+from toolformer_jax.agents.markers import opener_token
+from toolformer_jax.annotate import candidates, merge, proposals, windows
+from toolformer_jax.annotate.settings import AnnotateSettings
+from toolformer_jax.data.run_folder import Document, RunFolder, read_funnel
+from toolformer_jax.tools.calculator import CALCULATOR
+
+import naive
+from conftest import load
+
+TEXT = "The orchard has 37 rows with 214 trees in each, so it holds 7918 trees in all."
+
+
+def job(model, settings=None, **per_tool):
+    tool_settings = dataclasses.replace(CALCULATOR.defaults, **{"heuristics": False} | per_tool)
+    return proposals.Job(model, CALCULATOR, tool_settings, AnnotateSettings(**settings or {}), seed=0)
+
+
+def propose(job, text, document=1):
+    window = windows.Window(document, 0, text, *job.model.tokenizer.encode(text))
+    funnel = collections.Counter()
+    return list(proposals.make_proposer(job)([window], funnel)), funnel
+
+
+def test_positions_are_the_top_k_above_the_threshold_after_the_prompt_and_the_text(gptj):
+    tokenizer, (ids, ends) = gptj.tokenizer, gptj.tokenizer.encode(TEXT)
+    lead = [tokenizer.bos]
+    for part in (proposals.few_shot_prompt(CALCULATOR), TEXT, "\nWith calls:\n"):
+        lead += tokenizer.encode(part).ids
+    p = np.exp(naive.log_probabilities(gptj, lead + ids)[len(lead) - 1 : -1, opener_token(tokenizer)])
+    ranked, between = [[0, *ends][i] for i in np.argsort(-p)], np.sort(p)[-3:-1].mean()
+    for threshold, count in [(0, 4), (between, 2)]:
+        found, _ = propose(
+            job(gptj, {"window_tokens": 64}, positions=4, samples=3, position_threshold=threshold), TEXT
+        )
+        samples = collections.Counter(f.position.offset for f in found for _ in range(f.samples))
+        assert samples == dict.fromkeys(ranked[:count], 3)
+
+
+def test_a_position_too_predictable_to_gain_is_not_sampled(gptj):
+    everything, _ = propose(job(gptj, proposals="guided"), TEXT)
+    middle = float(np.median([p.position.loss_plain for p in everything]))
+    pruned, funnel = propose(job(gptj, proposals="guided", threshold=middle), TEXT)
+    assert pruned == [p for p in everything if p.position.loss_plain >= middle] != everything
+    assert funnel["positions"] == len({p.position.offset for p in everything})
+    assert len(propose(job(gptj, proposals="guided", threshold=middle), TEXT, document=0)[0]) == len(
+        everything
+    )
+
+
+def test_guided_proposals_do_not_depend_on_what_follows(gptj):
+    start = "She has 37 rows and 214 trees, so"
+
+    def early(text):
+        found, _ = propose(job(gptj, proposals="guided", positions=100, position_threshold=0.02), text)
+        return [(p.position.offset, p.input) for p in found if p.position.offset <= len(start)]
+
+    assert early(start + " 7918 in all.") == early(start + " they walk 5 miles.") != []
+
+
+def test_a_window_that_cannot_fit_with_the_prompt_is_refused(gptj):
+    with pytest.raises(api.UserError, match=r"annotate\.window_tokens is 600"):
+        proposals.make_proposer(job(gptj, {"window_tokens": 600}))
+
+
+def test_a_long_document_is_annotated_to_its_end(gptj, tmp_path):
+    text = " ".join(
+        f"Ada has {n} bags and {n + 700} more, so {2 * n + 700} in all." for n in range(101, 400, 3)
+    )
+    candidates.write_candidates(
+        [job(gptj, {"window_tokens": 40}, proposals="hindsight")], [text], 1, tmp_path / "c"
+    )
+    [document] = RunFolder(tmp_path).documents("c")
+    assert len(gptj.tokenizer.encode(text).ids) > gptj.arch.context
+    assert len(document.calls) >= 100
+    assert all(text[call.offset :].startswith(f" {call.result} ") for call in document.calls)
+
+
+def test_gpt2_samples_calls_by_the_recipe_of_the_paper(tmp_path):
+    sampled = job(load("openai-community/gpt2", "bfloat16"), positions=3)
+    candidates.write_candidates([sampled], [TEXT], 1, tmp_path / "c")
+    funnel = read_funnel(tmp_path / "c" / "000000.jsonl")["Calculator"]
+    assert (funnel["positions"], funnel["sampled"]) == (3, 30)
+    assert 0 < funnel["executed"] <= funnel["parsed"] <= 30
+
+
+def test_one_call_a_position_the_highest_gain():
+    def call(offset, tool, gain):
+        return api.Call(offset, tool, "", "", 5.0, 5.0 if gain else None, 5.0 - gain)
+
+    calls = [
+        call(9, "A", 1),
+        call(9, "B", 3),
+        call(9, "A", 2),
+        call(2, "A", 0.5),
+        call(4, "B", 1.5),
+        call(6, "A", 0),
+    ]
+    document = Document(0, "", calls)
+    assert merge.best_calls(document, {"A": 0.5, "B": 2}) == [calls[3], calls[1]]
+    picks = {merge.random_calls(document, {"A", "B"}, seed)[-1] for seed in range(30)}
+    assert picks == set(calls[:3])

@@ -1,0 +1,170 @@
+import gzip
+import itertools
+import re
+
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+import toolformer_jax as api
+from toolformer_jax.data import corpus, files, stories, worked_solutions
+from toolformer_jax.evaluate import metrics
+
+CLEAN = '{"text": "één\u2028"}\n{"text": "two"}\n'.encode()
+
+
+def read(path, **settings):
+    return list(corpus.read_documents(corpus.CorpusSettings(path=str(path), **settings), None, 0))
+
+
+@pytest.mark.parametrize(
+    ("name", "content"),
+    [
+        ("a.jsonl", CLEAN.rstrip()),
+        ("a.jsonl", b"\xef\xbb\xbf" + CLEAN.replace(b"\n", b"\r\n\r\n")),
+        ("a [1].jsonl.gz", gzip.compress(CLEAN, mtime=0)),
+    ],
+    ids=["no-last-newline", "windows", "gzip"],
+)
+def test_files_as_people_save_them(name, content, tmp_path):
+    (tmp_path / name).write_bytes(content)
+    assert read(tmp_path / name) == ["één\u2028", "two"]
+
+
+@pytest.mark.parametrize(
+    ("line", "message"),
+    [
+        (b'{"text": "cut', "not valid JSON"),
+        (b'{"text": "\\ud800"}', "not valid JSON"),
+        (b'{"text": "caf\xe9"}', "not UTF-8"),
+        (b'{"Text": "a"}', "did you mean 'Text'"),
+        (b'{"text": 3}', "not a string"),
+        (b"[1]", "dictionary"),
+        (b"x" * (files.MAX_LINE_BYTES + 1), "longer than 16 MiB"),
+    ],
+    ids=range(7),
+)
+def test_a_bad_line_is_named(line, message, tmp_path):
+    (tmp_path / "a.jsonl").write_bytes(CLEAN + line)
+    with pytest.raises(api.UserError, match=f"a.jsonl:3: .*{message}"):
+        read(tmp_path / "a.jsonl")
+
+
+def test_a_truncated_archive_is_not_taken_for_a_short_one(tmp_path):
+    (tmp_path / "a.jsonl.gz").write_bytes(gzip.compress(CLEAN * 100)[:-12])
+    with pytest.raises(api.UserError, match=r"a\.jsonl\.gz"):
+        read(tmp_path / "a.jsonl.gz")
+
+
+def test_a_failed_write_leaves_the_old_file(tmp_path):
+    files.write_stored(tmp_path / "a.json", {"n": 1})
+    with pytest.raises(TypeError):
+        files.write_stored(tmp_path / "a.json", {"n": object()})
+    assert [files.read_stored(path) for path in tmp_path.iterdir()] == [{"version": 1, "n": 1}]
+
+
+def test_a_later_format_is_refused(tmp_path):
+    (tmp_path / "a.json").write_text('{"version": 2}')
+    with pytest.raises(api.UserError, match="format version 2"):
+        files.read_stored(tmp_path / "a.json")
+
+
+@given(st.text(max_size=40), st.sets(st.integers(0, 40)), st.text("[]->() a", max_size=8))
+def test_calls_go_in_without_changing_the_text(text, offsets, result):
+    from toolformer_jax.calls import insert
+
+    calls = [api.Call(offset, "T", "x", result) for offset in offsets if offset <= len(text)]
+    expected = text
+    for call in sorted(calls, key=lambda call: -call.offset):
+        expected = f"{expected[: call.offset]} [T(x) -> {result}]{expected[call.offset :]}"
+    assert insert(text, calls) == expected
+
+
+@pytest.mark.parametrize(
+    ("solution", "prose"),
+    [
+        (
+            "She sold 48/2 = <<48/2=24>>24 clips\nSo 48+24 = <<48+24=72>>72 in all.\n#### 72",
+            "She sold 24 clips. So 72 in all.",
+        ),
+        ("It costs 3 boxes * $4.50 per box = $<<3*4.5=13.5>>13.50.", "It costs $13.50."),
+        ("That is (10 + 5) x 2 = 30 days.", "That is 30 days."),
+        ("Let x be his age.\n2x = 10", ""),
+    ],
+)
+def test_worked_solutions_become_prose(solution, prose):
+    assert worked_solutions.to_prose(solution) == prose
+
+
+def test_the_built_in_test_shares_no_sentence_pattern_or_operands_with_the_corpus():
+    def patterns(texts):
+        return {
+            re.sub(r"\d+", "0", s)
+            for text in texts
+            for s in re.split(r"(?<=[.?]) ", text)
+            if re.search(r"\d", s)
+        }
+
+    documents, questions = (
+        list(itertools.islice(stories.corpus(0), 3000)),
+        [p.question for p in stories.problems()],
+    )
+    assert not patterns(documents) & patterns(questions)
+    assert not any(re.search(r"[-+*/=\[]", document) for document in documents)
+    assert documents[:5] != list(itertools.islice(stories.corpus(1), 5))
+    numbers = [set(re.findall(r"\d+", document)) for document in documents]
+    assert not any(set(re.findall(r"\d+", question)) <= seen for question in questions for seen in numbers)
+
+
+@pytest.mark.parametrize(
+    ("output", "number"),
+    [
+        (" 1,260 apples.", 1260),
+        (" $3.50, not 4", 3.5),
+        (" 5+3=8 or 9", 8),
+        (" -4", -4),
+        (" B-52", 52),
+        (" many", None),
+    ],
+)
+def test_the_predicted_number(output, number):
+    assert metrics.predicted_number(output) == number
+
+
+def test_answers_count_to_two_decimals():
+    assert metrics.is_correct(0.33, 1 / 3)
+    assert not metrics.is_correct(0.3, 1 / 3)
+    assert not metrics.is_answered(" 3.")
+    assert metrics.is_answered(" 3.5 cups. He")
+
+
+@pytest.mark.parametrize(("successes", "n"), [(0, 200), (1, 3), (75, 500), (10, 10)])
+def test_intervals_match_scipy(successes, n):
+    from scipy.stats import binomtest
+
+    expected = binomtest(successes, n).proportion_ci(method="wilson")
+    assert metrics.wilson_interval(successes, n) == pytest.approx(tuple(expected), abs=1e-6)
+
+
+@pytest.mark.parametrize(
+    ("name", "path", "total", "first"),
+    [
+        ("asdiv", "asdiv/ASDiv.xml", 2305, 9),
+        ("svamp", "svamp/SVAMP.json", None, None),
+        ("mawps", "mawps/mawps.json", 2373, 504),
+    ],
+)
+def test_published_benchmarks(name, path, total, first, data_dir):
+    task = api.load_task(name, path, data_dir)
+    assert task.problems[0].prompt.endswith("? The answer is")
+    if total:
+        assert (len(task.problems) + task.skipped, task.problems[0].answer) == (total, first)
+
+
+def test_asdiv_keeps_only_answers_that_are_one_number(tmp_path):
+    answers = ["9 (apples)", "1,200", "3:30", "1/2 (cup)", "5 (a); 7 (b)", "Tom"]
+    problems = "".join(
+        f"<Problem><Body>B.</Body><Question>Q?</Question><Answer>{a}</Answer></Problem>" for a in answers
+    )
+    (tmp_path / "a.xml").write_text(f"<Set>{problems}</Set>")
+    assert api.load_task("asdiv", str(tmp_path / "a.xml")) == ("asdiv", [("B. Q?", 9), ("B. Q?", 1200)], 4)

@@ -1,0 +1,163 @@
+import collections
+
+import numpy as np
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from toolformer_jax.engine import decoding, packing, sampling, scoring, vocabulary
+
+import naive
+from conftest import load
+
+OPENER = 7
+
+
+@given(
+    tails=st.lists(st.lists(st.integers(0, 9), min_size=1, max_size=40), min_size=1, max_size=12),
+    shared=st.integers(0, 5),
+)
+def test_each_packed_token_sees_its_own_sequence_and_nothing_else(tails, shared):
+    sequences = [[*range(shared), *tail] for tail in tails]
+    rows = packing.best_fit([len(s) for s in sequences], 64, shared)
+    assert sorted(i for row in rows for i in row.members) == list(range(len(sequences)))
+    packed = packing.fill(sequences, rows, 12, shared)
+    mask = np.asarray(packing.as_inputs(packed).mask_BxTxS)
+    assert (packed.owners_BxT >= 0).sum() == sum(map(len, tails))
+    for row, column in zip(*np.nonzero(packed.owners_BxT >= 0), strict=True):
+        sequence, position = sequences[packed.owners_BxT[row, column]], packed.positions_BxT[row, column]
+        assert packed.tokens_BxT[row, mask[row, column]].tolist() == sequence[: position + 1]
+
+
+def test_any_mix_of_lengths_takes_a_bounded_number_of_shapes(gptj):
+    rng, shapes = np.random.default_rng(0), set()
+    for _ in range(200):
+        sequences = [[0] * n for n in rng.integers(1, rng.integers(2, 1025), rng.integers(1, 40))]
+        shapes |= {packed.tokens_BxT.shape for packed in packing.batches(gptj.decoder, sequences)}
+    assert len(shapes) <= 12
+
+
+def random_queries(count, seed=0):
+    rng, queries = np.random.default_rng(seed), []
+    for length in rng.integers(6, 250, count):
+        scored = np.unique(rng.integers(4, length, rng.choice([1, 5, 200])))
+        queries.append(
+            scoring.Query([1, 2, 3, *rng.integers(500, size=length - 3).tolist()], scored.tolist())
+        )
+    return queries
+
+
+def test_token_losses_match_one_pass_each(model):
+    queries = random_queries(24)
+    for (tokens, scored), losses in zip(queries, scoring.token_losses(model, queries), strict=True):
+        table = naive.log_probabilities(model, tokens)
+        np.testing.assert_allclose(losses, [-table[i - 1, tokens[i]] for i in scored], atol=1e-4)
+
+
+def test_losses_agree_across_meshes(gptj):
+    queries, sharded = random_queries(12), load("gptj", data=2, fsdp=2, tensor=2)
+    one, many = (np.concatenate(list(scoring.token_losses(m, queries))) for m in (gptj, sharded))
+    np.testing.assert_allclose(one, many, atol=1e-4)
+
+
+def test_set_probabilities(gptj):
+    queries, members = random_queries(3), [3, 200, 499]
+    for (tokens, scored), found in zip(
+        queries, scoring.set_probabilities(gptj, queries, members), strict=True
+    ):
+        table = np.exp(naive.log_probabilities(gptj, tokens))
+        np.testing.assert_allclose(found, table[np.array(scored) - 1][:, members].sum(-1), atol=1e-6)
+
+
+def test_draws_follow_the_distribution_and_never_hit_padding(gptj):
+    hidden = np.random.default_rng(0).normal(size=(1, 32)).astype(np.float32)
+    points = np.append(np.arange(20_000) / 20_000, np.nextafter(np.float32(1), 0)).astype(np.float32)
+    drawn = np.asarray(vocabulary.draw(gptj.decoder, gptj.params, hidden, points[None]))[0]
+    weights = np.exp(hidden[0] @ np.asarray(gptj.params["head"]).T + np.asarray(gptj.params["head_bias"]))[
+        :510
+    ]
+    np.testing.assert_allclose(np.bincount(drawn, minlength=510) / 20_000, weights / weights.sum(), atol=1e-4)
+
+
+def naive_sample(model, context, uniforms, ended):
+    drawn = ()
+    while len(drawn) < len(uniforms) and not (drawn and ended(drawn)):
+        cumulative = np.exp(naive.log_probabilities(model, [*context, *drawn])[-1]).cumsum()
+        drawn += (int(np.searchsorted(cumulative, uniforms[len(drawn)], side="right")),)
+    return drawn
+
+
+def test_branching_from_a_shared_cache_equals_sampling_each_alone(model):
+    rng = np.random.default_rng(1)
+    prompt = rng.integers(500, size=140).tolist()
+    texts = [rng.integers(500, size=n).tolist() for n in (1, 30, 100, 7, 64, 90, 12, 50, 100, 100, 100)]
+    forks, seen = {}, {}
+
+    def as_text(n):
+        def choose(probabilities):
+            seen[n] = probabilities
+            chosen = []
+            for length in range(len(texts[n]), len(texts[n]) // 2, -5):
+                uniforms = rng.random((4, 5), np.float32)
+                uniforms[1, :2] = uniforms[0, :2]  # Two samples share a branch, and then part.
+                forks[n, length] = uniforms
+                chosen.append(sampling.Fork((n, length), length, uniforms))
+            return chosen
+
+        return sampling.Text(texts[n], len(texts[n]) // 2 + 1, choose)
+
+    def ended(tokens):
+        return tokens[-1] % 4 == 0
+
+    found = collections.defaultdict(collections.Counter)
+    sampler = sampling.Sampler(model, prompt, OPENER, samples=4, length=5, longest=100)
+    for key, tokens, count in sampler.sample(map(as_text, range(len(texts))), ended):
+        found[key][tokens] += count
+
+    assert found.keys() == forks.keys()
+    for n, text in enumerate(texts):
+        table = naive.log_probabilities(model, prompt + text)
+        np.testing.assert_allclose(np.log(seen[n]), table[len(prompt) + len(text) // 2 :, OPENER], atol=1e-4)
+    for (n, length), uniforms in list(forks.items())[::3]:
+        context = [*prompt, *texts[n][:length], OPENER]
+        assert found[n, length] == collections.Counter(
+            naive_sample(model, context, u, ended) for u in uniforms
+        )
+
+
+def script(prompt, steps):
+    """Greedy, with two tokens forced after the second step."""
+    fed, log = prompt, []
+    for step in range(steps):
+        prediction = yield fed
+        log.append(prediction)
+        fed = [prediction.token, 11, 12] if step == 1 else [prediction.token]
+    return log
+
+
+def naive_run(model, steered):
+    tokens = list(next(steered))
+    try:
+        while True:
+            scores = naive.log_probabilities(model, tokens)[-1]
+            rank, scores[OPENER] = (scores > scores[OPENER]).sum(), -np.inf
+            tokens += steered.send(vocabulary.Prediction(int(scores.argmax()), int(rank)))
+    except StopIteration as stop:
+        return stop.value
+
+
+@pytest.mark.parametrize("count", [1, 90])
+def test_batched_decoding_equals_decoding_each_alone(model, count):
+    rng = np.random.default_rng(count)
+    jobs = [(rng.integers(500, size=rng.integers(1, 100)).tolist(), rng.integers(1, 7)) for _ in range(count)]
+    found = dict(decoding.decode(model, [script(*job) for job in jobs], OPENER, room=8))
+    assert found == {i: naive_run(model, script(*job)) for i, job in enumerate(jobs)}
+
+
+def test_decoding_on_a_mesh(gptj):
+    jobs = [(list(range(1, n)), 4) for n in range(2, 12)]
+    one, many = (
+        dict(decoding.decode(m, [script(*job) for job in jobs], OPENER, room=8))
+        for m in (gptj, load("gptj", data=2, fsdp=2, tensor=2))
+    )
+    assert one == many

@@ -1,0 +1,150 @@
+import collections
+import itertools
+
+import jax
+import numpy as np
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+import toolformer_jax as api
+from toolformer_jax.data import stories
+from toolformer_jax.data.run_folder import Document, RunFolder
+from toolformer_jax.finetune import checkpoints, data, loop, trainer
+from toolformer_jax.finetune.settings import FinetuneSettings
+
+import naive
+from conftest import load, read_jsonl
+
+DOCUMENTS = [Document(n, text, []) for n, text in enumerate(itertools.islice(stories.corpus(0), 60))]
+
+
+def train(folder, model=None, **changes):
+    given = {"sequence_length": 128, "batch_size": 4, "max_steps": 6, "learning_rate": 1e-2, "eval_every": 2}
+    tuned = loop.finetune(
+        model or load("gptj"), DOCUMENTS, FinetuneSettings(**given | changes), 0, RunFolder(folder)
+    )
+    return jax.device_get(tuned.params), read_jsonl(folder / "metrics.jsonl")
+
+
+@given(st.lists(st.integers(2, 70), min_size=1, max_size=15), st.integers(2, 32))
+def test_every_token_is_a_target_once_after_its_predecessor(sizes, length):
+    sequences = [100 * n + np.arange(size) for n, size in enumerate(sizes)]
+    rows = data.pack(sequences, length)
+    packed, targets = data.lay_out(rows, len(rows) + 1, length)
+    real = targets != data.IGNORED
+    assert sorted(targets[real]) == [token for sequence in sequences for token in sequence[1:]]
+    assert (packed.tokens_BxT[real] + 1 == targets[real]).all()
+
+
+def test_packed_sequences_do_not_attend_to_each_other(model):
+    sequences = [np.random.default_rng(n).integers(500, size=n) for n in (40, 9, 25, 2, 31)]
+    batch = data.lay_out(data.pack(sequences, 128), 1, 128)
+    alone = -sum(naive.log_probabilities(model, s)[np.arange(len(s) - 1), s[1:]].sum() for s in sequences)
+    assert trainer.summed_loss(model.decoder, model.params, batch) == pytest.approx(alone, rel=1e-5)
+
+
+def test_training_text_is_the_annotated_text(model):
+    document = Document(0, "So 3 bags.", [api.Call(2, "T", "1+2", "3"), api.Call(9, "U", "", "]")])
+    bos, *tokens, eos = data.tokenize(model.tokenizer, document).tolist()
+    assert (bos, eos) == (model.tokenizer.bos, model.tokenizer.eos)
+    assert model.tokenizer.decode(tokens) == "So [T(1+2) -> 3] 3 bags [U() -> ]]."
+
+
+def test_each_epoch_sees_each_row_once_in_a_new_order():
+    batches = data.shuffled([[np.array([n, n])] for n in range(12)], 4, 2, seed=0)
+    first, second = (
+        [int(t) for i in steps for t in batches[i].targets_BxT[:, 0]] for steps in (range(3), range(3, 6))
+    )
+    assert collections.Counter(first) == collections.Counter(second) == collections.Counter(range(12))
+    assert first != second
+
+
+def test_the_schedule_warms_up_over_the_first_tenth():
+    rates = np.array([trainer.make_schedule(FinetuneSettings(), 2000)(n) for n in range(2000)])
+    np.testing.assert_allclose(rates[:200], np.linspace(1e-5 / 200, 1e-5, 200), rtol=1e-5)
+    np.testing.assert_allclose(rates[199:], np.linspace(1e-5, 0, 1802)[:-1], rtol=1e-5)
+
+
+@pytest.fixture(scope="module")
+def plain(tmp_path_factory):
+    return train(tmp_path_factory.mktemp("plain"))
+
+
+def test_loss_falls(plain):
+    _, history = plain
+    assert [entry["step"] for entry in history] == [1, 2, 3, 4, 5, 6]
+    assert history[5]["dev_perplexity"] < history[1]["dev_perplexity"]
+
+
+@pytest.mark.parametrize(
+    ("changes", "mesh"),
+    [({"micro_batch_size": 1}, {}), ({"remat": True}, {}), ({}, {"data": 2, "fsdp": 2, "tensor": 2})],
+)
+def test_accumulation_remat_and_sharding_do_not_change_training(changes, mesh, plain, tmp_path):
+    _, history = train(tmp_path, load("gptj", **mesh), **changes)
+    for key in ("loss", "grad_norm"):
+        assert [entry[key] for entry in history] == pytest.approx(
+            [entry[key] for entry in plain[1]], abs=1e-4
+        )
+
+
+def test_an_interrupted_run_ends_with_the_same_bits(plain, tmp_path, monkeypatch):
+    def save_then_stop(manager, state, history, save=checkpoints.save):
+        if len(history) == 4:
+            raise KeyboardInterrupt
+        save(manager, state, history)
+
+    with monkeypatch.context() as patch, pytest.raises(KeyboardInterrupt):
+        patch.setattr(checkpoints, "save", save_then_stop)
+        train(tmp_path)
+    np.testing.assert_equal(train(tmp_path), plain)
+
+
+def test_the_best_checkpoint_is_kept_and_returned_on_any_mesh(tmp_path, monkeypatch):
+    perplexities, seen = iter([5.0, 3.0, 4.0]), []
+    monkeypatch.setattr(
+        trainer.Trainer,
+        "perplexity",
+        lambda self, _: seen.append(jax.tree.map(np.array, self.state.params)) or next(perplexities),
+    )
+    params, _ = train(tmp_path, load("gptj", fsdp=8), checkpoint_every=1)
+    np.testing.assert_equal(params, seen[1])
+    assert sorted(path.name for path in (tmp_path / "checkpoints").iterdir()) == ["4", "6"]
+    for devices in (4, 1):
+        np.testing.assert_equal(train(tmp_path, load("gptj", fsdp=devices))[0], seen[1])
+
+
+def test_divergence_stops_the_run_and_is_never_saved(tmp_path):
+    with pytest.raises(api.UserError, match=r"diverged.*finetune\.learning_rate"):
+        train(tmp_path, learning_rate=1e30)
+    assert not list((tmp_path / "checkpoints").iterdir())
+
+
+@pytest.mark.parametrize("mesh", [{}, {"fsdp": 2, "tensor": 2}])
+def test_adapters_learn_and_merge_into_a_plain_model(mesh):
+    model, settings = (
+        load("gpt2", **mesh),
+        FinetuneSettings(sequence_length=128, batch_size=4, learning_rate=1e-2, lora_rank=2),
+    )
+    before = jax.tree.map(np.array, model.params)
+    rows = data.pack([data.tokenize(model.tokenizer, document) for document in DOCUMENTS], 128)[:4]
+    batch, adapting = data.lay_out(rows, 4, 128), trainer.Trainer(model, settings, 5, seed=0)
+    losses = [adapting.step(batch) for _ in range(5)]
+    merged, tokens = adapting.merged_params(), int(losses[0]["tokens"])
+    assert float(losses[0]["loss"]) == pytest.approx(
+        float(trainer.summed_loss(model.decoder, before, batch)) / tokens, abs=1e-5
+    )
+    after = float(trainer.summed_loss(model.decoder, merged, batch)) / tokens
+    assert after == pytest.approx(np.log(adapting.perplexity(rows)), abs=1e-5)
+    assert after < losses[0]["loss"] - 0.1
+    change = jax.tree.map(np.subtract, merged, before)
+    assert np.linalg.matrix_rank(change["blocks_0"]["up"]["weight"], tol=1e-5) == 2
+    assert not change["embedding"].any()
+
+
+@pytest.mark.parametrize("changes", [{"optimizer": "adafactor"}, {"lora_rank": 4}])
+def test_lean_training_learns_and_restores(changes, tmp_path):
+    params, history = train(tmp_path, **changes)
+    assert history[5]["dev_perplexity"] < history[1]["dev_perplexity"]
+    np.testing.assert_equal(train(tmp_path, **changes), (params, history))

@@ -1,0 +1,109 @@
+import json
+import shutil
+
+import jax
+import numpy as np
+import pytest
+
+import toolformer_jax as api
+from toolformer_jax.finetune import data, trainer
+from toolformer_jax.model import architecture, decoder, sharding, weights
+
+import naive
+from conftest import FIXTURES, load
+
+
+def expected(model):
+    return np.load(FIXTURES / model.arch.family / "expected.npz")
+
+
+def gradients(model, tokens):
+    batch = data.lay_out([[tokens]], 1, 32)
+    grads = jax.grad(lambda params: trainer.summed_loss(model.decoder, params, batch) / (len(tokens) - 1))(
+        model.params
+    )
+    return weights.to_transformers(model.arch, grads)
+
+
+def test_logits_match_transformers(model):
+    reference = expected(model)
+    np.testing.assert_allclose(
+        naive.forward(model.decoder, model.params, reference["tokens"]), reference["logits"], atol=1e-5
+    )
+
+
+def test_gradients_match_transformers(model):
+    reference = expected(model)
+    ours = gradients(model, reference["tokens"])
+    assert {f"grad.{name}" for name in ours} == set(reference) - {"tokens", "logits"}
+    for name, gradient in ours.items():
+        np.testing.assert_allclose(gradient, reference[f"grad.{name}"], atol=1e-5, err_msg=name)
+
+
+@pytest.mark.parametrize("family", ["gpt2", "llama"])
+def test_bfloat16_gradients_point_the_same_way(family):
+    model = api.load_model(FIXTURES / family, "bfloat16", api.MeshSettings(fsdp=1), param_dtype="float32")
+    reference = expected(model)
+    for name, gradient in gradients(model, reference["tokens"]).items():
+        exact = reference[f"grad.{name}"]
+        assert np.linalg.norm(gradient - exact) < 0.05 * np.linalg.norm(exact), name
+
+
+def test_sharded_model_gives_the_same_logits_and_no_device_holds_it_whole(model):
+    sharded, reference = load(model.arch.family, data=2, fsdp=2, tensor=2), expected(model)
+    logits = naive.forward(sharded.decoder, sharded.params, reference["tokens"])
+    np.testing.assert_allclose(logits, reference["logits"], atol=1e-5)
+    matrices = [x for x in jax.tree.leaves(sharded.params) if x.ndim == 2]
+    assert all(x.addressable_shards[0].data.size * 4 == x.size for x in matrices)
+
+
+def test_full_size_gptj_has_its_published_parameter_count():
+    config = {
+        "model_type": "gptj",
+        "vocab_size": 50400,
+        "n_positions": 2048,
+        "n_layer": 28,
+        "n_embd": 4096,
+        "n_head": 16,
+    }
+    arch = architecture.from_transformers(config)
+    network = decoder.Decoder(arch, np.float32, sharding.make_mesh(api.MeshSettings()))
+    params = decoder.abstract_params(network, np.float32)
+    padding = (arch.padded_vocab_size - arch.vocab_size) * (2 * arch.width + 1) + params["head_mean"].size
+    assert sum(x.size for x in jax.tree.leaves(params)) - padding == 6_050_882_784
+
+
+def test_a_saved_model_holds_the_tensors_it_was_loaded_from(model, tmp_path):
+    from safetensors.numpy import load_file
+
+    api.save_model(model, tmp_path)
+    np.testing.assert_equal(
+        load_file(tmp_path / "model.safetensors"), load_file(model.folder / "model.safetensors")
+    )
+    with pytest.raises(api.UserError, match="not empty"):
+        api.save_model(model, tmp_path)
+
+
+@pytest.mark.parametrize(
+    ("family", "change", "message"),
+    [
+        ("gpt2", {"model_type": "bert"}, "unsupported architecture 'bert'"),
+        ("gpt2", {"activation_function": "relu"}, "activation_function is 'relu'"),
+        ("llama", {"rope_parameters": {"rope_type": "yarn"}}, "rope_type is 'yarn'"),
+        ("gpt2", {"n_layer": 3}, "lack transformer.h.2"),
+        ("gpt2", {"n_inner": 64}, "does not have the shape"),
+        ("gpt2", {"eos_token_id": None}, "eos_token_id"),
+    ],
+)
+def test_a_model_that_cannot_be_run_is_refused_by_name(family, change, message, tmp_path, refused):
+    shutil.copytree(FIXTURES / family, tmp_path, dirs_exist_ok=True)
+    config = tmp_path / "config.json"
+    config.write_text(json.dumps(json.loads(config.read_text()) | change))
+    assert message in refused("generate", "--model", tmp_path, "Hello")
+
+
+@pytest.mark.parametrize("name", ["model.safetensors", "tokenizer.json", "config.json"])
+def test_a_truncated_file_is_named(name, tmp_path, refused):
+    shutil.copytree(FIXTURES / "gpt2", tmp_path, dirs_exist_ok=True)
+    (tmp_path / name).write_bytes((tmp_path / name).read_bytes()[:300])
+    assert name in refused("generate", "--model", tmp_path, "Hello")

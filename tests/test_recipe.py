@@ -1,0 +1,200 @@
+"""Whole runs, with a small random model."""
+
+import html.parser
+import itertools
+import json
+import shutil
+import subprocess
+import sys
+import time
+
+import filelock
+import pytest
+
+import toolformer_jax as api
+from toolformer_jax.cli import main
+from toolformer_jax.data import stories
+
+from conftest import FIXTURES, read_jsonl, write_jsonl
+
+MARKUP = '<script>alert("x")</script><img src=x> &amp; {{ 7 * 7 }}'
+
+
+@pytest.fixture(scope="module")
+def corpus(tmp_path_factory):
+    texts = [f"{MARKUP} {text}" for text in itertools.islice(stories.corpus(0), 47)]
+    problem = stories.problems()[0]
+    leak = f"{problem.question} It is {problem.answer}."
+    return write_jsonl(
+        tmp_path_factory.mktemp("corpus") / "corpus.jsonl", [{"text": text} for text in [*texts, leak]]
+    )
+
+
+@pytest.fixture(scope="module")
+def command(corpus):
+    def arguments(run, *overrides):
+        return [
+            *["train", "--config", "quickstart", f"run_dir={run}", f"corpus.path={corpus}"],
+            *[f"model.name={FIXTURES / 'gptj'}", "model.dtype=float32", "model.mesh.fsdp=1"],
+            *[
+                "tools.Calculator.proposals=hindsight",
+                "tools.Calculator.threshold=-5",
+                "annotate.shard_documents=4",
+            ],
+            *["finetune.eval_every=3", "evaluate.limit=8", *overrides],
+        ]
+
+    return arguments
+
+
+@pytest.fixture(scope="module")
+def finished(command, tmp_path_factory):
+    run = tmp_path_factory.mktemp("finished") / "run"
+    assert main(command(run)) == 0
+    return run
+
+
+@pytest.fixture
+def run(finished, tmp_path):
+    return shutil.copytree(finished, tmp_path / "run")
+
+
+def contents(run, *patterns):
+    return {
+        str(path.relative_to(run)): path.read_bytes() for pattern in patterns for path in run.glob(pattern)
+    }
+
+
+def times(run, *patterns):
+    return {path: path.stat().st_mtime_ns for pattern in patterns for path in run.glob(pattern)}
+
+
+def test_the_run_folder(finished):
+    records = [record for shard in sorted(finished.glob("annotated/*.jsonl")) for record in read_jsonl(shard)]
+    assert [record["document"] for record in records] == list(range(47))  # The last overlaps a test problem.
+    for record in records:
+        text = record["annotated"]
+        for call in record["calls"]:
+            text = text.replace(f" [Calculator({call['input']}) -> {call['result']}]", "", 1)
+        assert text == record["text"] != record["annotated"]
+    results = json.loads((finished / "results.json").read_text())["tasks"]["stories"]
+    assert {name: result["n"] for name, result in results.items()} == {
+        "base": 8,
+        "calls_off": 8,
+        "calls_on": 8,
+    }
+    assert results["calls_off"]["call_rate"] == 0
+    assert api.load_recipe(finished / "config.yaml").tools["Calculator"].threshold == -5
+
+
+def test_corpus_text_stays_text_in_the_report(finished):
+    tags, texts, parser = [], [], html.parser.HTMLParser()
+    parser.handle_starttag = lambda tag, attributes: tags.extend([tag, *dict(attributes)])
+    parser.handle_data = texts.append
+    parser.feed((finished / "report.html").read_text())
+    assert {"svg", "polyline", "mark"} <= set(tags)
+    assert not {"script", "img", "link", "src", "href"} & set(tags)
+    assert any(MARKUP in text for text in texts)
+
+
+def test_a_finished_run_is_not_redone(command, run, capsys):
+    before = times(run, "*/*")
+    assert main(command(run)) == 0
+    assert times(run, "*/*") == before
+    assert "calls on" in capsys.readouterr().out
+
+
+def test_a_run_folder_is_a_model(finished, tmp_path, capsys):
+    output = tmp_path / "out.json"
+    options = ["--task", "stories", "--output", str(output), "--limit", "8", "--dtype", "float32"]
+    assert main(["evaluate", "--model", str(finished), *options]) == 0
+    assert json.loads(output.read_text()).keys() >= {"task", "n", "accuracy", "interval", "call_rate"}
+    items = read_jsonl(tmp_path / "out.items.jsonl")
+    assert items == read_jsonl(finished / "evaluation" / "stories.calls_on.items.jsonl")
+    capsys.readouterr()
+    assert main(["generate", "--model", str(finished), "--dtype", "float32", items[0]["prompt"]]) == 0
+    assert capsys.readouterr().out.startswith(items[0]["output"])
+
+
+def test_kills_cost_nothing(command, tmp_path):
+    def start(run):
+        return subprocess.Popen([sys.executable, "-m", "toolformer_jax.train", *command(run)[1:]])
+
+    whole, killed = tmp_path / "whole", tmp_path / "killed"
+    assert start(whole).wait() == 0
+    for sign in ("candidates/000001.jsonl", "checkpoints/6*", "evaluation/*"):
+        process = start(killed)
+        while not any(killed.glob(sign)):
+            assert process.poll() is None
+            time.sleep(0.002)
+        process.kill()
+        assert process.wait() == -9
+    assert start(killed).wait() == 0
+    outputs = "candidates/*.jsonl", "annotated/*", "model/*", "metrics.jsonl", "results.json"
+    assert contents(killed, *outputs) == contents(whole, *outputs)
+
+
+@pytest.mark.parametrize(
+    ("override", "message"),
+    [
+        ("seed=1", "seed has changed from 0 to 1"),
+        ("corpus.limit=5", "corpus.limit has changed"),
+        ("corpus.path=built-in", "the corpus (corpus.path) has changed"),
+        (f"model.name={FIXTURES / 'gpt2'}", "the model (model.name) has changed"),
+        ("tools.Calculator.threshold=-6", "tools.Calculator.threshold is below -5"),
+    ],
+    ids=range(5),
+)
+def test_a_change_that_outdates_the_candidates_is_refused(override, message, command, run, refused):
+    before = contents(run, "*.*", "annotated/*")
+    assert message in refused(*command(run, override))
+    assert contents(run, "*.*", "annotated/*") == before
+
+
+def test_a_higher_threshold_reuses_the_candidates_and_sets_the_rest_aside(command, run):
+    scored, old = times(run, "candidates/*"), contents(run, "annotated/*", "model/*", "results.json")
+    assert main(command(run, "tools.Calculator.threshold=0")) == 0
+    assert times(run, "candidates/*") == scored
+    assert contents(run / "superseded" / "1", "annotated/*", "model/*", "results.json") == old
+    gains = [
+        call["gain"] for shard in run.glob("annotated/*") for r in read_jsonl(shard) for call in r["calls"]
+    ]
+    assert min(gains) >= 0
+    assert (run / "model" / "model.safetensors").read_bytes() != old["model/model.safetensors"]
+
+
+def test_a_decoding_change_redoes_evaluation_alone(command, run):
+    before = times(run, "model/*", "annotated/*")
+    assert main(command(run, "decode.top_k=600")) == 0
+    assert times(run, "model/*", "annotated/*") == before
+    assert json.loads((run / "results.json").read_text())["tasks"]["stories"]["calls_on"]["call_rate"] == 1
+
+
+@pytest.mark.parametrize(
+    ("overrides", "advice"),
+    [
+        (["tools.Calculator.threshold=3"], "no call gained enough"),
+        (["tools={Calculator: {heuristics: false}}", "annotate.window_tokens=64"], "no sample was a call"),
+    ],
+)
+def test_a_random_model_gets_advice_and_a_report(overrides, advice, command, tmp_path, refused):
+    assert advice in refused(*command(tmp_path, "corpus.limit=2", *overrides))
+    assert (tmp_path / "report.html").exists()
+
+
+def test_one_document_trains_with_the_filter_off(command, tmp_path):
+    assert main(command(tmp_path, "corpus.limit=1", "annotate.filter=false", "evaluate.tasks={}")) == 0
+    assert all(
+        call["gain"] is None for call in read_jsonl(tmp_path / "annotated" / "000000.jsonl")[0]["calls"]
+    )
+    assert (tmp_path / "model" / "model.safetensors").exists()
+
+
+def test_an_empty_corpus_a_foreign_folder_and_a_second_run_are_refused(command, run, tmp_path, refused):
+    assert "no documents" in refused(
+        *command(run, f"corpus.path={write_jsonl(tmp_path / 'e.jsonl', [{'text': ' '}])}")
+    )
+    (tmp_path / "config.yaml").write_text("mine")
+    assert "choose another" in refused(*command(tmp_path))
+    with filelock.FileLock(run / ".lock"):
+        assert "another run" in refused(*command(run))

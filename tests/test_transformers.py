@@ -1,0 +1,46 @@
+"""Live comparisons, where transformers is installed."""
+
+import numpy as np
+import pytest
+
+from toolformer_jax.cli import main
+
+import naive
+from conftest import FIXTURES, load
+from test_model import gradients
+
+torch = pytest.importorskip("torch")
+transformers = pytest.importorskip("transformers")
+
+TEXT = "The orchard has 37 rows with 214 trees in each, so it holds 7918 trees in all."
+
+
+def reference(name):
+    """In float64, so that the difference is our rounding alone."""
+    return transformers.AutoModelForCausalLM.from_pretrained(name, dtype=torch.float64).eval()
+
+
+@pytest.mark.parametrize("name", ["openai-community/gpt2", "HuggingFaceTB/SmolLM2-135M"])
+def test_real_models_match(name):
+    model, theirs = load(name), reference(name)
+    ids = model.tokenizer.encode(TEXT).ids
+    assert ids == transformers.AutoTokenizer.from_pretrained(name)(TEXT, add_special_tokens=False).input_ids
+    ids = [model.tokenizer.bos, *ids]
+    tokens = torch.tensor([ids])
+    output = theirs(tokens)
+    # The built-in loss drops to float32, which alone moves GPT-2's gradients by 6e-4.
+    torch.nn.functional.cross_entropy(output.logits[0, :-1], tokens[0, 1:]).backward()
+    # GPT-2's logits lie near -100, where one float32 step is 1e-5.
+    logits = naive.forward(model.decoder, model.params, np.array(ids))
+    np.testing.assert_allclose(logits, output.logits[0].detach(), atol=1e-4, rtol=1e-5)
+    ours = gradients(model, np.array(ids))
+    for key, parameter in theirs.named_parameters():
+        np.testing.assert_allclose(ours[key], parameter.grad, atol=1e-4, rtol=1e-4, err_msg=key)
+
+
+@pytest.mark.parametrize("family", ["gpt2", "gptj", "llama"])
+def test_transformers_loads_an_export(family, tmp_path):
+    assert main(["export", "--model", str(FIXTURES / family), "--output", str(tmp_path)]) == 0
+    expected = np.load(FIXTURES / family / "expected.npz")
+    logits = reference(tmp_path)(torch.tensor(expected["tokens"][None])).logits[0].detach()
+    np.testing.assert_allclose(logits, expected["logits"], atol=1e-5)

@@ -1,0 +1,138 @@
+"""The loss, the optimiser and one step of training. A micro-batches, B rows, T tokens."""
+
+import functools
+import math
+from collections.abc import Callable, Sequence
+from typing import Any, NamedTuple
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+import optax
+
+from toolformer_jax.engine import packing, vocabulary
+from toolformer_jax.finetune import data, lora
+from toolformer_jax.finetune.data import IGNORED, Batch
+from toolformer_jax.finetune.settings import FinetuneSettings
+from toolformer_jax.model import runtime, sharding
+from toolformer_jax.model.decoder import Decoder, Params, hidden_states
+from toolformer_jax.model.loading import Model
+
+Metrics = dict[str, Any]
+
+
+class State(NamedTuple):
+    params: Params  # Those that are trained.
+    optimizer: optax.OptState
+
+
+def make_schedule(settings: FinetuneSettings, steps: int) -> Callable[[jax.Array | int], jax.Array]:
+    """Linear warm-up, then linear decay or none. Neither the first nor the last step has a rate of zero."""
+    warmup = max(1, round(settings.warmup * steps))
+
+    def schedule(done: jax.Array | int) -> jax.Array:
+        after = (steps - done) / (steps - warmup + 1) if settings.decay == "linear" else 1.0
+        return settings.learning_rate * jnp.minimum((done + 1) / warmup, after)
+
+    return schedule
+
+
+def make_optimizer(settings: FinetuneSettings, steps: int) -> optax.GradientTransformation:
+    factored = settings.optimizer == "adafactor"
+    return optax.chain(
+        optax.clip_by_global_norm(settings.max_grad_norm),
+        *(
+            [optax.scale_by_factored_rms(), optax.clip_by_block_rms(1.0)]
+            if factored
+            else [optax.scale_by_adam()]
+        ),
+        optax.add_decayed_weights(
+            settings.weight_decay, lambda params: jax.tree.map(lambda x: x.ndim == 2, params)
+        ),
+        optax.scale_by_learning_rate(make_schedule(settings, steps)),
+    )
+
+
+@functools.partial(jax.jit, static_argnums=0)
+def summed_loss(decoder: Decoder, params: Params, batch: Batch) -> jax.Array:
+    def of_tokens(chunk: tuple[jax.Array, jax.Array]) -> jax.Array:
+        hidden_BxTxD, targets = chunk[0], chunk[1].reshape(-1)
+        losses = vocabulary.token_losses(decoder, params, hidden_BxTxD.reshape(len(targets), -1), targets)
+        return jnp.where(targets == IGNORED, 0, losses).sum()
+
+    whole = hidden_states(decoder, params, packing.as_inputs(batch.packed))[0], jnp.asarray(batch.targets_BxT)
+    if not decoder.remat:
+        return of_tokens(whole)
+    # The logits are the largest activation, so they are made, and made again, for some columns at a time.
+    chunks = math.gcd(batch.targets_BxT.shape[1], 8)
+    return jax.lax.map(
+        jax.checkpoint(of_tokens), tuple(jnp.stack(jnp.split(x, chunks, 1)) for x in whole)
+    ).sum()
+
+
+def train_step(
+    decoder: Decoder, optimizer: optax.GradientTransformation, state: State, frozen: Params, batches: Batch
+) -> tuple[State, Metrics]:
+    """One update from a batch of shape AxBxT."""
+    # Every token weighs the same, however they are spread over the micro-batches.
+    tokens = (batches.targets_BxT != IGNORED).sum()
+
+    @jax.value_and_grad
+    def loss_and_grads(params: Params, batch: Batch) -> jax.Array:
+        return summed_loss(decoder, lora.combine(frozen, params), batch) / tokens
+
+    def accumulate(total: tuple[jax.Array, Params], batch: Batch) -> tuple[tuple[jax.Array, Params], None]:
+        return jax.tree.map(jnp.add, total, loss_and_grads(state.params, batch)), None
+
+    if len(batches.targets_BxT) == 1:  # No second copy of the gradients.
+        loss, grads = loss_and_grads(state.params, jax.tree.map(lambda x: x[0], batches))
+    else:
+        (loss, grads), _ = jax.lax.scan(
+            accumulate, (jnp.zeros(()), optax.tree.zeros_like(state.params)), batches
+        )
+    updates, optimizer_state = optimizer.update(grads, state.optimizer, state.params)
+    metrics = {"loss": loss, "grad_norm": optax.tree.norm(grads), "tokens": tokens}
+    return State(optax.apply_updates(state.params, updates), optimizer_state), metrics
+
+
+class Trainer:
+    """Holds the state that each step replaces. It takes over the parameters of `model`."""
+
+    def __init__(self, model: Model, settings: FinetuneSettings, steps: int, seed: int) -> None:
+        self._decoder, self._length = model.decoder.clone(remat=settings.remat), settings.sequence_length
+        self._frozen = model.params if settings.lora_rank else {}
+        params = (
+            lora.initial_adapters(model.params, settings.lora_rank, seed)
+            if settings.lora_rank
+            else model.params
+        )
+        optimizer, mesh = make_optimizer(settings, steps), self._decoder.mesh
+        # Moments of a matrix's shape lie where it does. Counters and factored moments lie everywhere.
+        moments = jax.tree.map(
+            lambda x: x if x.ndim == 2 else jax.device_put(x, jax.NamedSharding(mesh, jax.P())),
+            optimizer.init(params),
+        )
+        self.state = State(params, moments)
+        self._step = jax.jit(
+            functools.partial(train_step, self._decoder, optimizer),
+            donate_argnums=0,
+            out_shardings=(jax.tree.map(lambda x: x.sharding, self.state), None),
+        )
+        fitting = sharding.row_shards(mesh) * max(1, runtime.sizes().packed_tokens // self._length)
+        self._micro = settings.micro_batch_size or max(
+            n for n in range(1, fitting + 1) if settings.batch_size % n == 0
+        )
+
+    def step(self, batch: Batch) -> Metrics:
+        self.state, metrics = self._step(self.state, self._frozen, data.micro_batches(batch, self._micro))
+        return metrics
+
+    def perplexity(self, rows: Sequence[Sequence[np.ndarray]]) -> jax.Array:
+        params = lora.combine(self._frozen, self.state.params)
+        total = sum(
+            summed_loss(self._decoder, params, b) for b in data.in_order(rows, self._micro, self._length)
+        )
+        return jnp.exp(total / sum(len(piece) - 1 for row in rows for piece in row))
+
+    def merged_params(self) -> Params:
+        return lora.merge(self._frozen, self.state.params) if self._frozen else self.state.params
