@@ -1,9 +1,10 @@
-"""Making and growing key-value caches."""
+"""Making and resizing key-value caches."""
 
 import functools
 
 import jax
 import jax.numpy as jnp
+import numpy as np
 
 from toolformer_jax.model import sharding
 from toolformer_jax.model.attention import Cache, KeyValues
@@ -22,15 +23,30 @@ def slot_bytes(decoder: Decoder) -> int:
 
 def empty(decoder: Decoder, rows: int, slots: int) -> Cache:
     shape = rows, decoder.arch.kv_heads, slots, decoder.arch.head_size
-    zeros = functools.partial(
-        jnp.zeros, shape, _dtype(decoder), device=sharding.by_rows_and_heads(decoder.mesh, shape)
-    )
+    placed = sharding.by_rows_and_heads(decoder.mesh, shape)
+    zeros = functools.partial(jnp.zeros, shape, _dtype(decoder), device=placed)
     return tuple(KeyValues(zeros(), zeros()) for _ in range(decoder.arch.layers))
+
+
+def height(cache: Cache) -> int:
+    return cache[0].keys_BxGxSxK.shape[0]
 
 
 def capacity(cache: Cache) -> int:
     return cache[0].keys_BxGxSxK.shape[2]
 
 
-def grow(cache: Cache, slots: int) -> Cache:
-    return jax.tree.map(lambda x: jnp.pad(x, [(0, 0), (0, 0), (0, slots - capacity(cache)), (0, 0)]), cache)
+def resize(cache: Cache, rows: np.ndarray, slots: int) -> Cache:
+    """The given rows, with room for `slots`. The old cache is freed as the new one is made."""
+
+    def moved(x: jax.Array) -> jax.Array:
+        new = _resized(x, rows, slots).block_until_ready()
+        x.delete()
+        return new
+
+    return jax.tree.map(moved, cache)
+
+
+@functools.partial(jax.jit, static_argnums=2)
+def _resized(x_BxGxSxK: jax.Array, rows: jax.Array, slots: int) -> jax.Array:
+    return jnp.pad(x_BxGxSxK[rows], [(0, 0), (0, 0), (0, slots - x_BxGxSxK.shape[2]), (0, 0)])

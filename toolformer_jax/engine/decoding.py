@@ -4,16 +4,16 @@ A finished row takes the next prompt, so no row waits for the longest. Prompts g
 cache grows only as they need it.
 """
 
-import collections
 import dataclasses
 import functools
-from collections.abc import Generator, Iterator, Sequence
-from typing import Generic, TypeVar
+from collections.abc import Generator, Iterable, Iterator, Sequence
+from typing import Generic, NamedTuple, TypeVar
 
 import jax
 import jax.numpy as jnp
 import numpy as np
 
+from toolformer_jax.data import streams
 from toolformer_jax.engine import cache as caches
 from toolformer_jax.engine import packing, vocabulary
 from toolformer_jax.engine.vocabulary import Prediction
@@ -28,7 +28,8 @@ T = TypeVar("T")
 # It keeps its sequence within the model's context.
 Script = Generator[packing.Tokens, Prediction, T]
 
-_LEAST_SLOTS = 64
+_LEAST_ROWS, _LEAST_SLOTS = 8, 64
+_PACKED_TOGETHER = 256  # Enough prompts to fill rows, and few enough to keep to the order of their lengths.
 
 
 @dataclasses.dataclass
@@ -39,25 +40,34 @@ class _Row(Generic[T]):
     cached: int = 0
 
 
+class _Prompts(NamedTuple, Generic[T]):
+    """A packed batch of prompts that has been read, and those of them that still wait for a row."""
+
+    packed: packing.Packed
+    key_values: Cache
+    waiting: dict[int, _Row[T]]  # By their number in `packed`.
+
+
 def decode(model: Model, scripts: Sequence[Script[T]], watched: int, room: int) -> Iterator[tuple[int, T]]:
     """Yields each script's index and result as it ends. `room` is the most tokens one adds to its prompt."""
     if not scripts:
         return
     started = [_Row(i, script, list(next(script))) for i, script in enumerate(scripts)]
-    waiting = collections.deque(sorted(started, key=lambda row: len(row.tokens)))
-    longest = min(len(waiting[-1].tokens) + room, model.arch.context)
-    height = _height(model.decoder, len(scripts), longest)
-    cache = caches.empty(model.decoder, height, _LEAST_SLOTS)
-    rows: dict[int, _Row[T]] = {}
-    while rows or waiting:
-        # Prompts are admitted several at a time, to fill a packed batch.
-        free = [r for r in range(height) if r not in rows] if len(rows) <= height * 3 // 4 else []
-        admitted = {r: waiting.popleft() for r in free[: len(waiting)]}
-        rows |= admitted
-        needed = packing.bucket(max(len(row.tokens) for row in rows.values()), _LEAST_SLOTS)
-        if needed > caches.capacity(cache):
-            cache = caches.grow(cache, needed)
-        cache = _read_prompts(model, cache, admitted)
+    started.sort(key=lambda row: len(row.tokens))
+    height = _height(model.decoder, len(scripts), min(len(started[-1].tokens) + room, model.arch.context))
+    cache, rows = caches.empty(model.decoder, height, _LEAST_SLOTS), dict[int, _Row[T]]()
+    batches = _read_prompts(model, started)
+    prompts = next(batches, None)
+    while rows or prompts:
+        # Several prompts are admitted at once, as each admission is a pass over their whole batch.
+        while prompts and height - len(rows) >= min(len(prompts.waiting), max(1, height // 8)):
+            cache = _admit(cache, rows, prompts)
+            prompts = prompts if prompts.waiting else next(batches, None)
+        if not prompts and _LEAST_ROWS <= height // 4 >= len(rows):  # The last few go on in a smaller batch.
+            height //= 4
+            cache = caches.resize(cache, np.resize(list(rows), height), caches.capacity(cache))
+            rows = dict(enumerate(rows.values()))
+        cache = _with_room(cache, rows.values())
 
         fed = np.zeros((2, height), np.int32)
         for r, row in rows.items():
@@ -82,19 +92,33 @@ def _height(decoder: Decoder, scripts: int, longest: int) -> int:
     return shards * min(most, 1 << ((scripts - 1) // shards).bit_length())
 
 
-def _read_prompts(model: Model, cache: Cache, admitted: dict[int, _Row[T]]) -> Cache:
-    """Caches all but the last token of each new prompt. The next step takes that one."""
-    admitted = {r: row for r, row in admitted.items() if len(row.tokens) > 1}
-    if not admitted:
-        return cache
-    for row in admitted.values():
-        row.cached = len(row.tokens) - 1
-    destinations = np.array(list(admitted), np.int32)
-    for packed in packing.batches(model.decoder, [row.tokens[:-1] for row in admitted.values()]):
-        new = _key_values(model.decoder, model.params, packing.to_devices(model.decoder, packed))
-        slots_BxT = np.where(packed.owners_BxT >= 0, packed.positions_BxT, caches.capacity(cache))
-        cache = _store(cache, new, destinations[packed.owners_BxT], slots_BxT)
-    return cache
+def _read_prompts(model: Model, rows: Sequence[_Row[T]]) -> Iterator[_Prompts[T]]:
+    for group in streams.chunks(rows, _PACKED_TOGETHER):
+        for packed in packing.batches(model.decoder, [row.tokens[:-1] or row.tokens for row in group]):
+            key_values = _key_values(model.decoder, model.params, packing.to_devices(model.decoder, packed))
+            yield _Prompts(packed, key_values, {n: group[n] for n in np.unique(packed.owners_BxT) if n >= 0})
+
+
+def _admit(cache: Cache, rows: dict[int, _Row[T]], prompts: _Prompts[T]) -> Cache:
+    """Moves waiting prompts into the free rows. The next step takes the last token of each."""
+    owners_BxT, free = prompts.packed.owners_BxT, [r for r in range(caches.height(cache)) if r not in rows]
+    rows_BxT = np.full_like(owners_BxT, caches.height(cache))
+    for r, n in zip(free, list(prompts.waiting), strict=False):
+        rows[r] = prompts.waiting.pop(n)
+        rows[r].cached = len(rows[r].tokens) - 1
+        rows_BxT[owners_BxT == n] = r
+    return _store(
+        _with_room(cache, rows.values()), prompts.key_values, rows_BxT, prompts.packed.positions_BxT
+    )
+
+
+def _with_room(cache: Cache, rows: Iterable[_Row[T]]) -> Cache:
+    needed = packing.bucket(max(len(row.tokens) for row in rows), _LEAST_SLOTS)
+    return (
+        cache
+        if needed <= caches.capacity(cache)
+        else caches.resize(cache, np.arange(caches.height(cache)), needed)
+    )
 
 
 @functools.partial(jax.jit, static_argnums=0)

@@ -2,6 +2,7 @@
 
 import bisect
 import itertools
+import operator
 from collections.abc import Iterable, Iterator, Sequence
 from typing import NamedTuple
 
@@ -75,6 +76,6 @@ def in_order(rows: Sequence[Sequence[np.ndarray]], size: int, length: int) -> It
     return (lay_out(rows[start : start + size], size, length) for start in range(0, len(rows), size))
 
 
-def micro_batches(batch: Batch, size: int) -> Batch:
-    """Adds a leading axis to accumulate over."""
-    return jax.tree.map(lambda x: x.reshape(-1, size, x.shape[-1]), batch)
+def micro_batches(batch: Batch, size: int) -> Iterator[Batch]:
+    for start in range(0, len(batch.targets_BxT), size):
+        yield jax.tree.map(operator.itemgetter(slice(start, start + size)), batch)

@@ -1,4 +1,4 @@
-"""The loss, the optimiser and one step of training. A micro-batches, B rows, T tokens."""
+"""The loss, the optimiser and one step of training. B rows, T tokens."""
 
 import functools
 import math
@@ -70,29 +70,26 @@ def summed_loss(decoder: Decoder, params: Params, batch: Batch) -> jax.Array:
     ).sum()
 
 
-def train_step(
-    decoder: Decoder, optimizer: optax.GradientTransformation, state: State, frozen: Params, batches: Batch
-) -> tuple[State, Metrics]:
-    """One update from a batch of shape AxBxT."""
-    # Every token weighs the same, however they are spread over the micro-batches.
-    tokens = (batches.targets_BxT != IGNORED).sum()
+def accumulate(
+    decoder: Decoder, total: Params, params: Params, frozen: Params, batch: Batch, weight: jax.Array
+) -> tuple[Params, jax.Array]:
+    """Adds a micro-batch's weighted gradients to the total, and returns its weighted loss."""
+    loss, grads = jax.value_and_grad(lambda p: weight * summed_loss(decoder, lora.combine(frozen, p), batch))(
+        params
+    )
+    return jax.tree.map(jnp.add, total, grads), loss
 
-    @jax.value_and_grad
-    def loss_and_grads(params: Params, batch: Batch) -> jax.Array:
-        return summed_loss(decoder, lora.combine(frozen, params), batch) / tokens
 
-    def accumulate(total: tuple[jax.Array, Params], batch: Batch) -> tuple[tuple[jax.Array, Params], None]:
-        return jax.tree.map(jnp.add, total, loss_and_grads(state.params, batch)), None
-
-    if len(batches.targets_BxT) == 1:  # No second copy of the gradients.
-        loss, grads = loss_and_grads(state.params, jax.tree.map(lambda x: x[0], batches))
-    else:
-        (loss, grads), _ = jax.lax.scan(
-            accumulate, (jnp.zeros(()), optax.tree.zeros_like(state.params)), batches
-        )
-    updates, optimizer_state = optimizer.update(grads, state.optimizer, state.params)
-    metrics = {"loss": loss, "grad_norm": optax.tree.norm(grads), "tokens": tokens}
-    return State(optax.apply_updates(state.params, updates), optimizer_state), metrics
+def update(
+    optimizer: optax.GradientTransformation, state: State, grads: Params
+) -> tuple[State, Params, jax.Array]:
+    """The new state, zeros in the place of the gradients, and their norm."""
+    updates, moments = optimizer.update(grads, state.optimizer, state.params)
+    return (
+        State(optax.apply_updates(state.params, updates), moments),
+        optax.tree.zeros_like(grads),
+        optax.tree.norm(grads),
+    )
 
 
 class Trainer:
@@ -113,10 +110,17 @@ class Trainer:
             optimizer.init(params),
         )
         self.state = State(params, moments)
-        self._step = jax.jit(
-            functools.partial(train_step, self._decoder, optimizer),
+        self._grads = optax.tree.zeros_like(params)
+        placed = jax.tree.map(lambda x: x.sharding, self.state)
+        self._accumulate = jax.jit(
+            functools.partial(accumulate, self._decoder),
             donate_argnums=0,
-            out_shardings=(jax.tree.map(lambda x: x.sharding, self.state), None),
+            out_shardings=(placed.params, None),
+        )
+        self._update = jax.jit(
+            functools.partial(update, optimizer),
+            donate_argnums=(0, 1),
+            out_shardings=(placed, placed.params, None),
         )
         fitting = sharding.row_shards(mesh) * max(1, runtime.sizes().packed_tokens // self._length)
         self._micro = settings.micro_batch_size or max(
@@ -124,8 +128,15 @@ class Trainer:
         )
 
     def step(self, batch: Batch) -> Metrics:
-        self.state, metrics = self._step(self.state, self._frozen, data.micro_batches(batch, self._micro))
-        return metrics
+        # Every token weighs the same, however they are spread over the micro-batches.
+        tokens, losses = int((batch.targets_BxT != IGNORED).sum()), []
+        for micro in data.micro_batches(batch, self._micro):
+            self._grads, loss = self._accumulate(
+                self._grads, self.state.params, self._frozen, micro, 1 / tokens
+            )
+            losses.append(loss)
+        self.state, self._grads, norm = self._update(self.state, self._grads)
+        return {"loss": sum(losses), "grad_norm": norm, "tokens": tokens}
 
     def perplexity(self, rows: Sequence[Sequence[np.ndarray]]) -> jax.Array:
         params = lora.combine(self._frozen, self.state.params)

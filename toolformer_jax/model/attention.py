@@ -23,7 +23,7 @@ class KeyValues(NamedTuple):
     values_BxGxSxK: jax.Array
 
     def write(self, new: "KeyValues", rows_BxT: jax.Array, slots_BxT: jax.Array) -> "KeyValues":
-        """Stores each new token at its row and slot. A slot out of range drops the token."""
+        """Stores each new token at its row and slot. A row or slot out of range drops the token."""
         heads = jnp.arange(self.keys_BxGxSxK.shape[1])
         index = rows_BxT[:, None, :], heads[None, :, None], slots_BxT[:, None, :]
         return jax.tree.map(lambda old, x: old.at[index].set(x.astype(old.dtype), mode="drop"), self, new)

@@ -107,6 +107,25 @@ def _take(x: jax.Array, indices: jax.Array) -> jax.Array:
     return x[indices]
 
 
+# Layers are unrolled, since on a CPU a scan copies each layer's weights and cache at every step.
+# Under its own `jit`, the block is still traced only once.
+@functools.partial(jax.jit, static_argnums=0)
+def _run_block(block: Block, params: Params, *arguments: Any) -> Any:
+    return block.apply({"params": params}, *arguments)
+
+
+_rematerialized_block = jax.checkpoint(_run_block, static_argnums=0)
+
+
+@functools.partial(jax.jit, static_argnums=0)
+def _initial_block(block: Block, key: jax.Array) -> Params:
+    return block.init(key, jnp.zeros((1, 1, block.arch.width)), _one_token(), None, None)["params"]
+
+
+def _one_token() -> Inputs:
+    return Inputs(jnp.zeros((1, 1), jnp.int32), jnp.zeros((1, 1), jnp.int32), jnp.ones((1, 1, 1), bool))
+
+
 class Decoder(nn.Module):
     arch: Architecture
     dtype: DTypeLike
@@ -119,14 +138,17 @@ class Decoder(nn.Module):
         self.embedding = self.param("embedding", _INIT, table)
         if not arch.rotary_size:
             self.positions = self.param("positions", _INIT, (arch.context, arch.width))
-        block = nn.remat(Block) if self.remat else Block
-        self.blocks = [block(arch, self.dtype) for _ in range(arch.layers)]
+        self.blocks = [self.variable("params", f"blocks_{i}", self.initial_block) for i in range(arch.layers)]
         self.final_norm = Norm(arch)
         self.head = self.embedding if arch.tied_head else self.param("head", _INIT, table)
         # The head is stored less a row that is common to all tokens. GPT-2 multiplies that row by
         # activations in the hundreds, and rounding it to bfloat16 would move a loss by 0.15.
         self.head_mean = jax.lax.stop_gradient(self.param("head_mean", nn.initializers.zeros, table[1:]))
         self.head_bias = self.param("head_bias", nn.initializers.zeros, table[:1]) if arch.head_bias else 0.0
+
+    @nn.nowrap
+    def initial_block(self) -> Params:
+        return _initial_block(Block(self.arch, self.dtype, parent=None), self.make_rng("params"))
 
     def __call__(
         self, inputs: Inputs, cache: Cache | None = None, picks_BxQ: jax.Array | None = None
@@ -137,18 +159,21 @@ class Decoder(nn.Module):
             x = x + self.head_mean
         if not self.arch.rotary_size:
             x = x + self.positions[inputs.positions_BxT]
-        seen = []
-        for i, block in enumerate(self.blocks):
+        block, seen = Block(self.arch, self.dtype, parent=None), []
+        run = _rematerialized_block if self.remat else _run_block
+        for i, params in enumerate(self.blocks):
             x = jax.lax.with_sharding_constraint(x, sharding.by_rows(self.mesh, x.shape))
             last = i == self.arch.layers - 1
-            x, key_values = block(x, inputs, cache[i] if cache else None, picks_BxQ if last else None)
+            x, key_values = run(
+                block, params.value, x, inputs, cache[i] if cache else None, picks_BxQ if last else None
+            )
             seen.append(key_values)
         return self.final_norm(x), tuple(seen)
 
     def logits(self, hidden_NxD: jax.Array) -> jax.Array:
         common_Nx1 = (hidden_NxD * self.head_mean).sum(-1, keepdims=True)
-        logits_NxV = matmul(hidden_NxD, self.head, self.dtype, transpose_b=True) + common_Nx1 + self.head_bias
-        return jnp.where(jnp.arange(len(self.head)) < self.arch.vocab_size, logits_NxV, MASKED)
+        bias_V = jnp.where(jnp.arange(len(self.head)) < self.arch.vocab_size, self.head_bias, MASKED)
+        return matmul(hidden_NxD, self.head, self.dtype, transpose_b=True) + common_Nx1 + bias_V
 
 
 def hidden_states(
@@ -165,11 +190,6 @@ def logits(decoder: Decoder, params: Params, hidden_NxD: jax.Array) -> jax.Array
     return decoder.apply({"params": params}, hidden_NxD, method="logits")  # type: ignore[return-value]
 
 
-def _initial(decoder: Decoder, key: jax.Array) -> Params:
-    token = jnp.zeros((1, 1), jnp.int32)
-    return dict(decoder.init(key, Inputs(token, token, jnp.ones((1, 1, 1), bool)))["params"])
-
-
 def abstract_params(decoder: Decoder, dtype: DTypeLike) -> Params:
     """Shapes, dtypes and shardings, with nothing allocated. Only operands of products take `dtype`."""
 
@@ -179,14 +199,5 @@ def abstract_params(decoder: Decoder, dtype: DTypeLike) -> Params:
         placed = sharding.of_parameter(decoder.mesh, names, leaf.shape)
         return jax.ShapeDtypeStruct(leaf.shape, dtype if is_operand else jnp.float32, sharding=placed)
 
-    return jax.tree.map_with_path(describe, jax.eval_shape(lambda: _initial(decoder, jax.random.key(0))))
-
-
-def random_params(decoder: Decoder, seed: int, dtype: DTypeLike) -> Params:
-    """Initialises straight into shards."""
-    abstract = abstract_params(decoder, dtype)
-
-    def initial(key: jax.Array) -> Params:
-        return jax.tree.map(lambda x, like: x.astype(like.dtype), _initial(decoder, key), abstract)
-
-    return jax.jit(initial, out_shardings=jax.tree.map(lambda x: x.sharding, abstract))(jax.random.key(seed))
+    initial = jax.eval_shape(lambda: decoder.init(jax.random.key(0), _one_token()))
+    return jax.tree.map_with_path(describe, initial["params"])

@@ -31,12 +31,12 @@ def _product(a: jax.Array, b: jax.Array, transpose_b: bool) -> jax.Array:
     return jnp.einsum(spec, a, b, precision=precision, preferred_element_type=jnp.float32)
 
 
-def _transpose(x: jax.Array) -> jax.Array:
-    """On the CPU, a transpose that XLA folds into a product makes that product run in float32."""
-    row_major = Layout(tuple(range(x.ndim)))
-    return jax.lax.platform_dependent(
-        x.mT, cpu=lambda t: with_layout_constraint(t, row_major), default=lambda t: t
-    )
+def _row_major(x: jax.Array) -> jax.Array:
+    """On the CPU, a transpose that XLA folds into a bfloat16 product makes that product run in float32."""
+    if x.dtype != jnp.bfloat16:
+        return x
+    pinned = functools.partial(with_layout_constraint, layouts=Layout(tuple(range(x.ndim))))
+    return jax.lax.platform_dependent(x, cpu=pinned, default=lambda x: x)
 
 
 # Left to autodiff, the float32 cotangent would promote both backward products to float32.
@@ -47,15 +47,19 @@ def _matmul(form: _Form, a: jax.Array, b: jax.Array) -> jax.Array:
 
 def _forward(form: _Form, a: jax.Array, b: jax.Array) -> tuple[jax.Array, tuple[jax.Array, jax.Array]]:
     a, b = a.astype(form.dtype), b.astype(form.dtype)
+    if a.ndim > 2:  # Heads have been moved in front of tokens.
+        a, b = _row_major(a), _row_major(b)
     return _product(a, b, form.transpose_b), (a, b)
 
 
 def _backward(
     form: _Form, operands: tuple[jax.Array, jax.Array], g: jax.Array
 ) -> tuple[jax.Array, jax.Array]:
-    (a, b), g = operands, g.astype(form.dtype)
+    (a, b), g = operands, _row_major(g.astype(form.dtype))
     grad_a = _product(g, b, not form.transpose_b)
-    grad_b = _product(_transpose(g), a, False) if form.transpose_b else _product(_transpose(a), g, False)
+    grad_b = (
+        _product(_row_major(g.mT), a, False) if form.transpose_b else _product(_row_major(a.mT), g, False)
+    )
     return grad_a.astype(form.a_dtype), grad_b.astype(form.b_dtype)
 
 

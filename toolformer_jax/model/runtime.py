@@ -13,7 +13,7 @@ import jax.numpy as jnp
 from toolformer_jax.model.settings import DTypeName
 
 # From glibc's malloc.h.
-_M_TRIM_THRESHOLD, _M_MMAP_MAX, _M_ARENA_MAX = -1, -4, -8
+_M_MXFAST, _M_TRIM_THRESHOLD, _M_MMAP_MAX, _M_ARENA_MAX = 1, -1, -4, -8
 
 
 class Sizes(NamedTuple):
@@ -28,7 +28,7 @@ class Sizes(NamedTuple):
 
 def sizes() -> Sizes:
     if jax.default_backend() == "cpu":
-        return Sizes(1024, 128, 128, 64, 2 << 30)
+        return Sizes(1024, 128, 128, 128, 4 << 30)
     memory = jax.local_devices()[0].memory_stats()["bytes_limit"]
     return Sizes(8192, 2048, 256, 256, memory // 4)
 
@@ -50,6 +50,7 @@ def keep_freed_memory() -> None:
         mallopt(_M_MMAP_MAX, 0)
         mallopt(_M_TRIM_THRESHOLD, -1)
         mallopt(_M_ARENA_MAX, 1)
+        mallopt(_M_MXFAST, 0)  # Small blocks that never merge would fence the large ones apart.
 
 
 @functools.cache
