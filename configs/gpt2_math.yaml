@@ -16,7 +16,7 @@ annotate:
 finetune:
   sequence_length: 256
   batch_size: 4
-  epochs: 1
+  epochs: 2
   learning_rate: 1.5e-4
   eval_every: 100
 evaluate:

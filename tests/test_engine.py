@@ -161,3 +161,16 @@ def test_decoding_on_a_mesh(gptj):
         for m in (gptj, load("gptj", data=2, fsdp=2, tensor=2))
     )
     assert one == many
+
+
+@pytest.mark.parametrize("mesh", [{}, {"fsdp": 8}, {"fsdp": 2, "tensor": 2}])
+def test_sampling_in_bfloat16_on_any_mesh(mesh, gptj):
+    found = []
+    for network in (gptj, load("gptj", "bfloat16", **mesh)):
+        fork = sampling.Fork(None, 5, np.full((2, 3), 0.5, np.float32))
+        text = sampling.Text(list(range(20)), 1, lambda p, fork=fork: found.append(np.log(p)) or [fork])
+        [(_, tokens, count)] = sampling.Sampler(network, [1, 2], OPENER, 2, 3, 20).sample(
+            [text], lambda _: False
+        )
+        assert (len(tokens), count) == (3, 2)
+    np.testing.assert_allclose(*found, atol=0.06)

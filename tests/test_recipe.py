@@ -198,3 +198,18 @@ def test_an_empty_corpus_a_foreign_folder_and_a_second_run_are_refused(command, 
     assert "choose another" in refused(*command(tmp_path))
     with filelock.FileLock(run / ".lock"):
         assert "another run" in refused(*command(run))
+
+
+@pytest.mark.parametrize(
+    ("family", "overrides"),
+    [
+        ("gpt2", ["finetune.lora_rank=1"]),
+        ("gptj", ["finetune.remat=true", "finetune.optimizer=adafactor", "finetune.sequence_length=300"]),
+        ("llama", ["model.mesh={data: 2, fsdp: 2, tensor: 2}"]),
+    ],
+)
+def test_every_stage_runs_in_bfloat16(family, overrides, command, tmp_path):
+    model = f"model.name={FIXTURES / family}", "model.dtype=bfloat16"
+    assert main(command(tmp_path, *model, "finetune.learning_rate=1e-2", *overrides)) == 0
+    losses = [entry["loss"] for entry in read_jsonl(tmp_path / "metrics.jsonl")]
+    assert losses[-1] < losses[0]

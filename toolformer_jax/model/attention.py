@@ -57,7 +57,7 @@ def attend(queries_BxHxTxK: jax.Array, seen: KeyValues, mask_BxTxS: jax.Array, d
         dtype = keys.dtype
     # Query heads that share keys become extra rows of one product, so keys are never repeated.
     scores = matmul(queries_BxHxTxK.reshape(B, G, -1, K) * K**-0.5, keys, dtype, transpose_b=True)
-    scores = jnp.where(jnp.tile(mask_BxTxS, (1, H // G, 1))[:, None], scores, MASKED)
+    scores += jnp.where(jnp.tile(mask_BxTxS, (1, H // G, 1))[:, None], 0, MASKED)
     weights = jnp.exp(scores - jax.lax.stop_gradient(scores.max(-1, keepdims=True)))
     # Dividing after the product touches K numbers a query rather than S.
     mixed = matmul(weights, values, dtype) / weights.sum(-1, keepdims=True)

@@ -33,10 +33,15 @@ def _product(a: jax.Array, b: jax.Array, transpose_b: bool) -> jax.Array:
 
 def _row_major(x: jax.Array) -> jax.Array:
     """On the CPU, a transpose that XLA folds into a bfloat16 product makes that product run in float32."""
-    if x.dtype != jnp.bfloat16:
-        return x
     pinned = functools.partial(with_layout_constraint, layouts=Layout(tuple(range(x.ndim))))
     return jax.lax.platform_dependent(x, cpu=pinned, default=lambda x: x)
+
+
+def _sum_over_rows(x: jax.Array, y: jax.Array) -> jax.Array:
+    """`x.mT @ y`, by transposing the smaller of the two."""
+    if x.size > y.size:
+        return _row_major(_sum_over_rows(y, x)).mT
+    return _product(_row_major(x.mT), y, False)
 
 
 # Left to autodiff, the float32 cotangent would promote both backward products to float32.
@@ -47,7 +52,7 @@ def _matmul(form: _Form, a: jax.Array, b: jax.Array) -> jax.Array:
 
 def _forward(form: _Form, a: jax.Array, b: jax.Array) -> tuple[jax.Array, tuple[jax.Array, jax.Array]]:
     a, b = a.astype(form.dtype), b.astype(form.dtype)
-    if a.ndim > 2:  # Heads have been moved in front of tokens.
+    if a.ndim > 2 and a.dtype == jnp.bfloat16:  # Heads have been moved in front of tokens.
         a, b = _row_major(a), _row_major(b)
     return _product(a, b, form.transpose_b), (a, b)
 
@@ -57,9 +62,7 @@ def _backward(
 ) -> tuple[jax.Array, jax.Array]:
     (a, b), g = operands, _row_major(g.astype(form.dtype))
     grad_a = _product(g, b, not form.transpose_b)
-    grad_b = (
-        _product(_row_major(g.mT), a, False) if form.transpose_b else _product(_row_major(a.mT), g, False)
-    )
+    grad_b = _sum_over_rows(g, a) if form.transpose_b else _sum_over_rows(a, g)
     return grad_a.astype(form.a_dtype), grad_b.astype(form.b_dtype)
 
 
