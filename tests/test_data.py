@@ -135,7 +135,8 @@ def test_answers_count_to_two_decimals():
     assert metrics.is_correct(0.33, 1 / 3)
     assert not metrics.is_correct(0.3, 1 / 3)
     assert not metrics.is_answered(" 3.")
-    assert metrics.is_answered(" 3.5 cups. He")
+    assert metrics.is_answered(" 3.5 cups.")
+    assert metrics.is_answered(" 3. He")
 
 
 @pytest.mark.parametrize(("successes", "n"), [(0, 200), (1, 3), (75, 500), (10, 10)])

@@ -52,7 +52,7 @@ def test_training_text_is_the_annotated_text(model):
 
 
 def test_each_epoch_sees_each_row_once_in_a_new_order():
-    batches = data.shuffled([[np.array([n, n])] for n in range(12)], 4, 2, seed=0)
+    batches = loop.shuffled([[np.array([n, n])] for n in range(12)], 4, 2, seed=0)
     first, second = (
         [int(t) for i in steps for t in batches[i].targets_BxT[:, 0]] for steps in (range(3), range(3, 6))
     )

@@ -101,7 +101,9 @@ def _read(setup: Setup, text: str, count: int) -> tuple[transformers.Cache, int,
     tokenizer, cache = common.tokenizer(setup), copy.deepcopy(_prompt_cache(setup))
     tokens, first = proposals.twice(tokenizer, tokenizer.encode(text).ids)
     start, kept = cache.get_seq_length() + first, len(tokens) - first + 1
-    logits = common.model(setup)(common.padded(setup, [tokens]), cache=cache, logits_to_keep=kept).logits[0]
+    logits = common.model(setup)(
+        common.padded(setup, [tokens]), past_key_values=cache, logits_to_keep=kept
+    ).logits[0]
     likeliest = logits.float().log_softmax(-1)[:, markers.opener_token(tokenizer)].topk(count).indices
     return cache, start, sorted(likeliest.tolist())
 
@@ -127,7 +129,9 @@ def _branch(
     rows = list(range(len(lengths)))
     for step in range(most):
         mask = torch.nn.functional.pad(mask, (0, 1), value=True)
-        output = common.model(setup)(fed, cache=cache, attention_mask=mask, position_ids=positions + step)
+        output = common.model(setup)(
+            fed, past_key_values=cache, attention_mask=mask, position_ids=positions + step
+        )
         cumulative = output.logits[:, 0].float().softmax(-1).cumsum(-1)  # Faster than torch.multinomial.
         fed = torch.searchsorted(cumulative, torch.rand(len(rows), 1, device=device) * cumulative[:, -1:])
         for row, token in zip(rows, fed[:, 0].tolist(), strict=True):

@@ -1,6 +1,7 @@
 """The `toolformer` command: its arguments, and how it ends."""
 
 import argparse
+import io
 import math
 import sys
 from collections.abc import Sequence
@@ -87,6 +88,8 @@ def _parser() -> argparse.ArgumentParser:
 
 def main(argv: Sequence[str] | None = None) -> int:
     arguments = _parser().parse_args(argv)
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="backslashreplace")  # A model may write what the terminal cannot show.
     try:
         arguments.run(arguments)
     except (UserError, OSError) as error:

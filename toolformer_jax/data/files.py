@@ -34,7 +34,7 @@ def read_jsonl(path: Path) -> Iterator[tuple[str, dict[str, Any]]]:
                 if len(line) > MAX_LINE_BYTES:
                     raise UserError(f"{where}: the line is longer than {MAX_LINE_BYTES >> 20} MiB")
                 if line.removeprefix(_BYTE_ORDER_MARK).strip():
-                    yield where, validate(dict, parse_json(line, where), where)
+                    yield where, validate(dict, parse_json(line.rstrip(), where), where)
     except (OSError, EOFError, zlib.error) as error:
         raise UserError(f"{path}: {error}") from None
 
@@ -45,7 +45,7 @@ def parse_json(data: bytes, where: str | Path) -> Any:
     except UnicodeDecodeError:
         raise UserError(f"{where}: not UTF-8 text; save the file as UTF-8") from None
     except ValueError as error:
-        raise UserError(f"{where}: not valid JSON: {error}") from None
+        raise UserError(f"{where}: not valid JSON: {str(error).replace('line 1 column', 'column')}") from None
 
 
 def validate(kind: type[T], value: Any, where: str | Path) -> T:

@@ -6,7 +6,8 @@ import re
 from toolformer_jax.tools.arithmetic import NUMBER
 
 _NUMBER = re.compile(rf"(?:(?<![\w)])-)?{NUMBER}")
-_ANSWERED = re.compile(r"[0-9].*?(?:[.!?]\s|\n)")
+# Straight after a digit, a full stop may be a decimal point until a space follows.
+_ANSWERED = re.compile(r"[0-9].*?(?:[a-z][.!?]|[.!?]\s|\n)")
 _Z = 1.959964
 
 

@@ -7,6 +7,8 @@ from pathlib import Path
 from typing import NamedTuple
 from xml.etree import ElementTree
 
+from pydantic import FiniteFloat
+
 from toolformer_jax.data import files, stories
 from toolformer_jax.errors import UserError, suggestion
 from toolformer_jax.tools.arithmetic import NUMBER
@@ -33,13 +35,13 @@ class Task(NamedTuple):
 class _Svamp:
     Body: str
     Question: str
-    Answer: float
+    Answer: FiniteFloat
 
 
 @dataclasses.dataclass
 class _Mawps:
     sQuestion: str
-    lSolutions: list[float]
+    lSolutions: list[FiniteFloat]
 
 
 _Read = Iterator[tuple[str, float | None]]

@@ -1,4 +1,4 @@
-"""From annotated documents to batches. A batch is a function of the seed and the step."""
+"""From annotated documents to packed batches."""
 
 import bisect
 import itertools
@@ -6,7 +6,6 @@ import operator
 from collections.abc import Iterable, Iterator, Sequence
 from typing import NamedTuple
 
-import grain
 import jax
 import numpy as np
 
@@ -64,12 +63,6 @@ def lay_out(rows: Sequence[Sequence[np.ndarray]], height: int, length: int) -> B
         packing.fill([p[part] for p in pieces], layout, height) for part in (np.s_[:-1], np.s_[1:])
     )
     return Batch(inputs, np.where(inputs.owners_BxT >= 0, targets.tokens_BxT, IGNORED))
-
-
-def shuffled(rows: Sequence[Sequence[np.ndarray]], size: int, length: int, seed: int) -> grain.MapDataset:
-    """An endless sequence, reshuffled every epoch, and indexed by step."""
-    endless = grain.MapDataset.source(rows).shuffle(seed).repeat()
-    return endless.batch(size, batch_fn=lambda batch: lay_out(batch, size, length))
 
 
 def in_order(rows: Sequence[Sequence[np.ndarray]], size: int, length: int) -> Iterator[Batch]:

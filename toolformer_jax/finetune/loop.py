@@ -2,9 +2,10 @@
 
 import dataclasses
 import math
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from typing import Any
 
+import grain
 import numpy as np
 
 from toolformer_jax.data import files, progress
@@ -14,6 +15,12 @@ from toolformer_jax.finetune import checkpoints, data
 from toolformer_jax.finetune.settings import FinetuneSettings
 from toolformer_jax.finetune.trainer import Metrics, Trainer, make_schedule
 from toolformer_jax.model.loading import Model
+
+
+def shuffled(rows: Sequence[Sequence[np.ndarray]], size: int, length: int, seed: int) -> grain.MapDataset:
+    """Endless, and reshuffled every epoch. A batch is a function of the seed and the step."""
+    endless = grain.MapDataset.source(rows).shuffle(seed).repeat()
+    return endless.batch(size, batch_fn=lambda batch: data.lay_out(batch, size, length))
 
 
 def finetune(
@@ -26,7 +33,7 @@ def finetune(
     steps = settings.max_steps
     if settings.epochs:
         steps = min(steps, math.ceil(settings.epochs * len(rows) / settings.batch_size))
-    batches = data.shuffled(rows, settings.batch_size, length, seed)
+    batches = shuffled(rows, settings.batch_size, length, seed)
     trainer, schedule = Trainer(model, settings, steps, seed), make_schedule(settings, steps)
     history: checkpoints.History = []
 

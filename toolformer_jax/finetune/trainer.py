@@ -20,6 +20,9 @@ from toolformer_jax.model.loading import Model
 
 Metrics = dict[str, Any]
 
+# By default the CPU compiler starts all work early, which undoes the saving from recomputing it.
+LEAN_SCHEDULE = {"xla_cpu_scheduler_type": "CPU_SCHEDULER_TYPE_MEMORY_OPTIMIZED"}
+
 
 class State(NamedTuple):
     params: Params  # Those that are trained.
@@ -112,12 +115,13 @@ class Trainer:
         self.state = State(params, moments)
         self._grads = optax.tree.zeros_like(params)
         placed = jax.tree.map(lambda x: x.sharding, self.state)
-        self._accumulate = jax.jit(
+        jit = functools.partial(jax.jit, compiler_options=LEAN_SCHEDULE if settings.remat else None)
+        self._accumulate = jit(
             functools.partial(accumulate, self._decoder),
             donate_argnums=0,
             out_shardings=(placed.params, None),
         )
-        self._update = jax.jit(
+        self._update = jit(
             functools.partial(update, optimizer),
             donate_argnums=(0, 1),
             out_shardings=(placed, placed.params, None),
