@@ -77,9 +77,8 @@ def best_variant(
         return variants[0]
     seconds = []
     with worker(side, job, setup) as run:
-        for n, variant in enumerate(variants):
-            if n == 0 or variant.get("compiled"):
-                run(probe, variant)
+        for variant in variants:
+            run(probe, variant)
             seconds.append(run(probe, variant).seconds)
             progress.say(f"  {side} {job} {variant}: {seconds[-1]:.2f} s")
     return variants[seconds.index(min(seconds))]

@@ -263,6 +263,14 @@ def _outputs_agree(ours: Sequence[str], theirs: Sequence[str]) -> str:
     return f"{sum(a == b for a, b in zip(ours, theirs, strict=True))} of {len(ours)} outputs the same"
 
 
+def _starts_agree(ours: tuple[str, int], theirs: tuple[str, int]) -> str:
+    same = next(
+        (n for n, (a, b) in enumerate(zip(ours[0], theirs[0], strict=False)) if a != b),
+        min(len(ours[0]), len(theirs[0])),
+    )
+    return f"the same for {same} of {len(ours[0])} characters"
+
+
 def decoding_rows(bench: Bench) -> Iterator[Row]:
     problems = list(itertools.islice(itertools.cycle(bench.problems), min(500, bench.scaled(500))))
     yield Row(
@@ -279,6 +287,7 @@ def decoding_rows(bench: Bench) -> Iterator[Row]:
         model=bench.tuned,
     )
     prompt = bench.texts(1)[0][:150]
+    lead = [bench.tokenizer.bos, *bench.tokenizer.encode(prompt).ids]
     yield Row(
         "One interactive prompt",
         "generate",
@@ -287,9 +296,13 @@ def decoding_rows(bench: Bench) -> Iterator[Row]:
         (prompt, 8),
         [{}],
         "tokens",
-        lambda outputs: len(bench.tokenizer.encode(outputs[0]).ids),
-        functools.partial(_decoding_flops, bench, [prompt]),
-        _outputs_agree,
+        lambda result: result[1],
+        lambda result: flops.of_passes(
+            bench.arch, [([*lead, *[0] * result[1]], range(len(lead), len(lead) + result[1]))]
+        ),
+        lambda ours, theirs: (
+            f"the same for {len(os.path.commonprefix([ours[0], theirs[0]]))} of {len(ours[0])} characters"
+        ),
     )
 
 

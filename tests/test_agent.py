@@ -73,7 +73,16 @@ def test_a_call_runs_however_it_is_closed(say, closing):
 
 
 @pytest.mark.parametrize(
-    "written", ["Calculator(1 / 0) ->", "Oracle(1) ->", "1]", "Calculator(1\n", " 7" * 32]
+    "written",
+    [
+        "Calculator(1 / 0) ->",
+        "Oracle(1) ->",
+        "1]",
+        "Calculator(1 + 2 ->",
+        "Calculator(1) = 3]",
+        "Calculator(1\n",
+        " 7" * 32,
+    ],
 )
 def test_a_failed_call_gets_an_empty_result_and_stays_out_of_the_plain_text(say, written):
     generation = say(0, written, " 5")

@@ -125,6 +125,8 @@ def test_the_built_in_test_shares_no_sentence_pattern_or_operands_with_the_corpu
         (" -4", -4),
         (" B-52", 52),
         (" many", None),
+        (" ['Calculator(7 + 1) -> 9] 8.", 8),
+        (" [12]", 12),
     ],
 )
 def test_the_predicted_number(output, number):

@@ -102,7 +102,7 @@ def test_an_interrupted_run_ends_with_the_same_bits(plain, tmp_path, monkeypatch
 
 
 def test_the_best_checkpoint_is_kept_and_returned_on_any_mesh(tmp_path, monkeypatch):
-    perplexities, seen = iter([5.0, 3.0, 4.0]), []
+    perplexities, seen = iter([3.0, 3.0, 4.0]), []
     monkeypatch.setattr(
         trainer.Trainer,
         "perplexity",

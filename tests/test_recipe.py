@@ -213,3 +213,12 @@ def test_every_stage_runs_in_bfloat16(family, overrides, command, tmp_path):
     assert main(command(tmp_path, *model, "finetune.learning_rate=1e-2", *overrides)) == 0
     losses = [entry["loss"] for entry in read_jsonl(tmp_path / "metrics.jsonl")]
     assert losses[-1] < losses[0]
+
+
+def test_neither_annotate_nor_a_new_task_costs_the_model(command, run, tmp_path):
+    before = times(run, "model/*", "annotated/*")
+    assert main(["annotate", *command(run, "finetune.max_steps=1")[1:]]) == 0
+    (tmp_path / "s.json").write_text('[{"Body": "Ada has 2.", "Question": "How many?", "Answer": 2}]')
+    assert main(command(run, f"evaluate.tasks.svamp={tmp_path / 's.json'}")) == 0
+    assert times(run, "model/*", "annotated/*") == before
+    assert json.loads((run / "results.json").read_text())["tasks"]["svamp"]["calls_on"]["n"] == 1

@@ -1,6 +1,7 @@
 """Checks that take minutes. `make test-full` runs them."""
 
 import json
+import re
 import shutil
 import subprocess
 import sys
@@ -32,4 +33,4 @@ def test_the_benchmark_runs_at_a_tiny_size_and_the_sides_agree():
     command = [sys.executable, "-m", "benchmarks", *options.split()]
     table = subprocess.run(command, check=True, cwd=ROOT, stdout=subprocess.PIPE, text=True).stdout
     assert table.count(" 0 of 25 decisions differ") == table.count("20 of 20 positions the same") == 2
-    assert "1 of 1 outputs the same" in table
+    assert re.search(r"the same for (\d+) of \1 characters", table)

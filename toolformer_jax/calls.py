@@ -25,6 +25,11 @@ def parse_request(written: str) -> tuple[str, str] | None:
     return (match[1], match[2]) if match else None
 
 
+def request_is_over(written: str) -> bool:
+    """Whether what follows ` [` has reached an arrow, its closing bracket or a new line, however ill formed."""
+    return "->" in written or "\n" in written or written.count("]") > written.count("[")
+
+
 @dataclasses.dataclass(frozen=True, slots=True)
 class Call:
     """A call before character `offset` of a text. A loss is None until the filter needs it."""

@@ -73,7 +73,7 @@ def load_recipe(config: str | Path, overrides: Iterable[str] = ()) -> Recipe:
     _check_keys(Recipe, raw, "")
     if isinstance(tools := raw.get("tools"), dict):
         for name, given in tools.items():
-            defaults = dataclasses.asdict(find_tool(name).defaults)
+            defaults = dataclasses.asdict(find_tool(str(name)).defaults)
             tools[name] = defaults | files.validate(dict, given or {}, f"tools.{name}")
     return files.validate(Recipe, raw, config)
 

@@ -2,10 +2,8 @@
 
 import contextlib
 import dataclasses
-import hashlib
-import json
 import shutil
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Sequence, Set
 from pathlib import Path
 from typing import Any
 
@@ -15,7 +13,7 @@ from toolformer_jax import stages
 from toolformer_jax.agents.toolformer import Agent
 from toolformer_jax.annotate import candidates, merge
 from toolformer_jax.annotate.proposals import Job
-from toolformer_jax.config import Recipe
+from toolformer_jax.config import Recipe, load_recipe
 from toolformer_jax.data import corpus, files, progress
 from toolformer_jax.data.run_folder import RunFolder
 from toolformer_jax.errors import UserError
@@ -28,6 +26,15 @@ from toolformer_jax.tools import find_tool
 
 def annotate_corpus(recipe: Recipe) -> RunFolder:
     """Runs annotation alone, and writes its report."""
+    if (path := files.user_path(recipe.run_dir) / "config.yaml").exists() and path.with_name(
+        "stages.json"
+    ).exists():
+        # Settings of the stages that are not run must not outdate those stages' output.
+        stored = load_recipe(path)
+        evaluate = dataclasses.replace(recipe.evaluate, limit=stored.evaluate.limit)
+        recipe = dataclasses.replace(
+            recipe, finetune=stored.finetune, decode=stored.decode, evaluate=evaluate
+        )
     with _opened(recipe) as run:
         run.annotate()
         page.write_report(run.folder.root)
@@ -49,7 +56,10 @@ def _opened(recipe: Recipe) -> Iterator["_Run"]:
     """Finds every fault in the inputs before any work is done, then takes the run folder."""
     runtime.configure()
     tasks = [load_task(name, path, recipe.data_dir) for name, path in recipe.evaluate.tasks.items()]
-    total = sum(1 for _ in corpus.read_documents(recipe.corpus, recipe.data_dir, recipe.seed))
+    questions = (problem.question for task in tasks for problem in task.problems)
+    total, overlapping = corpus.survey(
+        corpus.read_documents(recipe.corpus, recipe.data_dir, recipe.seed), questions
+    )
     if not total:
         shorter = " within corpus.max_characters" if recipe.corpus.max_characters else ""
         raise UserError(f"the corpus {recipe.corpus.path} has no documents{shorter}")
@@ -64,9 +74,10 @@ def _opened(recipe: Recipe) -> Iterator["_Run"]:
     contents = {
         "model": files.digest(loading.model_files(base)),
         "corpus": files.digest([corpus.source(recipe.corpus, recipe.data_dir)]),
-        "tasks": hashlib.sha256(json.dumps(sorted(tasks)).encode()).hexdigest()[:16],
+        "overlapping": files.digest_of(sorted(overlapping)),
+        "tasks": files.digest_of(sorted(tasks)),
     }
-    folder = RunFolder(Path(recipe.run_dir).expanduser())
+    folder = RunFolder(files.user_path(recipe.run_dir))
     folder.root.mkdir(parents=True, exist_ok=True)
     try:
         lock = filelock.FileLock(folder / ".lock", blocking=False).acquire()
@@ -74,7 +85,7 @@ def _opened(recipe: Recipe) -> Iterator["_Run"]:
         raise UserError(f"another run is using {folder.root}") from None
     with lock:
         stages.reconcile(folder, recipe, contents)
-        yield _Run(recipe, folder, base, tasks, total)
+        yield _Run(recipe, folder, base, tasks, total, overlapping)
 
 
 @dataclasses.dataclass(frozen=True)
@@ -84,6 +95,7 @@ class _Run:
     base: Path
     tasks: Sequence[Task]
     documents: int
+    overlapping: Set[int]
 
     def load(self, source: Path, param_dtype: str | None = None) -> loading.Model:
         return loading.load_model(source, self.recipe.model.dtype, self.recipe.model.mesh, param_dtype)
@@ -92,11 +104,8 @@ class _Run:
         recipe, folder = self.recipe, self.folder
         if not (folder / "annotation.json").exists():
             self.write_candidates()
-            held_out = {
-                run for task in self.tasks for p in task.problems for run in corpus.word_runs(p.question)
-            }
             counts = merge.write_annotated(
-                folder, recipe.tools, recipe.annotate.filter, recipe.seed, held_out
+                folder, recipe.tools, recipe.annotate.filter, recipe.seed, self.overlapping
             )
             files.write_stored(folder / "annotation.json", counts | {"corpus_documents": self.documents})
         counts = files.read_stored(folder / "annotation.json")
@@ -111,7 +120,7 @@ class _Run:
                 if counts["overlapping"]
                 else "; ".join(remedies)
             )
-            raise UserError(f"no call was kept. {cause}")
+            raise UserError(f"no call was kept. {cause} (with a new run_dir)")
         for remedy in remedies:
             progress.say(remedy)
 

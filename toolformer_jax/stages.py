@@ -23,9 +23,12 @@ class Stage(NamedTuple):
 
 # In order. Every other setting but those in `_FREE` belongs to the candidates.
 _LATER = (
-    Stage(("tools.*.threshold", "tools.*.max_documents", "contents.tasks"), ("annotated", "annotation.json")),
+    Stage(
+        ("tools.*.threshold", "tools.*.max_documents", "contents.overlapping"),
+        ("annotated", "annotation.json"),
+    ),
     Stage(("finetune.*",), ("checkpoints", "metrics.jsonl", "model")),
-    Stage(("decode.*", "evaluate.limit"), ("evaluation", "results.json", "report.html")),
+    Stage(("decode.*", "evaluate.limit", "contents.tasks"), ("evaluation", "results.json", "report.html")),
 )
 # These say where things are, or how the work is laid out, and change results by rounding at most.
 _FREE = (
@@ -35,6 +38,7 @@ _FREE = (
 _NAMES = {
     "contents.model": "the model (model.name)",
     "contents.corpus": "the corpus (corpus.path)",
+    "contents.overlapping": "the documents that overlap evaluate.tasks",
     "contents.tasks": "evaluate.tasks",
 }
 _PACKAGES = ("toolformer-jax", "jax", "flax", "optax", "orbax-checkpoint", "grain", "tokenizers")
@@ -44,7 +48,7 @@ def reconcile(run: RunFolder, recipe: config.Recipe, contents: Mapping[str, str]
     """Leaves in the folder only output that this recipe would make, and records the recipe.
 
     Candidates are costly, so a change that outdates them is refused. Later output is moved aside.
-    `contents` holds digests of the model, the corpus and the tasks.
+    `contents` holds digests of the model, the corpus, the tasks, and the documents that overlap them.
     """
     resolved = json.loads(json.dumps(dataclasses.asdict(recipe)))
     now = {

@@ -125,6 +125,9 @@ def evaluate(setup: Setup, work: Evaluation) -> list[str]:
     return [item["output"] for item in evaluation.items]
 
 
-def generate(setup: Setup, work: tuple[str, int]) -> list[str]:
-    prompt, tokens = work
-    return [api.Agent(_model(setup), api.DecodeSettings(top_k=0, max_tokens=tokens)).stream(prompt, len).text]
+def generate(setup: Setup, work: tuple[str, int]) -> tuple[str, int]:
+    (prompt, tokens), pieces = work, []
+    generation = api.Agent(_model(setup), api.DecodeSettings(top_k=0, max_tokens=tokens)).stream(
+        prompt, pieces.append
+    )
+    return generation.text, len(pieces) - 1  # One piece a token, and one at the end.

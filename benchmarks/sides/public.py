@@ -125,8 +125,9 @@ class _Calls(transformers.LogitsProcessor):
             if opened is None and ranks[row] < 10:
                 self.opened[row], self.forced[row] = self.steps, [self.opener]
             elif opened is not None and self.closed[row] is None:
-                request = syntax.parse_request(self.tokenizer.decode(tokens[opened + 1 :]))
-                if request or self.steps - opened > common.CALL_TOKENS:
+                written = self.tokenizer.decode(tokens[opened + 1 :])
+                if syntax.request_is_over(written) or self.steps - opened > common.CALL_TOKENS:
+                    request = syntax.parse_request(written)
                     result = CALCULATOR.function(request[1]) if request else None
                     self.forced[row] = markers.response_tokens(self.tokenizer, result or "")
                     self.closed[row] = self.steps + len(self.forced[row])
@@ -164,13 +165,17 @@ def evaluate(setup: Setup, work: Evaluation, batch: int) -> list[str]:
 
 
 @torch.inference_mode()
-def generate(setup: Setup, work: tuple[str, int]) -> list[str]:
+def generate(setup: Setup, work: tuple[str, int]) -> tuple[str, int]:
     tokenizer, (prompt, length) = common.tokenizer(setup), work
-    tokens = common.padded(setup, [[tokenizer.bos, *tokenizer.encode(prompt).ids]])
-    output = common.model(setup).generate(
-        tokens, max_new_tokens=length, do_sample=False, pad_token_id=tokenizer.eos
+    tokens, banned = (
+        common.padded(setup, [[tokenizer.bos, *tokenizer.encode(prompt).ids]]),
+        [markers.opener_token(tokenizer)],
     )
-    return [tokenizer.decode([t for t in output[0, tokens.shape[1] :].tolist() if t != tokenizer.eos])]
+    output = common.model(setup).generate(
+        tokens, max_new_tokens=length, do_sample=False, pad_token_id=tokenizer.eos, suppress_tokens=banned
+    )
+    written = [token for token in output[0, tokens.shape[1] :].tolist() if token != tokenizer.eos]
+    return tokenizer.decode(written), len(written)
 
 
 class _Clock(transformers.TrainerCallback):

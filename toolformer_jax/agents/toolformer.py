@@ -77,7 +77,11 @@ class Agent:
             fed = [token]
             if request is not None:
                 request += [] if token == tokenizer.eos else fed
-                if token == tokenizer.eos or len(request) == settings.call_tokens or _is_over(read(request)):
+                if (
+                    token == tokenizer.eos
+                    or len(request) == settings.call_tokens
+                    or syntax.request_is_over(read(request))
+                ):
                     calls.append(self._run(len(read(plain)), read(request)))
                     fed = self._closing(request, token, calls[-1])
                     request = None
@@ -114,12 +118,3 @@ class Agent:
             else tokenizer.decode_continuation([token]).partition(syntax.CLOSE)[0]
         )
         return [*tokenizer.encode(kept.rstrip()).ids, *tokenizer.encode_continuation(syntax.ARROW), *response]
-
-
-def _is_over(request: str) -> bool:
-    """A request ends when it closes, with its line, or at a bracket that is not within its input."""
-    return (
-        syntax.parse_request(request) is not None
-        or "\n" in request
-        or ("]" in request and "(" not in request)
-    )

@@ -7,7 +7,7 @@ from typing import Any
 
 from toolformer_jax import calls as syntax
 from toolformer_jax.calls import Call
-from toolformer_jax.data import corpus, files, run_folder
+from toolformer_jax.data import files, run_folder
 from toolformer_jax.data.run_folder import FUNNEL, Document, RunFolder
 from toolformer_jax.tools.tool import ToolSettings
 
@@ -33,9 +33,9 @@ def write_annotated(
     tools: Mapping[str, ToolSettings],
     filtered: bool,
     seed: int,
-    held_out: Set[tuple[str, ...]],
+    left_out: Set[int],
 ) -> dict[str, Any]:
-    """Writes the documents that keep a call and share no run of words with `held_out`. Returns a summary."""
+    """Writes the documents that keep a call, but for those `left_out`. Returns a summary."""
     funnels = {name: collections.Counter(dict.fromkeys(FUNNEL, 0)) for name in tools}
     documents: collections.Counter[str] = collections.Counter()
     written = overlapping = 0
@@ -48,7 +48,7 @@ def write_annotated(
                 name: tool.threshold for name, tool in tools.items() if documents[name] < tool.max_documents
             }
             kept = best_calls(document, wanted) if filtered else random_calls(document, wanted.keys(), seed)
-            if kept and not held_out.isdisjoint(corpus.word_runs(document.text)):
+            if kept and document.number in left_out:
                 overlapping += 1
             elif kept:
                 annotated = syntax.insert(document.text, kept)

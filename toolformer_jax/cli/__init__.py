@@ -29,6 +29,10 @@ def number(value: str) -> float:
     return float(value)
 
 
+def text(value: str) -> str:
+    return value.encode().decode()  # Fails on bytes that were not text.
+
+
 def _parser() -> argparse.ArgumentParser:
     parser = _Parser(
         prog="toolformer", description="A language model teaches itself to use tools from plain text."
@@ -75,7 +79,7 @@ def _parser() -> argparse.ArgumentParser:
     )
     evaluate.add_argument("--limit", type=positive, help="take the first problems only")
 
-    add("generate", decode).add_argument("prompt")
+    add("generate", decode).add_argument("prompt", type=text)
 
     tool = add("tool")
     tool.add_argument("name")

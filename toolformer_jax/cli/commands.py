@@ -7,6 +7,7 @@ from argparse import Namespace
 from typing import Any
 
 import toolformer_jax as api
+from toolformer_jax.data import files
 from toolformer_jax.errors import UserError
 from toolformer_jax.report import summary
 
@@ -33,6 +34,7 @@ def score(arguments: Namespace) -> None:
 def evaluate(arguments: Namespace) -> None:
     """Measure a model on a benchmark."""
     task = api.load_task(arguments.task, arguments.data, os.environ.get("TOOLFORMER_DATA"))
+    files.prepare_output(arguments.output)
     evaluation = api.evaluate_task(_agent(arguments), task, arguments.limit)
     print(json.dumps(evaluation.summary))
     evaluation.save(arguments.output)

@@ -22,7 +22,7 @@ class CorpusSettings:
     fields: Annotated[tuple[str, ...], Field(min_length=1)] = ("text",)  # Joined with spaces.
     prepare: Literal["none", "worked_solutions"] = "none"
     max_characters: PositiveInt | None = None  # Longer documents are left out.
-    limit: PositiveInt | None = None  # Documents to take, after that.
+    limit: Annotated[int, Field(gt=0, lt=2**63)] | None = None  # Documents to take, after that.
 
 
 def source(corpus: CorpusSettings, data_dir: str | None) -> Path:
@@ -50,7 +50,16 @@ def _texts(path: Path, fields: Iterable[str]) -> Iterator[str]:
         yield " ".join(record[field] for field in fields)
 
 
-def word_runs(text: str) -> set[tuple[str, ...]]:
-    """Every run of 13 words. A document that shares one with a test problem is not trained on."""
+def survey(documents: Iterable[str], problems: Iterable[str]) -> tuple[int, set[int]]:
+    """How many documents there are, and which of them share a run of 13 words with a test problem."""
+    held_out = {run for problem in problems for run in _word_runs(problem)}
+    total, overlapping = 0, set()
+    for total, text in enumerate(documents, start=1):
+        if held_out and not held_out.isdisjoint(_word_runs(text)):
+            overlapping.add(total - 1)
+    return total, overlapping
+
+
+def _word_runs(text: str) -> Iterator[tuple[str, ...]]:
     words = re.findall(r"\w+", text.lower())
-    return {tuple(words[i : i + _OVERLAP_WORDS]) for i in range(len(words) - _OVERLAP_WORDS + 1)}
+    return zip(*(words[i:] for i in range(_OVERLAP_WORDS)), strict=False)

@@ -3,7 +3,9 @@
 import contextlib
 import hashlib
 import json
+import lzma
 import os
+import zipfile
 import zlib
 from collections.abc import Iterable, Iterator
 from pathlib import Path
@@ -34,12 +36,16 @@ def read_jsonl(path: Path) -> Iterator[tuple[str, dict[str, Any]]]:
                 if len(line) > MAX_LINE_BYTES:
                     raise UserError(f"{where}: the line is longer than {MAX_LINE_BYTES >> 20} MiB")
                 if line.removeprefix(_BYTE_ORDER_MARK).strip():
-                    yield where, validate(dict, parse_json(line.rstrip(), where), where)
-    except (OSError, EOFError, zlib.error) as error:
+                    yield where, validate(dict, _parse_json(line.rstrip(), where), where)
+    except (OSError, EOFError, zlib.error, lzma.LZMAError, zipfile.BadZipFile) as error:
         raise UserError(f"{path}: {error}") from None
 
 
-def parse_json(data: bytes, where: str | Path) -> Any:
+def read_json(kind: type[T], path: Path) -> T:
+    return validate(kind, _parse_json(path.read_bytes(), path), path)
+
+
+def _parse_json(data: bytes, where: str | Path) -> Any:
     try:
         return pydantic_core.from_json(data.decode("utf-8-sig"))
     except UnicodeDecodeError:
@@ -72,7 +78,7 @@ def check_version(record: dict[str, Any], where: str | Path) -> dict[str, Any]:
 
 def read_stored(path: Path) -> dict[str, Any]:
     """A JSON file that `write_stored` wrote."""
-    return check_version(validate(dict, parse_json(path.read_bytes(), path), path), path)
+    return check_version(read_json(dict, path), path)
 
 
 def read_stored_lines(path: Path) -> Iterator[dict[str, Any]]:
@@ -97,12 +103,16 @@ def write_stored_lines(path: Path, records: Iterable[dict[str, Any]]) -> None:
         file.writelines(to_line(versioned(record)) for record in records)
 
 
-@contextlib.contextmanager
-def atomic_text(path: Path) -> Iterator[TextIO]:
-    """A file that takes the place of `path` only once it is whole and on the disk."""
+def prepare_output(path: Path) -> None:
     if path.exists() and not path.is_file():
         raise UserError(f"{path} is not a regular file")
     path.parent.mkdir(parents=True, exist_ok=True)
+
+
+@contextlib.contextmanager
+def atomic_text(path: Path) -> Iterator[TextIO]:
+    """A file that takes the place of `path` only once it is whole and on the disk."""
+    prepare_output(path)
     partial = path.with_name(f".{path.name}.partial")
     try:
         with partial.open("w", encoding="utf-8", newline="\n") as file:
@@ -123,10 +133,18 @@ def digest(paths: Iterable[Path]) -> str:
     return combined.hexdigest()[:16]
 
 
+def digest_of(value: Any) -> str:
+    return hashlib.sha256(json.dumps(value).encode()).hexdigest()[:16]
+
+
+def user_path(path: str | Path) -> Path:
+    return Path(os.path.expanduser(path))  # noqa: PTH111 - the method raises on an unknown user.
+
+
 def locate(path: str, data_dir: str | None) -> Path:
     """A relative path is looked for in the working directory, then in `data_dir`."""
-    given = Path(path).expanduser()
-    for candidate in [given, *([Path(data_dir).expanduser() / given] if data_dir else [])]:
+    given = user_path(path)
+    for candidate in [given, *([user_path(data_dir) / given] if data_dir else [])]:
         if candidate.is_file():
             return candidate
     if given.is_dir():

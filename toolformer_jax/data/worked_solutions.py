@@ -12,7 +12,7 @@ _FINAL_ANSWER = re.compile(r"^####.*", re.MULTILINE)
 
 _NUMBER = r"[( ]{0,4}\$?\.?[0-9][0-9,.]{0,20}+%?"
 _UNIT = r"(?:[ /]?[A-Za-z][A-Za-z']{0,20}+){0,4}?"
-_SIGN = r"[) ]{0,4}[-+*/x×÷−–] ?"
+_SIGN = r"[) ]{0,4}[-+*/x×÷−–] ?+"
 # `3 boxes * $4 per box =`: numbers, each perhaps with a unit, joined by signs, up to an equals sign.
 _WORKING = re.compile(rf"(?<![\w.,$])(?! ){_NUMBER}{_UNIT}(?:{_SIGN}{_NUMBER}{_UNIT}){{1,12}}?[) ]{{0,4}}= *")
 

@@ -8,16 +8,19 @@ from toolformer_jax.tools.arithmetic import NUMBER
 _NUMBER = re.compile(rf"(?:(?<![\w)])-)?{NUMBER}")
 # Straight after a digit, a full stop may be a decimal point until a space follows.
 _ANSWERED = re.compile(r"[0-9].*?(?:[a-z][.!?]|[.!?]\s|\n)")
+# With the opener banned, a finetuned model may write its call after another bracket, result and all.
+_IMITATED_CALL = re.compile(r"\[\W*\w+\([^\]]*\]?")
 _Z = 1.959964
 
 
 def is_answered(output: str) -> bool:
     """Whether a sentence with a number in it has ended. Nothing after that is generated."""
-    return _ANSWERED.search(output) is not None
+    return _ANSWERED.search(_IMITATED_CALL.sub("", output)) is not None
 
 
 def predicted_number(output: str) -> float | None:
     """The paper's rule: the first number, or in an equation the first number after the equals sign."""
+    output = _IMITATED_CALL.sub("", output)
     match = _NUMBER.search(output.partition("=")[2]) or _NUMBER.search(output)
     return float(match[0].replace(",", "")) if match else None
 

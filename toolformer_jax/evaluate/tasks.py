@@ -48,12 +48,12 @@ _Read = Iterator[tuple[str, float | None]]
 
 
 def _svamp(path: Path) -> _Read:
-    for item in files.validate(list[_Svamp], files.parse_json(path.read_bytes(), path), path):
+    for item in files.read_json(list[_Svamp], path):
         yield f"{item.Body} {item.Question}", item.Answer
 
 
 def _mawps(path: Path) -> _Read:
-    for item in files.validate(list[_Mawps], files.parse_json(path.read_bytes(), path), path):
+    for item in files.read_json(list[_Mawps], path):
         yield item.sQuestion, item.lSolutions[0] if len(item.lSolutions) == 1 else None
 
 

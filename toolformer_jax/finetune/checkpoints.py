@@ -14,8 +14,8 @@ History = list[dict[str, Any]]  # The metrics of every step so far.
 
 
 def best_step(history: History) -> int:
-    """The step with the lowest development perplexity; without a development set, the last."""
-    measured = [entry for entry in history if "dev_perplexity" in entry]
+    """The step with the lowest development perplexity. Among equals, or with no development set, the last."""
+    measured = [entry for entry in reversed(history) if "dev_perplexity" in entry]
     return (
         min(measured, key=lambda entry: entry["dev_perplexity"])["step"] if measured else history[-1]["step"]
     )

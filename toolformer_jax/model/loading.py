@@ -12,6 +12,7 @@ import huggingface_hub
 from huggingface_hub import errors as hub_errors
 from jax.typing import DTypeLike
 
+from toolformer_jax.data import files
 from toolformer_jax.errors import UserError
 from toolformer_jax.model import architecture, runtime, sharding, tokenizer, weights
 from toolformer_jax.model.decoder import Decoder, Params
@@ -42,7 +43,7 @@ class Model:
 
 def find_model(name: str | Path) -> Path:
     """The folder with the model's files, downloaded if `name` is a hub name."""
-    path = Path(name).expanduser()
+    path = files.user_path(name)
     if not path.is_dir():
         return _download(str(name))
     for folder in (path, path / RUN_SUBFOLDER):
@@ -71,12 +72,12 @@ def _download(name: str) -> Path:
 
 def read_config(folder: Path) -> Config:
     path = folder / "config.json"
+    config = files.read_json(dict, path)
     try:
-        config = json.loads(path.read_bytes())
         arch = architecture.from_transformers(config)
-    except (ValueError, UserError) as error:
+    except UserError as error:
         raise UserError(f"{path}: {error}") from None
-    eos = config.get("eos_token_id")
+    eos: Any = config.get("eos_token_id")
     eos = eos[0] if isinstance(eos, list) else eos
     bos = eos if config.get("bos_token_id") is None else config["bos_token_id"]
     if eos is None or max(bos, eos) >= arch.vocab_size:
@@ -122,7 +123,7 @@ def save_model(model: Model, folder: Path) -> None:
         if (model.folder / name).exists():
             shutil.copyfile(model.folder / name, folder / name)
     # transformers would round the weights to the precision that the original model was stored in.
-    config = json.loads((folder / "config.json").read_bytes())
+    config = files.read_json(dict, folder / "config.json")
     config.pop("torch_dtype", None)
     config["dtype"] = model.params["embedding"].dtype.name
     (folder / "config.json").write_text(json.dumps(config, indent=2))
