@@ -300,9 +300,7 @@ def decoding_rows(bench: Bench) -> Iterator[Row]:
         lambda result: flops.of_passes(
             bench.arch, [([*lead, *[0] * result[1]], range(len(lead), len(lead) + result[1]))]
         ),
-        lambda ours, theirs: (
-            f"the same for {len(os.path.commonprefix([ours[0], theirs[0]]))} of {len(ours[0])} characters"
-        ),
+        _starts_agree,
     )
 
 

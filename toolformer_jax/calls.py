@@ -26,7 +26,7 @@ def parse_request(written: str) -> tuple[str, str] | None:
 
 
 def request_is_over(written: str) -> bool:
-    """Whether what follows ` [` has reached an arrow, its closing bracket or a new line, however ill formed."""
+    """Whether a request has reached an arrow, its closing bracket or a new line, even if malformed."""
     return "->" in written or "\n" in written or written.count("]") > written.count("[")
 
 
