@@ -1,5 +1,7 @@
 """Live comparisons, where transformers is installed."""
 
+import shutil
+
 import numpy as np
 import pytest
 
@@ -44,3 +46,42 @@ def test_transformers_loads_an_export(family, tmp_path):
     expected = np.load(FIXTURES / family / "expected.npz")
     logits = reference(tmp_path)(torch.tensor(expected["tokens"][None])).logits[0].detach()
     np.testing.assert_allclose(logits, expected["logits"], atol=1e-5)
+
+
+LLAMA_3 = {
+    "factor": 8.0,
+    "low_freq_factor": 1.0,
+    "high_freq_factor": 4.0,
+    "original_max_position_embeddings": 64,
+}
+
+
+@pytest.mark.parametrize(
+    ("family", "settings"),
+    [
+        (
+            "llama",
+            {
+                "rope_parameters": {"rope_type": "llama3", "rope_theta": 500.0, **LLAMA_3},
+                "attention_bias": True,
+            },
+        ),
+        ("mistral", {"sliding_window": 100, "head_dim": 12}),
+        ("qwen2", {"tie_word_embeddings": True}),
+    ],
+)
+def test_relatives_of_llama_match(family, settings, tmp_path):
+    torch.manual_seed(0)
+    sizes = {"hidden_size": 64, "intermediate_size": 48, "num_hidden_layers": 2, "num_attention_heads": 4}
+    config = transformers.AutoConfig.for_model(
+        family, vocab_size=500, eos_token_id=2, num_key_value_heads=2, **sizes, **settings
+    )
+    theirs = transformers.AutoModelForCausalLM.from_config(config).requires_grad_(False)
+    for parameter in theirs.parameters():
+        parameter += 0.1 * torch.randn_like(parameter)
+    theirs.save_pretrained(tmp_path)
+    shutil.copy(FIXTURES / "llama" / "tokenizer.model", tmp_path)
+    model, tokens = load(tmp_path), torch.randint(500, (1, 100))
+    assert (model.arch.context == 100) == (family == "mistral")
+    logits = naive.forward(model.decoder, model.params, tokens[0].numpy())
+    np.testing.assert_allclose(logits, theirs(tokens).logits[0], atol=1e-4)

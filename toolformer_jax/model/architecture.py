@@ -2,7 +2,7 @@
 
 import dataclasses
 from collections.abc import Mapping
-from typing import Any, Literal
+from typing import Any, Literal, NamedTuple
 
 from toolformer_jax.errors import UserError
 
@@ -10,9 +10,18 @@ from toolformer_jax.errors import UserError
 VOCAB_BLOCK = 128
 
 
+class RotaryScaling(NamedTuple):
+    """Llama 3's: slow rotations are slowed further, to reach beyond the context it was first trained with."""
+
+    factor: float
+    low_freq_factor: float
+    high_freq_factor: float
+    original_max_position_embeddings: int
+
+
 @dataclasses.dataclass(frozen=True, kw_only=True)
 class Architecture:
-    family: str
+    family: str  # Whose names the weights have: gptj, gpt2 or llama.
     vocab_size: int
     context: int
     layers: int
@@ -29,7 +38,9 @@ class Architecture:
     rotary_size: int = 0  # Rotated dimensions of each head; 0 means learnt positions.
     rotary_base: float = 10_000.0
     rotary_interleaved: bool = False
-    attention_bias: bool = False
+    rotary_scaling: RotaryScaling | None = None
+    qkv_bias: bool = False
+    output_bias: bool = False
     mlp_bias: bool = True
     head_bias: bool = False
 
@@ -40,7 +51,7 @@ class Architecture:
 
 def from_transformers(config: Mapping[str, Any]) -> Architecture:
     """Reads the contents of a `config.json`."""
-    readers = {"gptj": _gptj, "gpt2": _gpt2, "llama": _llama}
+    readers = {"gptj": _gptj, "gpt2": _gpt2, "llama": _llama, "mistral": _mistral, "qwen2": _qwen2}
     family = config.get("model_type")
     if family not in readers:
         raise UserError(f"unsupported architecture {family!r}; supported: {', '.join(readers)}")
@@ -80,7 +91,7 @@ def _gpt(config: Mapping[str, Any], *, tied_head: bool) -> Architecture:
 
 
 def _gpt2(config: Mapping[str, Any]) -> Architecture:
-    return dataclasses.replace(_gpt(config, tied_head=True), attention_bias=True)
+    return dataclasses.replace(_gpt(config, tied_head=True), qkv_bias=True, output_bias=True)
 
 
 def _gptj(config: Mapping[str, Any]) -> Architecture:
@@ -97,7 +108,8 @@ def _gptj(config: Mapping[str, Any]) -> Architecture:
 def _llama(config: Mapping[str, Any]) -> Architecture:
     rotary = config.get("rope_parameters") or config.get("rope_scaling") or {}
     _require(config, hidden_act=("silu",))
-    _require(rotary, rope_type=("default",), type=("default",))
+    _require(rotary, rope_type=("default", "llama3"), type=("default",))
+    is_scaled = rotary.get("rope_type") == "llama3"
     heads = config["num_attention_heads"]
     head_size = config.get("head_dim") or config["hidden_size"] // heads
     return Architecture(
@@ -116,6 +128,21 @@ def _llama(config: Mapping[str, Any]) -> Architecture:
         mlp="swiglu",
         rotary_size=head_size,
         rotary_base=rotary.get("rope_theta", config.get("rope_theta", 10_000.0)),
-        attention_bias=config.get("attention_bias", False),
+        rotary_scaling=RotaryScaling(*(rotary[key] for key in RotaryScaling._fields)) if is_scaled else None,
+        qkv_bias=config.get("attention_bias", False),
+        output_bias=config.get("attention_bias", False),
         mlp_bias=config.get("mlp_bias", False),
     )
+
+
+def _mistral(config: Mapping[str, Any]) -> Architecture:
+    # Within one sliding window, attention is the plain kind.
+    base = _llama(config)
+    return dataclasses.replace(
+        base, context=min(base.context, config.get("sliding_window", 4096) or base.context)
+    )
+
+
+def _qwen2(config: Mapping[str, Any]) -> Architecture:
+    _require(config, use_sliding_window=(False,))
+    return dataclasses.replace(_llama(config), qkv_bias=True)

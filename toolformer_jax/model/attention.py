@@ -38,6 +38,10 @@ def rotate(x_BxHxTxK: jax.Array, positions_BxT: jax.Array, arch: Architecture) -
     if not size:
         return x_BxHxTxK
     frequencies = 1.0 / arch.rotary_base ** (jnp.arange(0, size, 2) / size)
+    if arch.rotary_scaling:
+        factor, low, high, context = arch.rotary_scaling
+        kept = jnp.clip((frequencies * context / (2 * jnp.pi) - low) / (high - low), 0, 1)
+        frequencies *= kept + (1 - kept) / factor
     angles = positions_BxT[:, None, :, None] * frequencies
     cos, sin = jnp.cos(angles), jnp.sin(angles)
     turned, rest = x_BxHxTxK[..., :size], x_BxHxTxK[..., size:]

@@ -84,12 +84,12 @@ class Block(nn.Module):
         queries = rotate(self.heads("query", arch.heads, normed), positions, arch)
         attention = attend_causally if cached is None and picks_BxQ is None else attend
         mixed = attention(queries, seen, mask, self.dtype).swapaxes(1, 2).reshape(*x.shape[:2], -1)
-        x = x + Linear(arch.width, arch.attention_bias, self.dtype, name="output")(mixed)
+        x = x + Linear(arch.width, arch.output_bias, self.dtype, name="output")(mixed)
         return x + self.mlp(normed if arch.parallel_block else Norm(arch, name="mlp_norm")(x)), seen
 
     @nn.nowrap
     def heads(self, name: str, count: int, x_BxTxD: jax.Array) -> jax.Array:
-        y = Linear(count * self.arch.head_size, self.arch.attention_bias, self.dtype, name=name)(x_BxTxD)
+        y = Linear(count * self.arch.head_size, self.arch.qkv_bias, self.dtype, name=name)(x_BxTxD)
         return y.reshape(*y.shape[:2], count, -1).swapaxes(1, 2)
 
     @nn.nowrap
