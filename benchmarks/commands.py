@@ -72,7 +72,9 @@ def main() -> None:
         )
         for size in arguments.sizes:
             count, tokens, calls = map(int, size.split("x"))
-            texts = workloads.windows(workloads.documents(arguments.corpus), tokenizer, count, tokens)
+            texts = workloads.take(
+                workloads.windows(workloads.documents(arguments.corpus), tokenizer, tokens), count
+            )
             records = workloads.random_calls(texts, tokenizer, positions=5, each=calls // 5)
             source.write_text("".join(json.dumps(record) + "\n" for record in records))
             usage = run("score", "--model", folder, "--input", source, "--output", target, "--threshold", 0.5)

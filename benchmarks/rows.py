@@ -4,6 +4,7 @@ import bisect
 import dataclasses
 import functools
 import itertools
+import re
 from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -64,8 +65,16 @@ class Bench:
         return max(1, round(count * self.scale))
 
     def texts(self, count: int) -> list[str]:
-        return workloads.windows(
-            workloads.documents(self.corpus), self.tokenizer, self.scaled(count), self.tokens
+        return workloads.take(
+            workloads.windows(workloads.documents(self.corpus), self.tokenizer, self.tokens),
+            self.scaled(count),
+        )
+
+    def numeric_texts(self, count: int) -> list[str]:
+        """Texts with three numbers or more, as the calculator's heuristics would leave."""
+        found = workloads.windows(workloads.documents(self.corpus), self.tokenizer, self.tokens)
+        return workloads.take(
+            (text for text in found if len(re.findall(r"\d+", text)) >= 3), self.scaled(count)
         )
 
     def sizes(self, key: str, *on_cpu: int) -> list[dict[str, Any]]:
@@ -133,10 +142,10 @@ def filter_rows(bench: Bench) -> Iterator[Row]:
 def proposal_rows(bench: Bench) -> Iterator[Row]:
     if not bench.is_random:
         with harness.worker("ours", "annotate", bench.setup) as run:
-            sampled = run(Annotation(bench.texts(4)), {}).result
+            sampled = run(Annotation(bench.numeric_texts(20)), {}).result
         given = ("offset", "tool", "input", "result")
         records = [r | {"calls": [{key: call[key] for key in given} for call in r["calls"]]} for r in sampled]
-        yield from _filtering(bench, "sampled calls", records, records[:1], [THRESHOLD, None])
+        yield from _filtering(bench, "sampled calls", records, records[: bench.scaled(5)], [THRESHOLD, None])
 
 
 def _sampling_flops(
@@ -189,7 +198,7 @@ def _annotations_agree(ours: Records, theirs: Records) -> str:
 def annotation_rows(bench: Bench) -> Iterator[Row]:
     for baseline, count in (("public", 1), ("careful", 4)):
         texts, variants = (
-            bench.texts(count),
+            bench.numeric_texts(count),
             bench.sizes("batch", *((2, 5, 10) if baseline == "public" else (5, 10, 25))),
         )
         common = {"baseline": baseline, "unit": "documents", "count": lambda _, texts=texts: len(texts)}

@@ -36,14 +36,16 @@ def documents(path: str) -> Iterator[str]:
     return (" ".join(chunk[: rng.randint(1, len(chunk))]) for chunk in streams.chunks(texts, 24))
 
 
-def windows(texts: Iterable[str], tokenizer: Tokenizer, count: int, length: int) -> list[str]:
+def windows(texts: Iterable[str], tokenizer: Tokenizer, length: int) -> Iterator[str]:
     """The first `length` tokens of documents that have that many."""
     encoded = ((text, tokenizer.encode(text).ends) for text in texts)
-    found = list(
-        itertools.islice((text[: ends[length - 1]] for text, ends in encoded if len(ends) >= length), count)
-    )
+    return (text[: ends[length - 1]] for text, ends in encoded if len(ends) >= length)
+
+
+def take(texts: Iterable[str], count: int) -> list[str]:
+    found = list(itertools.islice(texts, count))
     if len(found) < count:
-        raise SystemExit(f"the corpus has {len(found)} documents of {length} tokens, and {count} are needed")
+        raise SystemExit(f"the corpus has {len(found)} documents that suit, and {count} are needed")
     return found
 
 
