@@ -27,10 +27,11 @@ from toolformer_jax.tools.calculator import CALCULATOR
 
 @functools.cache
 def _body(setup: Setup, compiled: bool) -> Callable[[torch.Tensor], torch.Tensor]:
-    def body(tokens: torch.Tensor) -> torch.Tensor:
-        return common.model(setup).base_model(tokens, use_cache=False).last_hidden_state
+    base = common.model(setup).base_model
 
-    common.model(setup)
+    def body(tokens: torch.Tensor) -> torch.Tensor:
+        return base(tokens, use_cache=False).last_hidden_state
+
     # Freezing lets the compiler pack the weights once.
     return torch.compile(body, dynamic=True, options={"freezing": True}) if compiled else body
 
