@@ -114,7 +114,7 @@ def _filtering(
     careful = bench.sizes("tokens", 512, 1024, 2048)
     careful += [variant | {"compiled": True} for variant in careful[1:] if bench.compile]
     for threshold, baseline in itertools.product(thresholds, ("public", "careful")):
-        part, probed = (few, 8) if baseline == "public" else (records, 25)
+        part, probed = (few, 16) if baseline == "public" else (records, 25)
         probe = [record | {"calls": record["calls"][:probed]} for record in part[: max(1, len(part) // 6)]]
         yield Row(
             f"Filter, {kind}, {'unpruned' if threshold is None else f'threshold {threshold}'}",
@@ -122,7 +122,7 @@ def _filtering(
             baseline,
             Filtering(part, threshold),
             Filtering(probe, threshold),
-            bench.sizes("batch", 2, 4, 8) if baseline == "public" else careful,
+            bench.sizes("batch", 4, 8, 16) if baseline == "public" else careful,
             "calls",
             lambda result: len(_calls(result)),
             lambda result: flops.of_passes(bench.arch, _filter_passes(bench, result)),
@@ -133,7 +133,7 @@ def _filtering(
 def filter_rows(bench: Bench) -> Iterator[Row]:
     # The public method takes as long for any call, and so long that it gets the first texts only.
     records = bench.records or workloads.random_calls(bench.texts(24), bench.tokenizer, positions=5, each=5)
-    few = records[: bench.scaled(3)]
+    few = records[: bench.scaled(8)]
     yield from _filtering(
         bench, "random calls", records, few, [None] if bench.is_random else [THRESHOLD, None]
     )
