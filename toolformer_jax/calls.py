@@ -6,6 +6,7 @@ from collections.abc import Iterable, Mapping
 from typing import Any, Self
 
 OPEN, ARROW, CLOSE = " [", " ->", "]"
+DECIMALS = 6  # Of losses and gains, so that a decision follows from the figures as they are stored.
 
 # Read as text, because the closing bracket is seldom a token of its own.
 _REQUEST = re.compile(r"\s*(\w+)\((.*?)\)\s*(?:->|\])")
@@ -54,7 +55,7 @@ class Call:
     def gain(self) -> float | None:
         if self.loss_plain is None or self.loss_call is None or self.loss_result is None:
             return None
-        return min(self.loss_plain, self.loss_call) - self.loss_result
+        return round(min(self.loss_plain, self.loss_call) - self.loss_result, DECIMALS)
 
     def passes(self, threshold: float) -> bool:
         return self.gain is not None and self.gain >= threshold

@@ -13,7 +13,7 @@ from typing import NamedTuple
 import numpy as np
 
 from toolformer_jax.annotate.windows import Window
-from toolformer_jax.calls import Call
+from toolformer_jax.calls import DECIMALS, Call
 from toolformer_jax.engine import scoring
 from toolformer_jax.errors import UserError
 from toolformer_jax.model.loading import Model
@@ -50,7 +50,7 @@ def score(model: Model, candidates: Sequence[Candidate]) -> list[Call]:
 
 
 def _may_pass(call: Call, floor: float) -> bool:
-    return call.loss_plain is None or call.loss_plain - (call.loss_result or 0.0) >= floor
+    return call.loss_plain is None or round(call.loss_plain - (call.loss_result or 0.0), DECIMALS) >= floor
 
 
 def losses(model: Model, places: Sequence[Place]) -> list[float]:
@@ -75,7 +75,7 @@ def losses(model: Model, places: Sequence[Place]) -> list[float]:
             raise UserError("the model gave a loss that is not a number; its weights may be damaged")
         for i in group:
             following = token_losses[np.searchsorted(tokens, _scored(places[i]))]
-            weighted[i] = round(float(following @ WEIGHTS[: len(following)]), 6)
+            weighted[i] = round(float(following @ WEIGHTS[: len(following)]), DECIMALS)
     return weighted
 
 
