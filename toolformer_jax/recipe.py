@@ -26,11 +26,10 @@ from toolformer_jax.tools import find_tool
 
 def annotate_corpus(recipe: Recipe) -> RunFolder:
     """Runs annotation alone, and writes its report."""
-    if (path := files.user_path(recipe.run_dir) / "config.yaml").exists() and path.with_name(
-        "stages.json"
-    ).exists():
+    folder = files.user_path(recipe.run_dir)
+    if (folder / "config.yaml").exists() and (folder / "stages.json").exists():
         # Settings of the stages that are not run must not outdate those stages' output.
-        stored = load_recipe(path)
+        stored = load_recipe(folder / "config.yaml")
         evaluate = dataclasses.replace(recipe.evaluate, limit=stored.evaluate.limit)
         recipe = dataclasses.replace(
             recipe, finetune=stored.finetune, decode=stored.decode, evaluate=evaluate

@@ -63,7 +63,8 @@ def decode(model: Model, scripts: Sequence[Script[T]], watched: int, room: int) 
         while prompts and height - len(rows) >= min(len(prompts.waiting), max(1, height // 8)):
             cache = _admit(cache, rows, prompts)
             prompts = prompts if prompts.waiting else next(batches, None)
-        if not prompts and _LEAST_ROWS <= height // 4 >= len(rows):  # The last few go on in a smaller batch.
+        # The last few go on in a smaller batch.
+        if not prompts and height // 4 >= max(len(rows), _LEAST_ROWS):
             height //= 4
             cache = caches.resize(cache, np.resize(list(rows), height), caches.capacity(cache))
             rows = dict(enumerate(rows.values()))
@@ -114,11 +115,9 @@ def _admit(cache: Cache, rows: dict[int, _Row[T]], prompts: _Prompts[T]) -> Cach
 
 def _with_room(cache: Cache, rows: Iterable[_Row[T]]) -> Cache:
     needed = packing.bucket(max(len(row.tokens) for row in rows), _LEAST_SLOTS)
-    return (
-        cache
-        if needed <= caches.capacity(cache)
-        else caches.resize(cache, np.arange(caches.height(cache)), needed)
-    )
+    if needed <= caches.capacity(cache):
+        return cache
+    return caches.resize(cache, np.arange(caches.height(cache)), needed)
 
 
 @functools.partial(jax.jit, static_argnums=0)
