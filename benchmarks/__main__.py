@@ -26,6 +26,7 @@ def _arguments() -> argparse.Namespace:
     parser.add_argument("--trained", help="another model for the finetuning row, where --model is too large")
     parser.add_argument("--only", nargs="+", choices=[*rows.GROUPS, "start"], default=[*rows.GROUPS, "start"])
     parser.add_argument("--baseline", choices=["public", "careful"], help="the rows of this one alone")
+    parser.add_argument("--rows", default="", help="those whose name holds this text alone")
     parser.add_argument("--tokens", type=int, default=128, help="the length of the texts")
     parser.add_argument("--scale", type=float, default=1, help="multiplies the amount of work")
     parser.add_argument("--rounds", type=int, default=3)
@@ -87,7 +88,7 @@ def _run(arguments: argparse.Namespace, scratch: Path) -> None:
     print(f"{arguments.model}, {setup.dtype}, {device}. Ceiling: {ceiling / 1e9:,.0f} GFLOP/s.\n")
     print(f"| {_COLUMNS} |\n{'|---' * len(_COLUMNS.split('|'))}|", flush=True)
     for row in (row for name, group in rows.GROUPS.items() if name in arguments.only for row in group(bench)):
-        if arguments.baseline not in (None, row.baseline):
+        if arguments.baseline not in (None, row.baseline) or arguments.rows not in row.name:
             continue
         used, key = setup._replace(model=row.model or model), (row.baseline, row.job)
         if key not in best:

@@ -72,16 +72,23 @@ def worker(side: str, job: str, setup: Setup) -> Iterator[Worker]:
 def best_variant(
     side: str, job: str, setup: Setup, probe: Any, variants: Sequence[dict[str, Any]]
 ) -> dict[str, Any]:
-    """Times each variant on a small piece of work, after a call that warms it up."""
+    """Times each variant on a small piece of work, after a call that warms it up.
+
+    A variant's first option is its batch size. The best one's is doubled for as long as that helps.
+    """
     if len(variants) == 1:
         return variants[0]
-    seconds = []
+    tried, seconds = list(variants), list[float]()
     with worker(side, job, setup) as run:
-        for variant in variants:
+        for variant in tried:
             run(probe, variant)
             seconds.append(run(probe, variant).seconds)
             progress.say(f"  {side} {job} {variant}: {seconds[-1]:.2f} s")
-    return variants[seconds.index(min(seconds))]
+            best = tried[seconds.index(min(seconds))]
+            key, size = next(iter(best.items()))
+            if len(seconds) == len(tried) and best | {key: 2 * size} not in tried:
+                tried.append(best | {key: 2 * size})
+    return best
 
 
 def measure(

@@ -115,6 +115,7 @@ def _filtering(
     careful += [variant | {"compiled": True} for variant in careful[1:] if bench.compile]
     for threshold, baseline in itertools.product(thresholds, ("public", "careful")):
         part, probed = (few, 16) if baseline == "public" else (records, 25)
+        probed = max(2, probed * 128 // bench.tokens)
         probe = [record | {"calls": record["calls"][:probed]} for record in part[: max(1, len(part) // 6)]]
         yield Row(
             f"Filter, {kind}, {'unpruned' if threshold is None else f'threshold {threshold}'}",
@@ -196,10 +197,10 @@ def _annotations_agree(ours: Records, theirs: Records) -> str:
 
 
 def annotation_rows(bench: Bench) -> Iterator[Row]:
-    for baseline, count in (("public", 1), ("careful", 4)):
+    for baseline, count in (("public", 3), ("careful", 8)):
         texts, variants = (
             bench.numeric_texts(count),
-            bench.sizes("batch", *((2, 5, 10) if baseline == "public" else (5, 10, 25))),
+            bench.sizes("batch", *((5, 10) if baseline == "public" else (10, 20, 40))),
         )
         common = {"baseline": baseline, "unit": "documents", "count": lambda _, texts=texts: len(texts)}
         if bench.is_random:
@@ -226,7 +227,7 @@ def annotation_rows(bench: Bench) -> Iterator[Row]:
                 "annotate",
                 work=Annotation(texts),
                 probe=Annotation(
-                    texts[:1], positions=20 if bench.setup.gpu else 1 if baseline == "public" else 5
+                    texts[:1], positions=2 if baseline == "public" and not bench.setup.gpu else 20
                 ),
                 variants=[variant | scoring[0] for variant in variants],
                 flops=functools.partial(_annotation_flops, bench),
@@ -287,8 +288,8 @@ def decoding_rows(bench: Bench) -> Iterator[Row]:
         "evaluate",
         "public",
         Evaluation(problems),
-        Evaluation(problems if bench.setup.gpu else problems[:128]),
-        bench.sizes("batch", 16, 32, 64),
+        Evaluation(problems if bench.setup.gpu else problems[:256]),
+        bench.sizes("batch", 32, 64),
         "problems",
         len,
         functools.partial(_decoding_flops, bench, [problem.prompt for problem in problems]),
