@@ -29,7 +29,7 @@ SHAPES = {
 
 
 def documents(path: str) -> Iterator[str]:
-    texts = corpus.read_documents(corpus.CorpusSettings(path=path), None, seed=0)
+    texts = (d.text for d in corpus.read_documents(corpus.CorpusSettings(path=path), None, seed=0))
     if path != corpus.BUILT_IN:
         return texts
     rng = random.Random(0)  # The stories are short, and are joined into documents of mixed length.

@@ -8,6 +8,7 @@ import toolformer_jax as api
 from toolformer_jax.agents.markers import opener_token
 from toolformer_jax.annotate import candidates, merge, proposals, windows
 from toolformer_jax.annotate.settings import AnnotateSettings
+from toolformer_jax.data.corpus import Text
 from toolformer_jax.data.run_folder import Document, RunFolder, read_funnel
 from toolformer_jax.tools.calculator import CALCULATOR
 
@@ -84,7 +85,7 @@ def test_a_long_document_is_annotated_to_its_end(gptj, tmp_path):
 
 def test_gpt2_samples_calls_by_the_recipe_of_the_paper(tmp_path):
     sampled = job(load("openai-community/gpt2", "bfloat16"), positions=3)
-    candidates.write_candidates([sampled], [TEXT], 1, tmp_path / "c")
+    candidates.write_candidates([sampled], [Text(TEXT)], 1, tmp_path / "c")
     funnel = read_funnel(tmp_path / "c" / "000000.jsonl")["Calculator"]
     assert (funnel["positions"], funnel["sampled"]) == (3, 30)
     assert 0 < funnel["executed"] <= funnel["parsed"] <= 30

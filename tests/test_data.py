@@ -14,7 +14,7 @@ CLEAN = '{"text": "één\u2028"}\n{"text": "two"}\n'.encode()
 
 
 def read(path, **settings):
-    return list(corpus.read_documents(corpus.CorpusSettings(path=str(path), **settings), None, 0))
+    return [d.text for d in corpus.read_documents(corpus.CorpusSettings(path=str(path), **settings), None, 0)]
 
 
 @pytest.mark.parametrize(

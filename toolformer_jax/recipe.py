@@ -57,7 +57,8 @@ def _opened(recipe: Recipe) -> Iterator["_Run"]:
     tasks = [load_task(name, path, recipe.data_dir) for name, path in recipe.evaluate.tasks.items()]
     questions = (problem.question for task in tasks for problem in task.problems)
     total, overlapping = corpus.survey(
-        corpus.read_documents(recipe.corpus, recipe.data_dir, recipe.seed), questions
+        (document.text for document in corpus.read_documents(recipe.corpus, recipe.data_dir, recipe.seed)),
+        questions,
     )
     if not total:
         shorter = " within corpus.max_characters" if recipe.corpus.max_characters else ""

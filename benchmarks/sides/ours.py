@@ -22,6 +22,7 @@ from benchmarks.jobs import Annotation, Evaluation, Filtering, Finetuning, Sampl
 from toolformer_jax.agents.markers import opener_token
 from toolformer_jax.annotate import candidates, proposals
 from toolformer_jax.annotate.settings import AnnotateSettings
+from toolformer_jax.data.corpus import Text
 from toolformer_jax.data.run_folder import RunFolder
 from toolformer_jax.engine import sampling
 from toolformer_jax.evaluate.tasks import Task
@@ -67,7 +68,9 @@ def annotate(setup: Setup, work: Annotation) -> list[dict[str, Any]]:
     per_tool = dataclasses.replace(CALCULATOR.defaults, heuristics=False, positions=work.positions)
     job = proposals.Job(_model(setup), CALCULATOR, per_tool, AnnotateSettings(unpruned_every=None), seed=0)
     with tempfile.TemporaryDirectory() as folder:
-        candidates.write_candidates([job], work.texts, len(work.texts), Path(folder) / "candidates")
+        candidates.write_candidates(
+            [job], map(Text, work.texts), len(work.texts), Path(folder) / "candidates"
+        )
         return [document.to_json() for document in RunFolder(Path(folder)).documents("candidates")]
 
 

@@ -12,6 +12,7 @@ from toolformer_jax.annotate import loss_filter, proposals, windows
 from toolformer_jax.annotate.proposals import Job, Proposer
 from toolformer_jax.calls import Call
 from toolformer_jax.data import files, progress, streams
+from toolformer_jax.data.corpus import Text
 from toolformer_jax.data.run_folder import FUNNEL, Document
 
 
@@ -25,7 +26,7 @@ def shard_path(folder: Path, index: int) -> Path:
     return folder / f"{index:06}.jsonl"
 
 
-def write_candidates(jobs: Sequence[Job], texts: Iterable[str], total: int, folder: Path) -> None:
+def write_candidates(jobs: Sequence[Job], texts: Iterable[Text], total: int, folder: Path) -> None:
     """Writes the shards that `folder` lacks. Each depends on its own documents alone."""
     proposers = [proposals.make_proposer(job) for job in jobs]
     size = jobs[0].settings.shard_documents
@@ -43,10 +44,10 @@ def write_candidates(jobs: Sequence[Job], texts: Iterable[str], total: int, fold
             bar.update(len(unit.texts))
 
 
-def _pending(texts: Iterable[str], size: int, folder: Path) -> Iterator[tuple[Path, dict[int, str]]]:
+def _pending(texts: Iterable[Text], size: int, folder: Path) -> Iterator[tuple[Path, dict[int, str]]]:
     for index, numbered in enumerate(streams.chunks(enumerate(texts), size)):
         if not shard_path(folder, index).exists():
-            yield shard_path(folder, index), dict(numbered)
+            yield shard_path(folder, index), {number: source.text for number, source in numbered}
 
 
 def _prepare(jobs: Sequence[Job], path: Path, texts: dict[int, str]) -> _Unit:

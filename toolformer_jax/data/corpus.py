@@ -1,10 +1,11 @@
 """Documents from a corpus, as a stream."""
 
+import datetime
 import itertools
 import re
 from collections.abc import Iterable, Iterator
 from pathlib import Path
-from typing import Annotated, Literal
+from typing import Annotated, Literal, NamedTuple
 
 from pydantic import Field, PositiveInt
 
@@ -25,19 +26,27 @@ class CorpusSettings:
     limit: Annotated[int, Field(gt=0, lt=2**63)] | None = None  # Documents to take, after that.
 
 
+class Text(NamedTuple):
+    """A document, with what the corpus says of its origin."""
+
+    text: str
+    url: str | None = None
+    date: datetime.date | None = None
+
+
 def source(corpus: CorpusSettings, data_dir: str | None) -> Path:
     """The file that the documents come from."""
     return stories.TEMPLATES if corpus.path == BUILT_IN else files.locate(corpus.path, data_dir)
 
 
-def read_documents(corpus: CorpusSettings, data_dir: str | None, seed: int) -> Iterator[str]:
+def read_documents(corpus: CorpusSettings, data_dir: str | None, seed: int) -> Iterator[Text]:
     texts = (
         stories.corpus(seed) if corpus.path == BUILT_IN else _texts(source(corpus, data_dir), corpus.fields)
     )
     if corpus.prepare == "worked_solutions":
         texts = map(worked_solutions.to_prose, texts)
     wanted = (text for text in texts if text.strip() and len(text) <= (corpus.max_characters or len(text)))
-    return itertools.islice(wanted, corpus.limit)
+    return map(Text, itertools.islice(wanted, corpus.limit))
 
 
 def _texts(path: Path, fields: Iterable[str]) -> Iterator[str]:
