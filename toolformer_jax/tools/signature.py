@@ -72,21 +72,7 @@ class Signature:
 
     def parse(self, input: str) -> dict[str, Any]:
         """Every argument, defaults included, from what stands between a call's round brackets."""
-        names = list(self.parameters)
-        pieces = [input.strip()] if len(names) == 1 else list(_split(input))
-        arguments: dict[str, Any] = {}
-        for n, piece in enumerate(pieces if input.strip() else []):
-            named = _NAMED.fullmatch(piece) if len(names) > 1 else None
-            if named and named[1] in names:
-                name, piece = named.groups()
-            elif n < len(names):
-                name = names[n]
-            else:
-                raise ArgumentError(f"{self.name} takes {len(names)} arguments, not {len(pieces)}")
-            if name in arguments:
-                raise ArgumentError(f"{self.name}: the argument {name!r} is given twice")
-            arguments[name] = _value(piece, self.parameters[name])
-        return self._validated(arguments, strict=False)
+        return self._validated(read_arguments(self.name, input, self.parameters), strict=False)
 
     def call(self, arguments: Mapping[str, Any], supplied: object = None) -> Any:
         """Runs the function on what `validate` or `parse` returned."""
@@ -104,6 +90,25 @@ class Signature:
             where = "".join(f", argument {name!r}" for name in fault["loc"][:1])
             raise ArgumentError(f"{self.name}{where}: {fault['msg']}") from None
         return {name: value for name, (_, value) in zip(self.parameters, valid, strict=True)}
+
+
+def read_arguments(tool: str, input: str, parameters: Mapping[str, Any]) -> dict[str, Any]:
+    """A call's input as JSON values by name, given each parameter's type. They are not validated."""
+    names = list(parameters)
+    pieces = [input.strip()] if len(names) == 1 else list(_split(input))
+    arguments: dict[str, Any] = {}
+    for n, piece in enumerate(pieces if input.strip() else []):
+        named = _NAMED.fullmatch(piece) if len(names) > 1 else None
+        if named and named[1] in names:
+            name, piece = named.groups()
+        elif n < len(names):
+            name = names[n]
+        else:
+            raise ArgumentError(f"{tool} takes {len(names)} arguments, not {len(pieces)}")
+        if name in arguments:
+            raise ArgumentError(f"{tool}: the argument {name!r} is given twice")
+        arguments[name] = _value(piece, parameters[name])
+    return arguments
 
 
 def _split(input: str) -> Iterator[str]:
