@@ -37,10 +37,10 @@ def test_files_as_people_save_them(name, content, tmp_path):
         (b'{"text": "cut', "not valid JSON"),
         (b'{"text": "\\ud800"}', "not valid JSON"),
         (b'{"text": "caf\xe9"}', "not UTF-8"),
-        (b'{"Text": "a"}', "did you mean 'Text'"),
+        (b'{"txt": "a"}', "did you mean 'txt'"),
         (b'{"text": 3}', "not a string"),
         (b"[1]", "dictionary"),
-        (b"x" * (files.MAX_LINE_BYTES + 1), "longer than 16 MiB"),
+        (b"x" * (files.MAX_RECORD + 1), "longer than the limit"),
     ],
     ids=range(7),
 )

@@ -1,15 +1,19 @@
-"""Reading JSON Lines with errors that name the line, and writing files that are whole or absent."""
+"""Reading files with errors that name the line, and writing files that are whole or absent."""
 
 import contextlib
+import glob
 import hashlib
+import io
+import itertools
 import json
 import lzma
 import os
-import zipfile
+import re
+import sys
 import zlib
 from collections.abc import Iterable, Iterator
-from pathlib import Path
-from typing import Any, TextIO, TypeVar
+from pathlib import Path, PurePath
+from typing import Any, BinaryIO, TextIO, TypeVar
 
 import fsspec
 import pydantic
@@ -17,39 +21,89 @@ import pydantic_core
 
 from toolformer_jax.errors import UserError, describe
 
+if sys.version_info >= (3, 14):
+    from compression import zstd
+else:
+    from backports import zstd
+
 T = TypeVar("T")
 
 FORMAT_VERSION = 1
-MAX_LINE_BYTES = 16 << 20
+MAX_RECORD = 16 << 20  # Characters.
+MAX_JSON_BYTES = 1 << 30  # Of a file that is one JSON value, and so is read whole.
 
-_BYTE_ORDER_MARK = b"\xef\xbb\xbf"
+Location = str | Path  # A local path, or a URL such as gs://bucket/name.
+
+COMPRESSIONS = {".gz": "gzip", ".zst": "zstd", ".zstd": "zstd", ".bz2": "bz2", ".xz": "xz"}
+
+_NOT_UTF8 = re.compile("[\0\udc80-\udcff]")
 
 
-def read_jsonl(path: Path) -> Iterator[tuple[str, dict[str, Any]]]:
+def is_url(location: Location) -> bool:
+    return re.match(r"\w+://", str(location)) is not None
+
+
+def filesystem(location: Location) -> fsspec.AbstractFileSystem:
+    protocol = str(location).partition("://")[0] if is_url(location) else "file"
+    try:
+        return fsspec.filesystem(protocol)
+    except ImportError as error:
+        remedy = "install toolformer-jax[gcs]" if protocol == "gs" else error
+        raise UserError(f"{location}: {remedy}") from None
+    except ValueError:
+        raise UserError(f"{location}: no file system is known for {protocol}://") from None
+
+
+@contextlib.contextmanager
+def open_bytes(location: Location) -> Iterator[BinaryIO]:
+    """Decompresses by the suffix. A fault while reading becomes an error that names the file."""
+    compression = COMPRESSIONS.get(PurePath(location).suffix.lower())
+    try:
+        with filesystem(location).open(str(location), "rb", compression=compression) as file:
+            yield file
+    except FileNotFoundError:
+        raise UserError(f"{location}: no such file") from None
+    except (OSError, EOFError, zlib.error, lzma.LZMAError, zstd.ZstdError) as error:
+        raise UserError(f"{location}: {error}") from None
+
+
+def read_lines(location: Location) -> Iterator[tuple[int, str]]:
+    """Each line after its number. Every line end reads as \\n, and byte-order marks are dropped."""
+    with open_bytes(location) as file, io.TextIOWrapper(file, "utf-8", "surrogateescape") as text:
+        for number, line in enumerate(iter(lambda: text.readline(MAX_RECORD + 1), ""), start=1):
+            check_length(len(line), f"{location}:{number}")
+            if "\0" in line or (not line.isascii() and _NOT_UTF8.search(line)):
+                raise UserError(f"{location}:{number}: not UTF-8 text; save the file as UTF-8")
+            yield number, line.removeprefix("\N{BYTE ORDER MARK}")
+
+
+def check_length(characters: int, where: str) -> None:
+    if characters > MAX_RECORD:
+        raise UserError(f"{where}: the record is longer than the limit of {MAX_RECORD:,} characters")
+
+
+def read_jsonl(location: Location) -> Iterator[tuple[str, dict[str, Any]]]:
     """Each record of a file, compressed or not, after its place as `file:line`."""
-    if not path.is_file():
-        raise UserError(f"{path}: no such file")
+    for number, line in read_lines(location):
+        if line := line.strip():
+            where = f"{location}:{number}"
+            yield where, validate(dict, _parse_json(line, where), where)
+
+
+def read_json(kind: type[T], location: Location) -> T:
+    with open_bytes(location) as file:
+        data = b"".join(itertools.islice(iter(lambda: file.read(1 << 20), b""), (MAX_JSON_BYTES >> 20) + 1))
+    if len(data) > MAX_JSON_BYTES:
+        raise UserError(f"{location}: one JSON value may take {MAX_JSON_BYTES >> 30} GiB; use JSON Lines")
     try:
-        with fsspec.filesystem("file").open(path, "rb", compression="infer") as file:
-            for number, line in enumerate(iter(lambda: file.readline(MAX_LINE_BYTES + 1), b""), start=1):
-                where = f"{path}:{number}"
-                if len(line) > MAX_LINE_BYTES:
-                    raise UserError(f"{where}: the line is longer than {MAX_LINE_BYTES >> 20} MiB")
-                if line.removeprefix(_BYTE_ORDER_MARK).strip():
-                    yield where, validate(dict, _parse_json(line.rstrip(), where), where)
-    except (OSError, EOFError, zlib.error, lzma.LZMAError, zipfile.BadZipFile) as error:
-        raise UserError(f"{path}: {error}") from None
-
-
-def read_json(kind: type[T], path: Path) -> T:
-    return validate(kind, _parse_json(path.read_bytes(), path), path)
-
-
-def _parse_json(data: bytes, where: str | Path) -> Any:
-    try:
-        return pydantic_core.from_json(data.decode("utf-8-sig"))
+        return validate(kind, _parse_json(data.decode("utf-8-sig"), location), location)
     except UnicodeDecodeError:
-        raise UserError(f"{where}: not UTF-8 text; save the file as UTF-8") from None
+        raise UserError(f"{location}: not UTF-8 text; save the file as UTF-8") from None
+
+
+def _parse_json(text: str, where: Location) -> Any:
+    try:
+        return pydantic_core.from_json(text)
     except ValueError as error:
         raise UserError(f"{where}: not valid JSON: {str(error).replace('line 1 column', 'column')}") from None
 
@@ -141,13 +195,14 @@ def user_path(path: str | Path) -> Path:
     return Path(os.path.expanduser(path))  # noqa: PTH111 - the method raises on an unknown user.
 
 
-def locate(path: str, data_dir: str | None) -> Path:
-    """A relative path is looked for in the working directory, then in `data_dir`."""
-    given = user_path(path)
-    for candidate in [given, *([user_path(data_dir) / given] if data_dir else [])]:
-        if candidate.is_file():
+def locate(path: str, data_dir: str | None) -> str:
+    """A file, a folder or a glob. A relative one is looked for here, then in `data_dir`."""
+    given = path if is_url(path) else str(user_path(path))
+    is_relative = not (is_url(path) or PurePath(given).is_absolute())
+    inside = [f"{os.path.expanduser(data_dir).rstrip('/')}/{given}"] if data_dir and is_relative else []  # noqa: PTH111
+    for candidate in [given, *inside]:
+        system = filesystem(candidate)
+        if path and (system.exists(candidate) or (glob.has_magic(path) and system.glob(candidate))):
             return candidate
-    if given.is_dir():
-        raise UserError(f"{path} is a folder; give the path of a file")
     hint = f", here or in {data_dir}" if data_dir else " (data_dir and TOOLFORMER_DATA are not set)"
-    raise UserError(f"{path}: no such file{'' if given.is_absolute() else hint}")
+    raise UserError(f"{path}: no such file{hint if is_relative else ''}")

@@ -80,7 +80,7 @@ def load_task(name: str, path: str | None = None, data_dir: str | None = None) -
         raise UserError(f"unknown task {name!r}; {suggestion(name, [*READERS, BUILT_IN])}")
     if path is None:
         raise UserError(f"the task {name} needs the path of its data file")
-    read = list(READERS[name](files.locate(path, data_dir)))
+    read = list(READERS[name](Path(files.locate(path, data_dir))))
     problems = [Problem(" ".join(text.split()), answer) for text, answer in read if answer is not None]
     if not problems:
         raise UserError(f"{path} holds no {name} problem with a numeric answer")

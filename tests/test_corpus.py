@@ -1,0 +1,227 @@
+"""Corpora in every format, and as people really save them."""
+
+import collections
+import csv
+import datetime
+import gzip
+import io
+import json
+import sys
+import tracemalloc
+
+import fsspec
+import pytest
+from fsspec.implementations.memory import MemoryFileSystem
+from hypothesis import given
+from hypothesis import strategies as st
+
+import toolformer_jax as api
+from toolformer_jax.data import corpus, files, records
+from toolformer_jax.data.corpus import Text
+
+from conftest import write_jsonl
+
+DOCUMENTS = [Text('één, "two"; 3\nfour', "http://a/1"), Text("five", "http://a/2")]
+ROWS = [{"url": document.url, "text": document.text} for document in DOCUMENTS]
+JSONL = "".join(json.dumps(row) + "\n" for row in ROWS)
+
+
+def read(path, data_dir=None, **settings):
+    return list(corpus.read_documents(corpus.CorpusSettings(path=str(path), **settings), data_dir, 0))
+
+
+def table(delimiter=",", header=("url", "text"), rows=ROWS):
+    text = io.StringIO()
+    csv.writer(text, delimiter=delimiter, lineterminator="\n").writerows([header, *map(dict.values, rows)])
+    return text.getvalue()
+
+
+SAVED = {
+    "a.jsonl.zst": files.zstd.compress(JSONL.encode()),
+    "A.JSON.GZ": gzip.compress(JSONL.encode(), mtime=0),
+    "array.json": json.dumps(ROWS, indent=2).encode("utf-8-sig"),
+    "ccnet.json": JSONL.replace('"text"', '"raw_content"').encode(),
+    "case.jsonl": JSONL.replace('"text"', '"Text"').replace('"url"', '"URL"').encode(),
+    "clean.csv": table().encode(),
+    "clean.tsv.gz": gzip.compress(table("\t").encode(), mtime=0),
+    "excel.csv": ("sep=;\n" + table(";", (" URL", "Text "))).replace("\n", "\r\n").encode("utf-8-sig"),
+    "mac.csv": table().replace("\n", "\r").encode(),
+    "title.csv": ('"Pages, and their text",\n\n' + table() + ",\n\n").encode(),
+    "joined.csv": b"".join(table(rows=[row]).encode("utf-8-sig") for row in ROWS),
+}
+
+
+@pytest.mark.parametrize("name", SAVED)
+def test_every_way_of_saving_gives_the_same_documents(name, tmp_path):
+    (tmp_path / name).write_bytes(SAVED[name])
+    assert read(tmp_path / name) == DOCUMENTS
+
+
+@given(
+    st.lists(st.text('ab,;\t"\n é', min_size=1).map(str.strip).filter(bool), min_size=1),
+    st.sampled_from(",;\t"),
+)
+def test_tables_round_trip(tmp_path_factory, texts, delimiter):
+    path = tmp_path_factory.getbasetemp() / "round_trip.csv"
+    path.write_text(table(delimiter, rows=[{"url": "", "text": text} for text in texts]))
+    assert read(path) == [Text(text) for text in texts]
+
+
+@pytest.mark.parametrize(
+    ("name", "content", "message"),
+    [
+        ("a.csv", b'url,text\nx,"a\nb"\ny,one, two\n', r"a.csv:4: the row has 3 cells and the header 2"),
+        ("a.csv", b"title\n\ntext,url\nx\n", r"a.csv:4: the row has 1 cells"),
+        ("a.tsv", b'url\ttext\nx\t"Hi," he said\n', "a.tsv:2: .* must be quoted"),
+        ("a.csv", b'text\nfine\n"never closed\nmore\n', "a.csv:3: unexpected end"),
+        ("a.csv", b"url,body\nx,y\n", "a.csv:1: no header with a column 'text'"),
+        ("a.csv", b"text,TEXT\nx,y\n", "a.csv:1: the column 'text' stands twice"),
+        ("a.csv", b"text\ncaf\xe9\n", "a.csv:2: not UTF-8"),
+        ("a.txt", "words".encode("utf-16-le"), "a.txt:1: not UTF-8"),
+        ("a.jsonl.zst", SAVED["a.jsonl.zst"][:-4], "a.jsonl.zst: "),
+        ("a.jsonl.zst", JSONL.encode(), "a.jsonl.zst: "),
+        ("a.xlsx", b"", "a.xlsx: its name must end in"),
+    ],
+    ids=range(11),
+)
+def test_a_fault_is_named_with_its_line(name, content, message, tmp_path):
+    (tmp_path / name).write_bytes(content)
+    with pytest.raises(api.UserError, match=message):
+        read(tmp_path / name)
+
+
+@pytest.mark.parametrize(("name", "start"), [("a.txt", "x"), ("a.csv", 'text\n"')])
+def test_a_record_of_many_lines_has_the_limit_too(name, start, tmp_path):
+    (tmp_path / name).write_text(start + ("x" * 2**20 + "\n") * 17)
+    with pytest.raises(api.UserError, match=rf"{name}:\d: .*limit"):
+        read(tmp_path / name, unit="paragraph")
+
+
+@pytest.mark.parametrize(
+    ("unit", "texts"), [("line", ["a", "b", "c"]), ("paragraph", ["a\nb", "c"]), ("file", ["a\nb\n \n\nc"])]
+)
+def test_plain_text(unit, texts, tmp_path):
+    (tmp_path / "a.txt").write_bytes(b"\xef\xbb\xbfa\r\nb\r\n \r\n\r\nc")
+    assert read(tmp_path / "a.txt", unit=unit) == [Text(text) for text in texts]
+
+
+def test_parquet_with_nested_fields_nulls_and_timestamps(tmp_path):
+    pyarrow, parquet = pytest.importorskip("pyarrow"), pytest.importorskip("pyarrow.parquet")
+    rows = [
+        {"text": "a", "meta": {"url": "u", "on": datetime.datetime(2020, 11, 20, 9)}},
+        {"text": None, "meta": None},
+        {"text": "b", "meta": None},
+    ]
+    parquet.write_table(pyarrow.Table.from_pylist(rows), tmp_path / "a.parquet", row_group_size=1)
+    expected = [Text("a", "u", datetime.date(2020, 11, 20)), Text("b")]
+    assert read(tmp_path / "a.parquet", date_field="meta.on") == expected
+    (tmp_path / "b.parquet").write_text(JSONL)
+    with pytest.raises(api.UserError, match=r"b\.parquet: not a readable Parquet"):
+        read(tmp_path / "b.parquet")
+
+
+def test_dates_are_read_only_where_they_are_asked_for_and_unambiguous(tmp_path):
+    dates = ["2019-04-24T02:17:53Z", "2019/4/24", 20190424, "04/05/2019"]
+    path = write_jsonl(tmp_path / "a.jsonl", [{"text": "a", "date": date} for date in dates])
+    assert {document.date for document in read(path)} == {None}
+    assert {d.date for d in read(path, date_field="date", limit=3)} == {datetime.date(2019, 4, 24)}
+    with pytest.raises(api.UserError, match=r"a.jsonl:4: date is '04/05/2019'"):
+        read(path, date_field="date")
+
+
+def test_folders_and_globs_are_read_in_order(tmp_path, capsys):
+    root = tmp_path / ".cache" / "my [data]"
+    for name in ("b/2.txt", "a.txt", "b/1.txt", ".git/x.txt", "README.md", "x.png"):
+        (root / name).parent.mkdir(parents=True, exist_ok=True)
+        (root / name).write_text(name)
+    assert [document.text for document in read(root)] == ["a.txt", "b/1.txt", "b/2.txt"]
+    assert "2 of its files are not data" in capsys.readouterr().err
+    assert [document.text for document in read("*/b/*.txt", str(root.parent))] == ["b/1.txt", "b/2.txt"]
+    with pytest.raises(api.UserError, match="no such file"):
+        read(tmp_path / "*.csv")
+
+
+def test_held_out_documents_come_first_and_what_is_left_out_is_counted(tmp_path):
+    path = write_jsonl(tmp_path / "a.jsonl", [{"text": t} for t in ["a", " ", "long", "b", "c", "d"]])
+    settings = corpus.CorpusSettings(path=str(path), max_characters=1, held_out=1, limit=2)
+    left_out = collections.Counter()
+    assert list(corpus.read_documents(settings, None, 0, left_out)) == [Text("b"), Text("c")]
+    assert list(corpus.read_held_out(settings, None, 0)) == [Text("a")]
+    assert left_out == {"blank": 1, "over corpus.max_characters": 1}
+
+
+@pytest.fixture
+def bucket(monkeypatch):
+    """gs:// as a file system in memory."""
+
+    class Bucket(MemoryFileSystem):
+        protocol, cachable, store, pseudo_dirs = "gs", False, {}, [""]
+
+        @classmethod
+        def _strip_protocol(cls, path):
+            return super()._strip_protocol(str(path).removeprefix("gs://"))
+
+    monkeypatch.setitem(sys.modules["fsspec.registry"]._registry, "gs", Bucket)
+    return fsspec.filesystem("gs")
+
+
+def test_a_bucket_is_read_like_a_disk(bucket):
+    bucket.pipe({"gs://b/c/1.jsonl.zst": SAVED["a.jsonl.zst"], "gs://b/c/2.csv": SAVED["excel.csv"]})
+    assert read("gs://b/c") == read("gs://b/c/*") == read("c", "gs://b") == DOCUMENTS * 2
+    assert next(records.read_records("gs://b/c/2.csv", ["text"])).where == "gs://b/c/2.csv:3"
+
+
+@pytest.mark.parametrize("name", ["a.jsonl", "a.csv", "a.txt"])
+def test_memory_is_flat(name, tmp_path):
+    rows = [{"url": "u", "text": "word " * 400}] * 5000
+    (tmp_path / name).write_text(table(rows=rows) if name == "a.csv" else "\n".join(map(json.dumps, rows)))
+    documents = corpus.read_documents(corpus.CorpusSettings(path=str(tmp_path / name)), None, 0)
+    tracemalloc.start()
+    count = sum(1 for _ in documents)
+    peak = tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    assert count == 5000
+    assert peak < 1e6  # Of 10 MB.
+
+
+def test_a_tfds_source_is_read_without_tensorflow(tmp_path, monkeypatch):
+    tfds = pytest.importorskip("tensorflow_datasets")
+
+    class TinyPages(tfds.core.GeneratorBasedBuilder):
+        VERSION = tfds.core.Version("1.0.0")
+
+        def _info(self):
+            features = tfds.features.FeaturesDict({"text": tfds.features.Text(), "url": tfds.features.Text()})
+            return tfds.core.DatasetInfo(builder=self, features=features, disable_shuffling=True)
+
+        def _split_generators(self, _):
+            return {"train": self._generate_examples()}
+
+        def _generate_examples(self):
+            yield from enumerate(ROWS * 150)
+
+    offline = tfds.download.DownloadConfig(try_download_gcs=False)
+    TinyPages(data_dir=tmp_path, file_format="array_record").download_and_prepare(download_config=offline)
+    assert list(tmp_path.glob("tiny_pages/1.0.0/*.array_record-*"))
+    monkeypatch.setenv("TFDS_DATA_DIR", str(tmp_path))
+    assert read("tfds:tiny_pages:1.0.0") == DOCUMENTS * 150
+    assert read("tfds:tiny_pages:1.0.0", split="train[1:2]") == DOCUMENTS[1:]
+    with pytest.raises(api.UserError, match=r"tfds:tiny_pages:1.0.0: .*split"):
+        read("tfds:tiny_pages:1.0.0", split="test")
+    assert "tensorflow" not in sys.modules
+
+
+@pytest.mark.parametrize(
+    ("path", "count"),
+    [
+        ("c4/c4_redpajama_449.jsonl", 449),
+        ("c4/c4_wimbd_1000.jsonl.gz", 1000),
+        ("ccnet", 20),
+        ("commoncrawl/*.gz", 697),
+    ],
+)
+def test_published_layouts_give_text_and_url(path, count, data_dir):
+    left_out = collections.Counter()
+    documents = list(corpus.read_documents(corpus.CorpusSettings(path=path), data_dir, 0, left_out))
+    assert len(documents) + left_out["blank"] == count
+    assert all(document.url.startswith("http") for document in documents)

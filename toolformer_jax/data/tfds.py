@@ -1,0 +1,37 @@
+"""Records from a tensorflow-datasets source, without TensorFlow."""
+
+from collections.abc import Iterator
+from typing import Any
+
+from toolformer_jax.data.records import Record
+from toolformer_jax.errors import UserError
+
+PREFIX = "tfds:"
+
+_BATCH = 256
+
+
+def read_records(path: str, split: str) -> Iterator[Record]:
+    """`path` is `tfds:NAME[/CONFIG][:VERSION]`. TFDS prepares it in TFDS_DATA_DIR if it is not there."""
+    try:
+        import tensorflow_datasets as tfds
+    except ImportError:
+        raise UserError(f"{path}: install toolformer-jax[tfds]") from None
+    try:
+        source = tfds.data_source(path.removeprefix(PREFIX), split=split)
+    except Exception as error:  # Each data set's builder raises what it likes.
+        raise UserError(f"{path}: {str(error).strip().partition(chr(10))[0]}") from None
+    for start in range(0, len(source), _BATCH):
+        numbers = range(start, min(start + _BATCH, len(source)))
+        for number, example in zip(numbers, source.__getitems__(list(numbers)), strict=True):
+            yield Record(f"{path}: {split}[{number}]", _decoded(example))
+
+
+def _decoded(value: Any) -> Any:
+    """TFDS gives text as bytes. What is not UTF-8 stays bytes, and is refused if it is asked for as text."""
+    if isinstance(value, dict):
+        return {key: _decoded(inner) for key, inner in value.items()}
+    try:
+        return value.decode() if isinstance(value, bytes) else value
+    except UnicodeDecodeError:
+        return value
