@@ -9,13 +9,13 @@ from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from benchmarks import flops, harness, workloads
+from benchmarks import harness, workloads
 from benchmarks.harness import Setup
 from benchmarks.jobs import Annotation, Evaluation, Filtering, Finetuning, Sampling
 from toolformer_jax import calls as syntax
 from toolformer_jax.annotate import proposals
 from toolformer_jax.evaluate.tasks import Problem
-from toolformer_jax.model import loading
+from toolformer_jax.model import flops, loading
 from toolformer_jax.model.architecture import Architecture
 from toolformer_jax.model.tokenizer import Tokenizer, load_tokenizer
 from toolformer_jax.tools.calculator import CALCULATOR
