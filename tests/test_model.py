@@ -22,7 +22,8 @@ def gradients(model, tokens):
     grads = jax.grad(lambda params: trainer.summed_loss(model.decoder, params, batch) / (len(tokens) - 1))(
         model.params
     )
-    return weights.to_transformers(model.arch, grads)
+    tensors = weights.of_params(model.arch, grads)
+    return {name: tensors.read(name) for name in tensors.sizes}
 
 
 def test_logits_match_transformers(model):

@@ -2,10 +2,12 @@
 
 import shutil
 
+import jax
 import numpy as np
 import pytest
 
 from toolformer_jax.cli import main
+from toolformer_jax.model import loading
 
 import naive
 from conftest import FIXTURES, load
@@ -42,10 +44,19 @@ def test_real_models_match(name):
 
 @pytest.mark.parametrize("family", ["gpt2", "gptj", "llama"])
 def test_transformers_loads_an_export(family, tmp_path):
-    assert main(["export", "--model", str(FIXTURES / family), "--output", str(tmp_path)]) == 0
+    assert main(["export", "--model", str(FIXTURES / family), "--output", str(tmp_path / "whole")]) == 0
+    loading.save_model(load(family, fsdp=2, tensor=2), tmp_path / "shards", shard_bytes=30_000)
     expected = np.load(FIXTURES / family / "expected.npz")
-    logits = reference(tmp_path)(torch.tensor(expected["tokens"][None])).logits[0].detach()
-    np.testing.assert_allclose(logits, expected["logits"], atol=1e-5)
+    for folder in tmp_path.iterdir():
+        logits = reference(folder)(torch.tensor(expected["tokens"][None])).logits[0].detach()
+        np.testing.assert_allclose(logits, expected["logits"], atol=1e-5)
+
+
+def test_shards_that_transformers_writes_load(gptj, tmp_path):
+    reference(gptj.folder).float().save_pretrained(tmp_path, max_shard_size=30_000)
+    shutil.copy(gptj.folder / "tokenizer.json", tmp_path)
+    assert (tmp_path / "model.safetensors.index.json").exists()
+    jax.tree.map(np.testing.assert_array_equal, load(tmp_path).params, gptj.params)
 
 
 LLAMA_3 = {

@@ -9,18 +9,22 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 import huggingface_hub
+import jax
 from huggingface_hub import errors as hub_errors
 from jax.typing import DTypeLike
 
 from toolformer_jax.data import files
 from toolformer_jax.errors import UserError
-from toolformer_jax.model import architecture, runtime, sharding, tokenizer, weights
+from toolformer_jax.model import architecture, runtime, sharding, tensor_files, tokenizer, weights
 from toolformer_jax.model.decoder import Decoder, Params
 from toolformer_jax.model.settings import DTypeName, MeshSettings
 
 RUN_SUBFOLDER = "model"  # Where a run folder keeps its finetuned model.
 
-_COMPANIONS = ("config.json", "tokenizer_config.json", "special_tokens_map.json", *tokenizer.FILES)
+_COMPANIONS = (
+    *("config.json", "generation_config.json", "chat_template.jinja"),
+    *("tokenizer_config.json", "special_tokens_map.json", *tokenizer.FILES),
+)
 
 
 class Config(NamedTuple):
@@ -42,7 +46,7 @@ class Model:
 
 
 def find_model(name: str | Path) -> Path:
-    """The folder with the model's files, downloaded if `name` is a hub name."""
+    """The folder with the model's files, downloaded if `name` is a hub name or `NAME@REVISION`."""
     path = files.user_path(name)
     if not path.is_dir():
         return _download(str(name))
@@ -52,22 +56,43 @@ def find_model(name: str | Path) -> Path:
     raise UserError(f"{name} is neither a model folder (it has no config.json) nor a finished run")
 
 
-def _download(name: str) -> Path:
-    snapshot = functools.partial(
-        huggingface_hub.snapshot_download, name, allow_patterns=[*_COMPANIONS, weights.FILES]
-    )
+def find_config(name: str | Path) -> Config:
+    """A model's architecture, without fetching its weights."""
+    is_local = files.user_path(name).is_dir()
+    return read_config(find_model(name) if is_local else _download(str(name), with_weights=False))
+
+
+def _download(name: str, with_weights: bool = True) -> Path:
+    repository, _, revision = name.partition("@")
+    snapshot = functools.partial(huggingface_hub.snapshot_download, repository, revision=revision or None)
     try:
         # A cached model is used as it is, so that a run does not change when its repository does.
-        with contextlib.suppress(hub_errors.LocalEntryNotFoundError):
-            folder = Path(snapshot(local_files_only=True))
-            if any(folder.glob(weights.FILES)) and any((folder / file).exists() for file in tokenizer.FILES):
+        with contextlib.suppress(hub_errors.LocalEntryNotFoundError, FileNotFoundError, UserError):
+            folder = Path(snapshot(allow_patterns=["config.json"], local_files_only=True))
+            has_tokenizer = any((folder / file).exists() for file in tokenizer.FILES)
+            if (has_tokenizer and tensor_files.weight_files(folder)) if with_weights else read_config(folder):
                 return folder
-        # Refuses an unsupported model before its weights are fetched.
-        read_config(Path(huggingface_hub.hf_hub_download(name, "config.json")).parent)
-        return Path(snapshot())
+        config = huggingface_hub.hf_hub_download(repository, "config.json", revision=revision or None)
+        folder = Path(config).parent  # Named after the commit, from which everything else is taken.
+        read_config(folder)  # Refuses an unsupported model before its weights are fetched.
+        if with_weights:
+            snapshot(revision=folder.name, allow_patterns=list(_COMPANIONS))
+            _download_weights(repository, commit=folder.name)
+        return folder
     except (hub_errors.HFValidationError, hub_errors.HfHubHTTPError, hub_errors.EntryNotFoundError) as error:
         reason = str(error).strip().splitlines()[0]
         raise UserError(f"model {name!r} is not a folder, and the hub did not supply it: {reason}") from None
+
+
+def _download_weights(repository: str, commit: str) -> None:
+    """Fetches the first format that the repository has, and no other."""
+    for entry in tensor_files.ENTRIES:
+        with contextlib.suppress(hub_errors.RemoteEntryNotFoundError):
+            path = Path(huggingface_hub.hf_hub_download(repository, entry, revision=commit))
+            if entry.endswith(tensor_files.INDEX):
+                shards = tensor_files.shard_names(path)
+                huggingface_hub.snapshot_download(repository, revision=commit, allow_patterns=shards)
+            return
 
 
 def read_config(folder: Path) -> Config:
@@ -110,21 +135,43 @@ def model_files(folder: Path) -> list[Path]:
     """Every file that the model's behaviour depends on."""
     return [
         *(folder / name for name in _COMPANIONS if (folder / name).exists()),
-        *weights.weight_files(folder),
+        *tensor_files.weight_files(folder),
     ]
 
 
-def save_model(model: Model, folder: Path) -> None:
-    """Writes a folder that `load_model` and transformers both load."""
+def save_model(model: Model, folder: Path, shard_bytes: int = tensor_files.SHARD_BYTES) -> None:
+    """Writes a folder that `load_model` and transformers both load, holding one shard at a time.
+
+    Where the model spans hosts, all of them call this, and the first writes.
+    """
+    tensors = weights.of_params(model.arch, model.params)
+    embedding = model.params["embedding"]
+    if embedding.is_fully_addressable or jax.process_index() == 0:
+        _write(model.folder, tensors, embedding.dtype.name, folder, shard_bytes)
+    else:
+        for name in tensors.sizes:
+            tensors.read(name)
+
+
+def export_model(name: str | Path, folder: Path, shard_bytes: int = tensor_files.SHARD_BYTES) -> None:
+    """`save_model` in float32 from file to file, so a model of any size needs the memory of one shard."""
+    source = find_model(name)
+    arch, bos, eos = read_config(source)
+    tokenizer.load_tokenizer(source, bos, eos)
+    decoder = Decoder(arch, "float32", sharding.make_mesh(MeshSettings()))
+    _write(source, weights.of_files(source, decoder), "float32", folder, shard_bytes)
+
+
+def _write(source: Path, tensors: weights.Tensors, dtype: str, folder: Path, shard_bytes: int) -> None:
     if folder.exists() and any(folder.iterdir()):
         raise UserError(f"{folder} is not empty; choose a new folder")
     folder.mkdir(parents=True, exist_ok=True)
+    tensor_files.write_shards(folder, tensors.sizes, tensors.read, shard_bytes)
     for name in _COMPANIONS:
-        if (model.folder / name).exists():
-            shutil.copyfile(model.folder / name, folder / name)
+        if name != "config.json" and (source / name).exists():
+            shutil.copyfile(source / name, folder / name)
     # transformers would round the weights to the precision that the original model was stored in.
-    config = files.read_json(dict, folder / "config.json")
+    config = files.read_json(dict, source / "config.json")
     config.pop("torch_dtype", None)
-    config["dtype"] = model.params["embedding"].dtype.name
-    (folder / "config.json").write_text(json.dumps(config, indent=2))
-    weights.write_params(folder, model.arch, model.params)
+    # Written last: a folder without it is not taken for a model.
+    (folder / "config.json").write_text(json.dumps(config | {"dtype": dtype}, indent=2))

@@ -1,24 +1,28 @@
-"""Parameters to and from safetensors files under the names that transformers gives them."""
+"""Parameters to and from the tensors of transformers, one at a time: nobody holds the whole model."""
 
 import collections
-import contextlib
-from collections.abc import Callable, Iterator
+import concurrent.futures
+import functools
+import math
+from collections.abc import Callable, Iterable
 from pathlib import Path
 from typing import NamedTuple
 
 import jax
 import jax.numpy as jnp
 import numpy as np
-import safetensors
-import safetensors.numpy
 from flax import traverse_util
+from jax.experimental import multihost_utils
 from jax.typing import DTypeLike
 
 from toolformer_jax.errors import UserError
+from toolformer_jax.model import tensor_files
 from toolformer_jax.model.architecture import Architecture
 from toolformer_jax.model.decoder import Decoder, Params, abstract_params
 
-FILES = "model*.safetensors"
+Key = tuple[str, ...]  # A parameter's path in the tree.
+
+_READERS = 4  # Tensors converted at once.
 
 _HEAD = {"head": "lm_head.weight", "head_bias": "lm_head.bias"}
 _GPT = {"embedding": "wte.weight", "final_norm": "ln_f", "blocks": "h", "norm": "ln_1"}
@@ -73,7 +77,7 @@ class _Stored(NamedTuple):
     parts: int = 1
 
 
-def _locate(family: str, path: tuple[str, ...]) -> _Stored:
+def _locate(family: str, path: Key) -> _Stored:
     if path[0] in _HEAD:
         return _Stored(_HEAD[path[0]])
     names, prefix = _NAMES[family], _PREFIX[family]
@@ -86,76 +90,104 @@ def _locate(family: str, path: tuple[str, ...]) -> _Stored:
     return _Stored(name, transposed=family == "gpt2")
 
 
-def weight_files(folder: Path) -> list[Path]:
-    files = sorted(folder.glob(FILES))
-    if not files:
-        raise UserError(f"{folder} has no model.safetensors; weights in other formats are not read")
-    return files
-
-
-def read_params(folder: Path, decoder: Decoder, dtype: DTypeLike) -> Params:
-    """Reads tensor by tensor into shards, so that no device holds the whole model."""
-    arch, params = decoder.arch, {}
-    abstract = traverse_util.flatten_dict(abstract_params(decoder, dtype))
-
-    def place(path: tuple[str, ...], x: np.ndarray) -> None:
-        like = abstract[path]
-        x = x.astype(like.dtype, copy=False)
-        if path[0] in _VOCABULARY:
-            x = np.pad(x, [(0, arch.padded_vocab_size - arch.vocab_size)] + [(0, 0)] * (x.ndim - 1))
-        if x.shape != like.shape:
-            raise UserError(f"{folder}: {'.'.join(path)} does not have the shape that config.json implies")
-        params[path] = jax.make_array_from_callback(x.shape, like.sharding, x.__getitem__)
-
-    with _open_tensors(folder, _PREFIX[arch.family]) as read:
-        for path in sorted(abstract.keys() - {_MEAN}):
-            stored = _locate(arch.family, path)
-            x = read(stored.name)
-            x = np.array_split(x.T if stored.transposed else x, stored.parts)[stored.part]
-            if path == _head(arch):
-                is_rounded = decoder.dtype == jnp.bfloat16 and x.dtype != jnp.bfloat16
-                mean = x.mean(0, dtype=np.float32) if is_rounded else np.zeros(x.shape[1], np.float32)
-                place(_MEAN, mean)
-                x = x - mean
-            place(path, x)
-    return traverse_util.unflatten_dict(params)
-
-
-@contextlib.contextmanager
-def _open_tensors(folder: Path, prefix: str) -> Iterator[Callable[[str], np.ndarray]]:
-    """A function from names to tensors. Older files leave the prefix out of the names."""
-    with contextlib.ExitStack() as stack:
-        index: dict[str, tuple[safetensors.safe_open, str]] = {}
-        for path in weight_files(folder):
-            try:
-                file = stack.enter_context(safetensors.safe_open(path, "numpy"))
-            except safetensors.SafetensorError as error:
-                raise UserError(f"{path} is damaged: {error}") from None
-            index |= {name.removeprefix(prefix): (file, name) for name in file.offset_keys()}
-
-        def read(name: str) -> np.ndarray:
-            if name.removeprefix(prefix) not in index:
-                raise UserError(f"the weights in {folder} lack {name}")
-            file, stored = index[name.removeprefix(prefix)]
-            return file.get_tensor(stored)
-
-        yield read
-
-
-def _head(arch: Architecture) -> tuple[str, ...]:
+def _head(arch: Architecture) -> Key:
     return ("embedding",) if arch.tied_head else ("head",)
 
 
-def to_transformers(arch: Architecture, params: Params) -> dict[str, np.ndarray]:
-    """The tensors as transformers names and shapes them."""
-    flat, parts = traverse_util.flatten_dict(params), collections.defaultdict(list)
-    for stored, path in sorted((_locate(arch.family, path), path) for path in flat.keys() - {_MEAN}):
-        x = np.asarray(flat[path])[: arch.vocab_size if path[0] in _VOCABULARY else None]
-        if path == _head(arch):
-            x = x + np.asarray(flat[_MEAN])
-        parts[stored.name].append(x.T if stored.transposed else x)
-    return {name: np.ascontiguousarray(np.concatenate(xs, axis=-1)) for name, xs in parts.items()}
+def _unpadded(arch: Architecture, path: Key, shape: tuple[int, ...]) -> tuple[int, ...]:
+    return (arch.vocab_size, *shape[1:]) if path[0] in _VOCABULARY else shape
 
 
-def write_params(folder: Path, arch: Architecture, params: Params) -> None:
-    safetensors.numpy.save_file(to_transformers(arch, params), folder / "model.safetensors", {"format": "pt"})
+def _mapper(folder: Path, arch: Architecture, abstract: dict[Key, jax.Array]) -> Callable[[Key], np.ndarray]:
+    """A function from a parameter to a view of the file, unread. Every fault is found before it returns."""
+    prefix = _PREFIX[arch.family]  # Older files leave it out of the names.
+    tensors = {name.removeprefix(prefix): x for name, x in tensor_files.find_tensors(folder).items()}
+
+    def mapped(path: Key) -> np.ndarray:
+        stored = _locate(arch.family, path)
+        if (tensor := tensors.get(stored.name.removeprefix(prefix))) is None:
+            raise UserError(f"the weights in {folder} lack {stored.name} as a floating-point tensor")
+        x = tensor.map().T if stored.transposed else tensor.map()
+        rows, *columns = _unpadded(arch, path, abstract[path].shape)
+        if x.shape != (stored.parts * rows, *columns):
+            raise UserError(f"{folder}: {stored.name} does not have the shape that config.json implies")
+        return x[stored.part * rows : (stored.part + 1) * rows]
+
+    for path in sorted(abstract.keys() - {_MEAN}):
+        mapped(path)
+    return mapped
+
+
+def read_params(folder: Path, decoder: Decoder, dtype: DTypeLike) -> Params:
+    """Copies from the files only the slices that this host's devices hold, each straight to its device."""
+    arch, abstract = decoder.arch, traverse_util.flatten_dict(abstract_params(decoder, dtype))
+    mapped = _mapper(folder, arch, abstract)
+    # The one tensor that every host reads in full.
+    is_rounded = decoder.dtype == jnp.bfloat16 and mapped(_head(arch)).dtype != jnp.bfloat16
+    mean_D = mapped(_head(arch)).mean(0, dtype=np.float32) if is_rounded else np.zeros(arch.width, np.float32)
+
+    def read_slice(path: Key, index: tuple[slice, ...]) -> np.ndarray:
+        like, x = abstract[path], (mean_D if path == _MEAN else mapped(path))[index]
+        shard = np.zeros(like.sharding.shard_shape(like.shape), like.dtype)  # With the vocabulary's padding.
+        if path == _head(arch) and is_rounded:
+            np.subtract(x, mean_D[index[1]], out=shard[: len(x)], casting="unsafe")
+        else:
+            shard[: len(x)] = x
+        return shard
+
+    def read(path: Key) -> jax.Array:
+        like = abstract[path]
+        x = jax.make_array_from_callback(like.shape, like.sharding, functools.partial(read_slice, path))
+        return x.block_until_ready()  # Or slices would pile up on the host, waiting for the transfer.
+
+    with concurrent.futures.ThreadPoolExecutor(_READERS) as pool:
+        return traverse_util.unflatten_dict(dict(zip(abstract, pool.map(read, abstract), strict=True)))
+
+
+class Tensors(NamedTuple):
+    """A model as transformers names and shapes it. Each tensor is made when it is read."""
+
+    sizes: dict[str, int]  # In bytes.
+    read: Callable[[str], np.ndarray]
+
+
+def _tensors(arch: Architecture, like: dict[Key, jax.Array], get: Callable[[Key], np.ndarray]) -> Tensors:
+    parts = collections.defaultdict(list)
+    for stored, path in sorted((_locate(arch.family, path), path) for path in like.keys() - {_MEAN}):
+        parts[stored.name].append(path)
+
+    def size(paths: Iterable[Key]) -> int:
+        return sum(math.prod(_unpadded(arch, p, like[p].shape)) * like[p].dtype.itemsize for p in paths)
+
+    def read(name: str) -> np.ndarray:
+        paths = parts[name]
+        x = get(paths[0]) if len(paths) == 1 else np.concatenate([get(path) for path in paths])
+        return np.ascontiguousarray(
+            x.T if _locate(arch.family, paths[0]).transposed else x, like[paths[0]].dtype
+        )
+
+    return Tensors({name: size(paths) for name, paths in parts.items()}, read)
+
+
+def of_params(arch: Architecture, params: Params) -> Tensors:
+    """Where parameters span hosts, every host must read every tensor, in order."""
+    flat = traverse_util.flatten_dict(params)
+
+    def get(path: Key) -> np.ndarray:
+        x = _to_host(flat[path])[: arch.vocab_size if path[0] in _VOCABULARY else None]
+        return x + _to_host(flat[_MEAN]) if path == _head(arch) else x
+
+    return _tensors(arch, flat, get)
+
+
+def of_files(folder: Path, decoder: Decoder) -> Tensors:
+    """In float32, straight from the files."""
+    abstract = traverse_util.flatten_dict(abstract_params(decoder, jnp.float32))
+    return _tensors(decoder.arch, abstract, _mapper(folder, decoder.arch, abstract))
+
+
+def _to_host(x: jax.Array) -> np.ndarray:
+    if not x.is_fully_addressable:
+        return multihost_utils.process_allgather(x, tiled=True)
+    # An array keeps its host copy for as long as it lives, so a short-lived one is fetched.
+    return np.asarray(jax.device_put(x, may_alias=False))
