@@ -179,7 +179,7 @@ relaunch() {
     failures=0
     case $(if "$DRY_RUN"; then echo finished; else outcome; fi) in
       finished)
-        say "the run has finished"
+        "$DRY_RUN" || say "the run has finished"
         slice_delete
         return
         ;;

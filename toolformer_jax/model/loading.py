@@ -113,7 +113,7 @@ def read_config(folder: Path) -> Config:
 def load_model(
     name: str | Path,
     dtype: DTypeName = "auto",
-    mesh: MeshSettings | None = None,
+    mesh: MeshSettings | jax.sharding.Mesh | None = None,
     param_dtype: DTypeLike | None = None,
 ) -> Model:
     """Loads a hub name, a folder in Hugging Face layout, or a run folder.
@@ -126,7 +126,9 @@ def load_model(
     vocabulary = tokenizer.load_tokenizer(folder, bos, eos)
     if vocabulary.size > arch.vocab_size:
         raise UserError(f"{folder}: the tokenizer has {vocabulary.size} tokens, the model {arch.vocab_size}")
-    decoder = Decoder(arch, runtime.resolve_dtype(dtype), sharding.make_mesh(mesh or MeshSettings()))
+    if not isinstance(mesh, jax.sharding.Mesh):
+        mesh = sharding.make_mesh(mesh or MeshSettings())
+    decoder = Decoder(arch, runtime.resolve_dtype(dtype), mesh)
     params = weights.read_params(folder, decoder, param_dtype or decoder.dtype)
     return Model(decoder, params, vocabulary, folder)
 
@@ -145,9 +147,8 @@ def save_model(model: Model, folder: Path, shard_bytes: int = tensor_files.SHARD
     Where the model spans hosts, all of them call this, and the first writes.
     """
     tensors = weights.of_params(model.arch, model.params)
-    embedding = model.params["embedding"]
-    if embedding.is_fully_addressable or jax.process_index() == 0:
-        _write(model.folder, tensors, embedding.dtype.name, folder, shard_bytes)
+    if jax.process_index() == min(device.process_index for device in model.decoder.mesh.devices.flat):
+        _write(model.folder, tensors, model.params["embedding"].dtype.name, folder, shard_bytes)
     else:
         for name in tensors.sizes:
             tensors.read(name)

@@ -2,8 +2,10 @@
 
 import math
 from collections.abc import Sequence
+from typing import Any
 
 import jax
+import numpy as np
 from jax.sharding import AxisType, Mesh, NamedSharding, PartitionSpec
 
 from toolformer_jax.errors import UserError
@@ -30,15 +32,28 @@ RULES: dict[str, tuple[Axes, Axes]] = {
 }
 
 
-def make_mesh(settings: MeshSettings) -> Mesh:
-    """A mesh on the first `data * fsdp * tensor` devices."""
-    available = jax.device_count()
+def make_mesh(settings: MeshSettings, devices: Sequence[Any] | None = None) -> Mesh:
+    """A mesh on the first `data * fsdp * tensor` of the devices, which by default are those of all hosts."""
+    devices = devices or jax.devices()
+    available = len(devices)
     fsdp = settings.fsdp or max(1, available // (settings.data * settings.tensor))
     shape = settings.data, fsdp, settings.tensor
     if math.prod(shape) > available:
         raise UserError(f"model.mesh {shape} needs {math.prod(shape)} devices, and there are {available}")
-    devices = jax.devices()[: math.prod(shape)]
+    devices = devices[: math.prod(shape)]
     return jax.make_mesh(shape, ("data", "fsdp", "tensor"), (AxisType.Auto,) * 3, devices=devices)
+
+
+def fetch(x: jax.Array) -> np.ndarray:
+    """The whole array on this host. Where it spans hosts, every host of its mesh must ask."""
+    if not x.is_fully_addressable and not x.is_fully_replicated:
+        assert isinstance(x.sharding, NamedSharding)
+        x = jax.jit(_identity, out_shardings=x.sharding.update(spec=PartitionSpec()))(x)
+    return np.asarray(x)
+
+
+def _identity(x: jax.Array) -> jax.Array:
+    return x
 
 
 def _place(mesh: Mesh, shape: Sequence[int], rule: Sequence[Axes]) -> NamedSharding:

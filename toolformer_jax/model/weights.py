@@ -12,11 +12,10 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 from flax import traverse_util
-from jax.experimental import multihost_utils
 from jax.typing import DTypeLike
 
 from toolformer_jax.errors import UserError
-from toolformer_jax.model import tensor_files
+from toolformer_jax.model import sharding, tensor_files
 from toolformer_jax.model.architecture import Architecture
 from toolformer_jax.model.decoder import Decoder, Params, abstract_params
 
@@ -187,7 +186,5 @@ def of_files(folder: Path, decoder: Decoder) -> Tensors:
 
 
 def _to_host(x: jax.Array) -> np.ndarray:
-    if not x.is_fully_addressable:
-        return multihost_utils.process_allgather(x, tiled=True)
     # An array keeps its host copy for as long as it lives, so a short-lived one is fetched.
-    return np.asarray(jax.device_put(x, may_alias=False))
+    return sharding.fetch(jax.device_put(x, may_alias=False) if x.is_fully_addressable else x)
