@@ -1,5 +1,10 @@
 """The rules of decoding with tools. In place of the engine, each test says what is predicted."""
 
+import dataclasses
+import datetime
+import time
+
+import numpy as np
 import pytest
 
 import toolformer_jax as api
@@ -7,7 +12,11 @@ from toolformer_jax import calls as syntax
 from toolformer_jax.agents import markers
 from toolformer_jax.engine import decoding
 from toolformer_jax.engine.vocabulary import Prediction
+from toolformer_jax.tools.calculator import CALCULATOR
+from toolformer_jax.tools.own import as_tool
+from toolformer_jax.tools.tool import Context
 
+import naive
 from conftest import load
 
 
@@ -20,8 +29,8 @@ def gpt2():
 def say(gpt2, monkeypatch):
     """Each piece is predicted in turn. A number gives the opener that rank, against the token `!`."""
 
-    def run(*pieces, stream=None, **settings):
-        tokenizer, predictions = gpt2.tokenizer, []
+    def run(*pieces, stream=None, agent=None, context=None, **settings):
+        tokenizer, predictions, seen = gpt2.tokenizer, [], []
         for piece in pieces:
             is_rank = isinstance(piece, int)
             predictions += (
@@ -30,19 +39,25 @@ def say(gpt2, monkeypatch):
                 else [Prediction(t, 99) for t in tokenizer.encode(piece).ids]
             )
 
+        remaining = iter([*predictions, *[Prediction(tokenizer.eos, 99)] * 2])
+
         def decode(model, scripts, watched, room):
             [script] = scripts
             fed = list(next(script))
             try:
-                for prediction in [*predictions, *[Prediction(tokenizer.eos, 99)] * 2]:
+                for prediction in remaining:
                     fed += script.send(prediction)
             except StopIteration as stop:
-                assert ("Q:" + stop.value.text).startswith(tokenizer.decode(fed[1:]))
+                seen.append(tokenizer.decode(fed[1:]))
                 yield 0, stop.value
 
         monkeypatch.setattr(decoding, "decode", decode)
-        agent = api.Agent(gpt2, api.DecodeSettings(**settings))
-        return agent.stream("Q:", stream) if stream else agent.generate(["Q:"])[0]
+        agent = api.Agent(gpt2, api.DecodeSettings(**settings), **agent or {})
+        generation = (
+            agent.stream("Q:", stream) if stream else agent.generate(["Q:"], context and [context])[0]
+        )
+        assert ("Q:" + generation.text).startswith(seen[-1])
+        return generation
 
     return run
 
@@ -53,6 +68,7 @@ def test_a_call_pauses_at_the_arrow_and_goes_on(say):
         " It is [Calculator((1+2)*3) -> 9] 9.",
         " It is 9.",
         [api.Call(6, "Calculator", "(1+2)*3", "9")],
+        (),
     )
 
 
@@ -89,6 +105,7 @@ def test_a_failed_call_gets_an_empty_result_and_stays_out_of_the_plain_text(say,
     assert generation.text.endswith(" -> ] 5")
     assert generation.plain == " 5"
     assert [call.result for call in generation.calls] == [""]
+    assert generation.faults == (() if "1 / 0" in written else ("failed",))
 
 
 def test_calls_do_not_count_against_the_length(say):
@@ -128,3 +145,59 @@ def test_generation_stops_at_the_end_of_the_context_and_a_longer_prompt_is_refus
     assert generation.text in gptj.tokenizer.pieces
     with pytest.raises(api.UserError, match="context is 1024"):
         agent.generate(["#" * 1023])
+
+
+def test_the_date_is_the_prompts_or_the_fixed_one_or_the_real_one(say):
+    def told(**given):
+        return say(0, "Calendar() ->", **given).calls[0].result
+
+    fixed, own = datetime.date(2020, 11, 20), Context(datetime.date(2017, 3, 9))
+    assert told(today=fixed) == "Today is Friday, November 20, 2020."
+    assert told(today=fixed, context=own) == "Today is Thursday, March 9, 2017."
+    assert told().endswith(f"{datetime.date.today().year}.")
+
+
+def test_a_call_of_a_tool_that_is_off_goes_to_the_likeliest_other(say, gpt2):
+    def echo(text: str):
+        return text
+
+    names = ["Qzxv", "source", "Calendar"]
+    tools = [as_tool(echo, name, timeout=None, cache=False) for name in [*names, "QA"]]
+    lead, likelihood = [gpt2.tokenizer.bos, *gpt2.tokenizer.encode("Q: [").ids], {}
+    for name in names:
+        ids = gpt2.tokenizer.encode(name).ids
+        likelihood[name] = naive.log_probabilities(gpt2, lead + ids)[
+            len(lead) - 1 + np.arange(len(ids)), ids
+        ].sum()
+    pieces = []
+    generation = say(0, "QA(", "(Paris) ->", agent={"tools": tools, "off": {"QA"}}, stream=pieces.append)
+    assert "".join(pieces) == generation.text == f" [{max(names, key=likelihood.get)}(Paris) -> Paris]"
+    assert say(0, agent={"tools": [CALCULATOR], "off": {"Calculator"}}).text == "!"
+
+
+@pytest.mark.parametrize(("input", "fault"), [("hang", "timed_out"), ("raise", "failed"), ("long", "cut")])
+def test_a_tool_at_fault_is_counted_and_decoding_goes_on(say, input, fault):
+    def wild(what: str):
+        return time.sleep(60) if what == "hang" else {"long": "word " * 200_000}[what]
+
+    tool = as_tool(wild, timeout=0.5, cache=False, max_characters=10_000)
+    generation = say(0, f"wild({input}) ->", " fine", agent={"tools": [tool]})
+    assert (generation.plain, generation.faults) == (" fine", (fault,))
+    assert len(generation.text) < 1000
+
+
+def test_prompts_that_wait_for_a_tool_get_what_they_would_alone(gptj, monkeypatch):
+    def shout(text: str):
+        return text.upper() or "nothing"
+
+    monkeypatch.setattr(
+        syntax, "parse_request", lambda written: ("shout", written)
+    )  # The weights are random.
+    settings = api.DecodeSettings(top_k=gptj.arch.vocab_size // 3, max_calls=2, max_tokens=8, call_tokens=3)
+    agent = api.Agent(gptj, settings, [as_tool(shout, cache=False)])
+    prompts = [f"Problem {n}: " + "and so on " * (n % 4) for n in range(12)]
+    together = agent.generate(prompts)
+    assert len({tuple(call.offset for call in generation.calls) for generation in together}) > 2
+    assert all(call.result == shout(" ".join(call.input.split())) for g in together for call in g.calls)
+    at_once = dataclasses.replace(agent, tools=[as_tool(shout, timeout=None, cache=False)])
+    assert together == at_once.generate(prompts)

@@ -19,7 +19,7 @@ TEXT = "The orchard has 37 rows with 214 trees in each, so it holds 7918 trees i
 
 
 def job(model, settings=None, **per_tool):
-    tool_settings = dataclasses.replace(CALCULATOR.defaults, **{"heuristics": False} | per_tool)
+    tool_settings = dataclasses.replace(CALCULATOR.settings, **{"heuristics": False} | per_tool)
     return proposals.Job(model, CALCULATOR, tool_settings, AnnotateSettings(**settings or {}), seed=0)
 
 
@@ -75,7 +75,7 @@ def test_a_long_document_is_annotated_to_its_end(gptj, tmp_path):
         f"Ada has {n} bags and {n + 700} more, so {2 * n + 700} in all." for n in range(101, 400, 3)
     )
     candidates.write_candidates(
-        [job(gptj, {"window_tokens": 40}, proposals="hindsight")], [text], 1, tmp_path / "c"
+        [job(gptj, {"window_tokens": 40}, proposals="hindsight")], [Text(text)], 1, tmp_path / "c"
     )
     [document] = RunFolder(tmp_path).documents("c")
     assert len(gptj.tokenizer.encode(text).ids) > gptj.arch.context

@@ -12,6 +12,7 @@ from hypothesis import strategies as st
 from toolformer_jax.cli import main
 from toolformer_jax.tools.arithmetic import calculate
 from toolformer_jax.tools.calculator import CALCULATOR
+from toolformer_jax.tools.tool import Context, Document
 
 
 @pytest.mark.parametrize(
@@ -121,7 +122,9 @@ def test_guided_proposals_cover_each_operation_on_each_pair():
 )
 def test_corpus_heuristics(text, rate):
     ends = [match.end() for match in re.finditer(r"\S+", text)]
-    chosen = [CALCULATOR.selects(text, ends, random.Random(seed)) for seed in range(1000)]
+    chosen = [
+        CALCULATOR.selects(Document(text, ends, Context()), random.Random(seed)) for seed in range(1000)
+    ]
     assert sum(chosen) / 1000 == pytest.approx(rate, rel=0.7 if rate < 1 else 0)
 
 

@@ -17,8 +17,8 @@ from toolformer_jax.data.corpus import CorpusSettings
 from toolformer_jax.errors import UserError, settings, suggestion
 from toolformer_jax.finetune.settings import FinetuneSettings
 from toolformer_jax.model.settings import ModelSettings
-from toolformer_jax.tools import find_tool
-from toolformer_jax.tools.tool import ToolSettings
+from toolformer_jax.tools import read_settings
+from toolformer_jax.tools.settings import ToolSettings
 
 _SHIPPED = Path(__file__).with_name("configs")
 _PROVENANCE = ("version", "packages")  # A run's config.yaml has these too, and is itself a recipe.
@@ -70,11 +70,13 @@ def load_recipe(config: str | Path, overrides: Iterable[str] = ()) -> Recipe:
     raw.setdefault("run_dir", f"runs/{path.stem}")
     for override in overrides:
         _apply(raw, override)
-    _check_keys(Recipe, raw, "")
     if isinstance(tools := raw.get("tools"), dict):
+        folders = [path.parent, str(raw.get("data_dir") or os.environ.get("TOOLFORMER_DATA", "."))]
         for name, given in tools.items():
-            defaults = dataclasses.asdict(find_tool(str(name)).defaults)
-            tools[name] = defaults | files.validate(dict, given or {}, f"tools.{name}")
+            tools[name] = read_settings(
+                str(name), files.validate(dict, given or {}, f"tools.{name}"), folders
+            )
+    _check_keys(Recipe, raw, "")
     return files.validate(Recipe, raw, config)
 
 

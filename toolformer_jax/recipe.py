@@ -22,6 +22,7 @@ from toolformer_jax.evaluate.tasks import Task, load_task
 from toolformer_jax.model import loading, runtime
 from toolformer_jax.report import page, summary
 from toolformer_jax.tools import find_tool
+from toolformer_jax.tools.tool import Tool
 
 
 def annotate_corpus(recipe: Recipe) -> RunFolder:
@@ -54,6 +55,7 @@ def run_recipe(recipe: Recipe) -> RunFolder:
 def _opened(recipe: Recipe) -> Iterator["_Run"]:
     """Finds every fault in the inputs before any work is done, then takes the run folder."""
     runtime.configure()
+    tools = [find_tool(name, settings) for name, settings in recipe.tools.items()]
     tasks = [load_task(name, path, recipe.data_dir) for name, path in recipe.evaluate.tasks.items()]
     questions = (problem.question for task in tasks for problem in task.problems)
     total, overlapping = corpus.survey(
@@ -74,6 +76,7 @@ def _opened(recipe: Recipe) -> Iterator["_Run"]:
     contents = {
         "model": files.digest(loading.model_files(base)),
         "corpus": files.digest([corpus.source(recipe.corpus, recipe.data_dir)]),
+        "tools": files.digest_of(sorted((tool.name, tool.source) for tool in tools)),
         "overlapping": files.digest_of(sorted(overlapping)),
         "tasks": files.digest_of(sorted(tasks)),
     }
@@ -85,7 +88,7 @@ def _opened(recipe: Recipe) -> Iterator["_Run"]:
         raise UserError(f"another run is using {folder.root}") from None
     with lock:
         stages.reconcile(folder, recipe, contents)
-        yield _Run(recipe, folder, base, tasks, total, overlapping)
+        yield _Run(recipe, folder, base, tools, tasks, total, overlapping)
 
 
 @dataclasses.dataclass(frozen=True)
@@ -93,6 +96,7 @@ class _Run:
     recipe: Recipe
     folder: RunFolder
     base: Path
+    tools: Sequence[Tool]
     tasks: Sequence[Task]
     documents: int
     overlapping: Set[int]
@@ -129,9 +133,11 @@ class _Run:
         if len(self.folder.shards("candidates")) * recipe.annotate.shard_documents >= self.documents:
             return
         model, jobs = self.load(self.base), []
-        for name, given in recipe.tools.items():
-            per_tool = dataclasses.replace(given, threshold=stages.pruning_floor(self.folder, name))
-            jobs.append(Job(model, find_tool(name), per_tool, recipe.annotate, recipe.seed))
+        for tool in self.tools:
+            per_tool = dataclasses.replace(
+                tool.settings, threshold=stages.pruning_floor(self.folder, tool.name)
+            )
+            jobs.append(Job(model, tool, per_tool, recipe.annotate, recipe.seed))
         texts = corpus.read_documents(recipe.corpus, recipe.data_dir, recipe.seed)
         candidates.write_candidates(jobs, texts, self.documents, self.folder / "candidates")
 
@@ -168,9 +174,7 @@ class _Run:
             for task in self.tasks:
                 path = self.folder / "evaluation" / f"{task.name}.{condition}.json"
                 if not path.exists():
-                    agent = agent or Agent(
-                        self.load(source), decode, [find_tool(name) for name in recipe.tools]
-                    )
+                    agent = agent or Agent(self.load(source), decode, self.tools)
                     label = f"{task.name}, {summary.CONDITIONS[condition]}"
                     evaluate_task(agent, task, recipe.evaluate.limit, label).save(path)
                 results[task.name][condition] = files.read_stored(path)

@@ -33,11 +33,13 @@ _LATER = (
 # These say where things are, or how the work is laid out, and change results by rounding at most.
 _FREE = (
     *("run_dir", "data_dir", "corpus.path", "evaluate.tasks.*", "model.name", "model.mesh.*"),
+    *(f"tools.*.{key}" for key in ("function", "index", "passages", "model", "timeout", "workers", "cache")),
     *("finetune.micro_batch_size", "finetune.remat", "finetune.checkpoint_every"),
 )
 _NAMES = {
     "contents.model": "the model (model.name)",
     "contents.corpus": "the corpus (corpus.path)",
+    "contents.tools": "the set of tools, or the code, index or model of one,",
     "contents.overlapping": "the documents that overlap evaluate.tasks",
     "contents.tasks": "evaluate.tasks",
 }
@@ -48,9 +50,9 @@ def reconcile(run: RunFolder, recipe: config.Recipe, contents: Mapping[str, str]
     """Leaves in the folder only output that this recipe would make, and records the recipe.
 
     Candidates are costly, so a change that outdates them is refused. Later output is moved aside.
-    `contents` holds digests of the model, the corpus, the tasks, and the documents that overlap them.
+    `contents` holds digests of the model, the corpus, the tools, the tasks, and what overlaps the tasks.
     """
-    resolved = json.loads(json.dumps(dataclasses.asdict(recipe)))
+    resolved = json.loads(json.dumps(dataclasses.asdict(recipe), default=str))
     now = {
         k: v for k, v in config.flatten(resolved | {"contents": contents}).items() if not _matches(k, _FREE)
     }

@@ -1,5 +1,7 @@
 """Settings of decoding with tools. The defaults are the paper's, where it gives one."""
 
+import datetime
+
 from pydantic import NonNegativeInt, PositiveInt
 
 from toolformer_jax.errors import settings
@@ -11,3 +13,4 @@ class DecodeSettings:
     max_calls: NonNegativeInt = 1
     max_tokens: PositiveInt = 32  # Of text; calls do not count.
     call_tokens: PositiveInt = 32  # A call that has not reached its arrow by then fails.
+    today: datetime.date | None = None  # What tools are told. None is the real date.

@@ -8,8 +8,8 @@ from typing import Any
 from toolformer_jax import calls as syntax
 from toolformer_jax.calls import Call
 from toolformer_jax.data import files, run_folder
-from toolformer_jax.data.run_folder import FUNNEL, Document, RunFolder
-from toolformer_jax.tools.tool import ToolSettings
+from toolformer_jax.data.run_folder import FAULTS, FUNNEL, Document, RunFolder
+from toolformer_jax.tools.settings import ToolSettings
 
 
 def best_calls(document: Document, thresholds: Mapping[str, float]) -> list[Call]:
@@ -36,7 +36,7 @@ def write_annotated(
     left_out: Set[int],
 ) -> dict[str, Any]:
     """Writes the documents that keep a call, but for those `left_out`. Returns a summary."""
-    funnels = {name: collections.Counter(dict.fromkeys(FUNNEL, 0)) for name in tools}
+    funnels = {name: collections.Counter(dict.fromkeys(FUNNEL + FAULTS, 0)) for name in tools}
     documents: collections.Counter[str] = collections.Counter()
     written = overlapping = 0
     for shard in run.shards("candidates"):
@@ -69,12 +69,13 @@ def advice(name: str, funnel: Mapping[str, int]) -> str:
     """What to change, from the first step of the funnel that nothing got through."""
     key = f"tools.{name}"
     guided = f"a small model needs {key}.proposals=guided or hindsight"
+    broken = f"they failed or timed out: try one with `toolformer tool`, or a longer {key}.timeout"
     remedies = {
         "documents": f"its heuristics chose no document; try a larger corpus or {key}.heuristics=false",
         "positions": f"no position was found; try a lower {key}.position_threshold or another corpus",
         "sampled": f"the text is too predictable for any call to gain enough; try a lower {key}.threshold",
         "parsed": f"no sample was a call; {guided}",
-        "executed": f"no call gave a result; {guided}",
+        "executed": f"no call gave a result; {broken if funnel['failed'] or funnel['timed_out'] else guided}",
         "kept": f"no call gained enough; try a larger corpus, a stronger model, or a lower {key}.threshold",
     }
     return f"{name}: {next(remedy for step, remedy in remedies.items() if not funnel[step])}"

@@ -19,7 +19,8 @@ from toolformer_jax.engine import sampling, scoring
 from toolformer_jax.errors import UserError
 from toolformer_jax.model.loading import Model
 from toolformer_jax.model.tokenizer import Tokenizer
-from toolformer_jax.tools.tool import Tool, ToolSettings
+from toolformer_jax.tools.settings import ToolSettings
+from toolformer_jax.tools.tool import Guide, Tool
 
 
 class Position(NamedTuple):
@@ -59,10 +60,15 @@ def make_proposer(job: Job) -> Proposer:
     return {"sampled": _sampled, "guided": _guided, "hindsight": _hindsight}[job.per_tool.proposals](job)
 
 
-def _top(job: Job, probabilities: np.ndarray, allowed: Iterable[int]) -> list[int]:
-    """The k likeliest of the allowed tokens that reach tau_s, in the order of the text."""
-    likely = [token for token in allowed if probabilities[token] >= job.per_tool.position_threshold]
-    return sorted(sorted(likely, key=lambda token: -probabilities[token])[: job.per_tool.positions])
+def _top(
+    job: Job, window: Window, probabilities: np.ndarray, guide: Guide | None = None
+) -> list[loss_filter.Place]:
+    """The k likeliest places that reach tau_s and where the guide has an input, in the order of the text."""
+    boundaries = window.boundaries()
+    likely = [token for token in boundaries if probabilities[token] >= job.per_tool.position_threshold]
+    ranked = (boundaries[token] for token in sorted(likely, key=lambda token: -probabilities[token]))
+    usable = (o for o in ranked if guide is None or any(True for _ in guide.inputs(window.text[:o])))
+    return [loss_filter.Place(window, o) for o in sorted(itertools.islice(usable, job.per_tool.positions))]
 
 
 def _viable(
@@ -96,9 +102,7 @@ def _guided(job: Job) -> Proposer:
         for window, expected in zip(
             windows, scoring.set_probabilities(job.model, queries, cues), strict=True
         ):
-            offsets = window.boundaries()
-            allowed = (token for token, offset in offsets.items() if any(guide.inputs(window.text[:offset])))
-            places += [loss_filter.Place(window, offsets[token]) for token in _top(job, expected, allowed)]
+            places += _top(job, window, expected, guide)
         for position in _viable(job, places, funnel):
             yield from _first_distinct(job, position, guide.inputs(position.window.text[: position.offset]))
 
@@ -115,8 +119,9 @@ def _hindsight(job: Job) -> Proposer:
         for window in windows:
             boundaries, offsets = window.boundaries(), []
             for offset, input in hindsight(window.text):
-                offsets.append(boundaries[window.token_at(offset)])
-                inputs[window.document, window.start, offsets[-1]].append(input)
+                if (token := window.token_at(offset)) in boundaries:  # Not after the last.
+                    offsets.append(boundaries[token])
+                    inputs[window.document, window.start, offsets[-1]].append(input)
             places += [
                 loss_filter.Place(window, offset) for offset in sorted(set(offsets))[: job.per_tool.positions]
             ]
@@ -153,6 +158,10 @@ def sample_ended(tokenizer: Tokenizer, tool: Tool, tokens: Sequence[int]) -> boo
 
 
 def _sampled(job: Job) -> Proposer:
+    if not job.tool.examples:
+        raise UserError(
+            f"tools.{job.tool.name}: sampled proposals need `Examples:` in the function's docstring"
+        )
     model, tokenizer, length = job.model, job.model.tokenizer, job.settings.call_tokens
     prompt = [tokenizer.bos, *tokenizer.encode(few_shot_prompt(job.tool)).ids]
     middle = tokenizer.encode(_BEFORE_OUTPUT).ids
@@ -167,7 +176,7 @@ def _sampled(job: Job) -> Proposer:
     ended = functools.partial(sample_ended, tokenizer, job.tool)
 
     def as_text(window: Window, funnel: collections.Counter[str]) -> sampling.Text[Position]:
-        (tokens, first), offsets = twice(tokenizer, window.ids), window.boundaries()
+        tokens, first = twice(tokenizer, window.ids)
 
         def fork(position: Position) -> sampling.Fork[Position]:
             key = [job.seed, window.document, window.start + position.offset]
@@ -175,10 +184,7 @@ def _sampled(job: Job) -> Proposer:
             return sampling.Fork(position, first + window.token_at(position.offset), uniforms)
 
         def choose(probabilities: np.ndarray) -> list[sampling.Fork[Position]]:
-            places = [
-                loss_filter.Place(window, offsets[token]) for token in _top(job, probabilities, offsets)
-            ]
-            return [fork(position) for position in _viable(job, places, funnel)]
+            return [fork(position) for position in _viable(job, _top(job, window, probabilities), funnel)]
 
         return sampling.Text(tokens, first, choose)
 

@@ -1,9 +1,9 @@
 """The options of commands that decode with tools, and the agent that they describe."""
 
+import datetime
 from argparse import Namespace
 from typing import Any
 
-import toolformer_jax as api
 from toolformer_jax.cli import options
 from toolformer_jax.cli.options import positive
 
@@ -17,10 +17,37 @@ def add_options(command: options.Parser) -> None:
     )
     command.add_argument("--max-calls", type=positive, help="calls for each prompt (1)")
     command.add_argument("--max-tokens", type=positive, help="tokens of text, not counting calls (32)")
+    tool_options(command)
+
+
+def tool_options(command: options.Parser) -> None:
+    command.add_argument("--config", help="a recipe or a run folder to take the tools from")
+    command.add_argument(
+        "--tool",
+        action="append",
+        default=[],
+        dest="tools",
+        metavar="TOOL",
+        help="add one (MT, file.py:function) or set something (QA.index=wiki); may be repeated",
+    )
+    command.add_argument(
+        "--today", type=date, help="the date that tools are told, as YYYY-MM-DD (the real one)"
+    )
+
+
+def date(value: str) -> datetime.date:
+    return datetime.date.fromisoformat(value)
 
 
 def agent(arguments: Namespace) -> Any:
+    from toolformer_jax.toolbox import load_agent
+
     top_k = 0 if arguments.no_tools else arguments.top_k
-    given = {"top_k": top_k, "max_calls": arguments.max_calls, "max_tokens": arguments.max_tokens}
-    settings = api.DecodeSettings(**{name: value for name, value in given.items() if value is not None})
-    return api.Agent(api.load_model(arguments.model, arguments.dtype), settings)
+    given = {
+        "top_k": top_k,
+        "max_calls": arguments.max_calls,
+        "max_tokens": arguments.max_tokens,
+        "today": arguments.today,
+    }
+    decode = {name: value for name, value in given.items() if value is not None}
+    return load_agent(arguments.model, arguments.dtype, arguments.tools, arguments.config, **decode)

@@ -1,6 +1,7 @@
 """Commands on one model."""
 
 import functools
+import sys
 from argparse import Namespace
 from pathlib import Path
 
@@ -30,8 +31,12 @@ def score(arguments: Namespace) -> None:
 
 def generate(arguments: Namespace) -> None:
     """Continue a prompt, running the calls that the model makes."""
-    decoding.agent(arguments).stream(arguments.prompt, functools.partial(print, end="", flush=True))
+    generation = decoding.agent(arguments).stream(
+        arguments.prompt, functools.partial(print, end="", flush=True)
+    )
     print()
+    for fault in generation.faults:
+        print(f"toolformer: a call: {fault.replace('_', ' ')}", file=sys.stderr)
 
 
 def export(arguments: Namespace) -> None:

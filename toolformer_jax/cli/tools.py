@@ -1,22 +1,62 @@
 """Commands on tools."""
 
 import argparse
+import datetime
+import os
+import sys
+from pathlib import Path
 
 import toolformer_jax as api
-from toolformer_jax.cli import options
+from toolformer_jax.cli import decoding, options
 from toolformer_jax.errors import UserError
 
 
 def register(commands: options.Commands) -> None:
-    command = options.add(commands, tool)
-    command.add_argument("name")
+    command = options.add(commands, tool, decoding.tool_options)
+    command.add_argument("name", help="a tool's name, or file.py:function; options go before it")
     command.add_argument("input", nargs=argparse.REMAINDER)  # It may start with a minus sign.
+
+    command = options.add(commands, preview, options.recipe)
+    command.add_argument("--documents", type=options.positive, default=20, help="for each tool (20)")
+
+    command = options.add(commands, index)
+    command.add_argument(
+        "sources", nargs="+", metavar="FILE", help="KILT, DPR's TSV, or records with title and text"
+    )
+    command.add_argument("--output", type=Path, required=True, help="a new or empty folder")
 
 
 def tool(arguments: argparse.Namespace) -> None:
     """Run one tool, and print its result."""
-    input = " ".join(arguments.input)
-    result = api.find_tool(arguments.name).function(input)
-    if result is None:
-        raise UserError(f"{arguments.name} has no result for {input[:80]!r}")
+    from toolformer_jax import toolbox
+    from toolformer_jax.tools import own
+    from toolformer_jax.tools.signature import ArgumentError
+    from toolformer_jax.tools.tool import Context
+
+    settings, decode = toolbox.read_tools(arguments.config, [arguments.name, *arguments.tools])
+    name = own.load_tool(arguments.name).name if ":" in arguments.name else arguments.name
+    input, today = " ".join(arguments.input), arguments.today or decode.today or datetime.date.today()
+    try:
+        result, fault, reason = api.find_tool(name, settings.get(name)).run(input, Context(today))
+    except ArgumentError as error:
+        raise UserError(error) from None
+    if not result:
+        raise UserError(f"{name} has no result for {input[:80]!r}{': ' * bool(fault)}{reason}")
     print(result)
+    if fault:
+        print(f"toolformer: {name} was cut: {reason}", file=sys.stderr)
+
+
+def preview(arguments: argparse.Namespace) -> None:
+    """Show the calls that annotation finds in a few documents."""
+    from toolformer_jax.preview import preview
+
+    print(preview(api.load_recipe(arguments.config, arguments.overrides), arguments.documents))
+
+
+def index(arguments: argparse.Namespace) -> None:
+    """Index an encyclopedia for WikiSearch and QA."""
+    from toolformer_jax.tools.index import build_index
+
+    count = build_index(arguments.sources, arguments.output, os.environ.get("TOOLFORMER_DATA"))
+    print(f"{count:,} passages in {arguments.output}")

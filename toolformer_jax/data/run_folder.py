@@ -9,6 +9,7 @@ from toolformer_jax.calls import Call
 from toolformer_jax.data import files
 
 FUNNEL = ("documents", "positions", "sampled", "parsed", "executed", "kept")
+FAULTS = ("looked_ahead", "failed", "timed_out", "cut")  # Of distinct calls. One that is cut goes on.
 
 
 class Document(NamedTuple):

@@ -11,7 +11,7 @@ import jinja2
 
 from toolformer_jax.calls import Call
 from toolformer_jax.data import files
-from toolformer_jax.data.run_folder import FUNNEL, Document, RunFolder
+from toolformer_jax.data.run_folder import FAULTS, FUNNEL, Document, RunFolder
 from toolformer_jax.errors import UserError
 from toolformer_jax.report import charts, summary
 
@@ -70,6 +70,7 @@ def _tool(run: RunFolder, name: str, funnel: dict[str, int], stages: dict[str, A
     return {
         "name": name,
         "funnel": [(step, funnel[step]) for step in FUNNEL],
+        "faults": [f"{funnel[fault]:,} {fault.replace('_', ' ')}" for fault in FAULTS if funnel[fault]],
         "threshold": threshold,
         "floor": floor,
         "sample": len(sample),

@@ -5,7 +5,7 @@ from collections.abc import Mapping, Sequence
 from typing import Any
 
 from toolformer_jax.data import files
-from toolformer_jax.data.run_folder import FUNNEL, RunFolder
+from toolformer_jax.data.run_folder import FAULTS, FUNNEL, RunFolder
 
 CONDITIONS = {"base": "base", "calls_off": "calls off", "calls_on": "calls on"}
 
@@ -16,8 +16,14 @@ def _table(rows: Sequence[Sequence[str]]) -> str:
 
 
 def funnel_table(counts: Mapping[str, Any]) -> str:
-    rows = [[name, *(f"{funnel[step]:,}" for step in FUNNEL)] for name, funnel in counts["funnel"].items()]
-    return f"{_table([['', *FUNNEL], *rows])}\n{documents_line(counts)}"
+    return f"{funnel_rows(counts['funnel'])}\n{documents_line(counts)}"
+
+
+def funnel_rows(funnels: Mapping[str, Mapping[str, int]]) -> str:
+    """With a column for each kind of fault that a call had."""
+    steps = [*FUNNEL, *(fault for fault in FAULTS if any(funnel[fault] for funnel in funnels.values()))]
+    rows = [[name, *(f"{funnel[step]:,}" for step in steps)] for name, funnel in funnels.items()]
+    return _table([["", *(step.replace("_", " ") for step in steps)], *rows])
 
 
 def documents_line(counts: Mapping[str, Any]) -> str:

@@ -1,13 +1,76 @@
 """The tools that a model can call. Plain Python, no JAX."""
 
+import dataclasses
+import glob
+from collections.abc import Callable, Mapping, Sequence
+from pathlib import Path
+from typing import Any
+
+from toolformer_jax.data import files
 from toolformer_jax.errors import UserError, suggestion
+from toolformer_jax.tools import own
+from toolformer_jax.tools.answering import question_answering
 from toolformer_jax.tools.calculator import CALCULATOR
+from toolformer_jax.tools.calendar import CALENDAR
+from toolformer_jax.tools.settings import AnswerSettings, SearchSettings, ToolSettings, TranslationSettings
 from toolformer_jax.tools.tool import Tool
+from toolformer_jax.tools.translation import machine_translation
+from toolformer_jax.tools.wiki_search import wiki_search
 
-BUILT_IN = {tool.name: tool for tool in [CALCULATOR]}
+READY = (CALCULATOR, CALENDAR)  # They need no index, no model and no extra.
+
+# The default settings of each, and how it is made from its settings.
+_BUILT_IN: dict[str, tuple[ToolSettings, Callable[[Any], Tool]]] = {
+    "Calculator": (CALCULATOR.settings, lambda settings: dataclasses.replace(CALCULATOR, settings=settings)),
+    "Calendar": (CALENDAR.settings, lambda settings: dataclasses.replace(CALENDAR, settings=settings)),
+    "WikiSearch": (SearchSettings(), wiki_search),
+    "QA": (AnswerSettings(), question_answering),
+    "MT": (TranslationSettings(), machine_translation),
+}
 
 
-def find_tool(name: str) -> Tool:
-    if name not in BUILT_IN:
-        raise UserError(f"unknown tool {name!r}; {suggestion(name, BUILT_IN)}")
-    return BUILT_IN[name]
+def find_tool(name: str, settings: ToolSettings | None = None, **given: Any) -> Tool:
+    """A built-in tool, or `file.py:function`. Keywords are settings: `find_tool("QA", index="wiki")`."""
+    if ":" in name:
+        name, given = own.load_tool(name).name, given | {"function": name}
+    settings = settings or read_settings(name, given)
+    if settings.function:
+        return own.load_tool(settings.function, name, settings)
+    return _built_in(name)[1](settings)
+
+
+def read_settings(name: str, given: Mapping[str, Any], folders: Sequence[str | Path] = ()) -> ToolSettings:
+    """A tool's defaults, with the given changes.
+
+    A relative path is looked for here and then in `folders`, and made absolute, so that a run's folder can
+    be used from anywhere.
+    """
+    given = {key: _located(key, value, [".", *folders]) for key, value in given.items()}
+    function = given.get("function")
+    defaults = own.load_tool(str(function), name).settings if function else _built_in(name)[0]
+    known = dataclasses.asdict(defaults)
+    for key in given:
+        if key not in known:
+            raise UserError(f"unknown key tools.{name}.{key}; {suggestion(str(key), known)}")
+    return files.validate(type(defaults), known | given, f"tools.{name}")
+
+
+def _built_in(name: str) -> tuple[ToolSettings, Callable[[Any], Tool]]:
+    if name not in _BUILT_IN:
+        raise UserError(
+            f"unknown tool {name!r}; {suggestion(name, _BUILT_IN)} (one of your own needs a `function`)"
+        )
+    return _BUILT_IN[name]
+
+
+def _located(key: str, value: Any, folders: Sequence[str | Path]) -> Any:
+    if key == "passages" and isinstance(value, str | list | tuple):
+        return [_located("index", path, folders) for path in ([value] if isinstance(value, str) else value)]
+    if key not in ("function", "index", "model") or not isinstance(value, str):
+        return value
+    path, colon, name = value.rpartition(":") if key == "function" else (value, "", "")
+    if not path or (key == "function" and not path.endswith(".py")):
+        return value
+    candidates = (files.user_path(folder) / files.user_path(path) for folder in folders)
+    found = (c.resolve() for c in candidates if c.exists() or glob.glob(str(c)))  # noqa: PTH207
+    return f"{next(found, path)}{colon}{name}"

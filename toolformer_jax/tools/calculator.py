@@ -8,8 +8,9 @@ from collections.abc import Iterator, Sequence
 from fractions import Fraction
 from typing import NamedTuple
 
-from toolformer_jax.tools import arithmetic
-from toolformer_jax.tools.tool import Guide, Tool, ToolSettings
+from toolformer_jax.tools import arithmetic, phrases
+from toolformer_jax.tools.settings import ToolSettings
+from toolformer_jax.tools.tool import Document, Guide, Tool
 
 _SMALL = "two three four five six seven eight nine ten eleven twelve thirteen fourteen fifteen sixteen"
 _TENS = "twenty thirty forty fifty sixty seventy eighty ninety"
@@ -80,7 +81,8 @@ def _yielding_the_next_number(text: str) -> Iterator[tuple[int, str]]:
         earlier.append(mention)
 
 
-def _selects(text: str, token_ends: Sequence[int], rng: random.Random) -> bool:
+def _selects(document: Document, rng: random.Random) -> bool:
+    text, token_ends, _ = document
     numbers = [mention for mention in _mentions(text) if mention.in_digits]
     if _ANNOUNCED.search(text):
         return True
@@ -120,9 +122,11 @@ CALCULATOR = Tool(
         "The 6 partners shared 5,400 euros, which is [Calculator(5400 / 6)] 900 euros each.",
         "Of 80 seeds, 52 came up: a rate of [Calculator(52 / 80 * 100)] 65 percent.",
     ),
-    defaults=ToolSettings(position_threshold=0.0, positions=20, samples=10, threshold=0.5),
+    # Its work is bounded, and takes less time than a look in the cache.
+    settings=ToolSettings(
+        position_threshold=0.0, positions=20, samples=10, threshold=0.5, timeout=None, cache=False
+    ),
     selects=_selects,
-    # Some vocabularies give the space before a number a token of its own.
-    guide=Guide(cue=r" \$?[0-9]*", inputs=_from_earlier_numbers),
+    guide=Guide(cue=phrases.NUMBER_CUE, inputs=_from_earlier_numbers),
     hindsight=_yielding_the_next_number,
 )

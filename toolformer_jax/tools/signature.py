@@ -40,7 +40,11 @@ class Signature:
         self.supplied: str | None = None  # The name of the hidden parameter.
         self.parameters: dict[str, Any] = {}  # The type of each of the others.
         fields: dict[str, Any] = {}
-        for key, parameter in inspect.signature(function, eval_str=True).parameters.items():
+        try:
+            parameters = inspect.signature(function, eval_str=True).parameters
+        except NameError as error:
+            raise UserError(f"tool {self.name}: in its types, {error}") from None
+        for key, parameter in parameters.items():
             if parameter.kind not in (parameter.POSITIONAL_OR_KEYWORD, parameter.KEYWORD_ONLY):
                 raise UserError(f"tool {self.name}: the parameter {key} cannot be passed by name")
             if parameter.annotation is parameter.empty:

@@ -1,26 +1,36 @@
 """The one definition of a tool."""
 
 import dataclasses
+import datetime
+import functools
 import random
 from collections.abc import Callable, Iterable, Sequence
-from typing import Annotated, Literal
+from concurrent.futures import Future
+from typing import Any, NamedTuple
 
-from pydantic import Field, PositiveInt
+from toolformer_jax.tools import sources
+from toolformer_jax.tools.runner import Runner
+from toolformer_jax.tools.settings import ToolSettings
+from toolformer_jax.tools.signature import Signature
+from toolformer_jax.tools.worker import Batched, Outcome
 
-from toolformer_jax.errors import settings
+
+class Context(NamedTuple):
+    """Where a call is made. A parameter of this type is filled in for the function, not by the model."""
+
+    date: datetime.date | None = None  # The document's, or when decoding, today's.
+    url: str | None = None
 
 
-@settings
-class ToolSettings:
-    """How a corpus is annotated with one tool. The defaults are the paper's."""
+NOWHERE = Context()
 
-    proposals: Literal["sampled", "guided", "hindsight"] = "sampled"
-    position_threshold: Annotated[float, Field(ge=0, le=1)] = 0.05  # tau_s
-    positions: PositiveInt = 5  # k, in each window
-    samples: PositiveInt = 5  # m, at each position
-    threshold: float = 1.0  # tau_f
-    heuristics: bool = True  # Annotate only the documents that the tool selects.
-    max_documents: PositiveInt = 25_000  # With calls of this tool, in the finetuning data.
+
+class Document(NamedTuple):
+    """What a tool's heuristics see."""
+
+    text: str
+    token_ends: Sequence[int]
+    context: Context
 
 
 @dataclasses.dataclass(frozen=True)
@@ -31,15 +41,38 @@ class Guide:
     inputs: Callable[[str], Iterable[str]]  # From the text so far, best first.
 
 
-@dataclasses.dataclass(frozen=True, kw_only=True)
+@dataclasses.dataclass(frozen=True, kw_only=True, eq=False)
 class Tool:
     name: str
-    function: Callable[[str], str | None]  # None means no result.
-    instruction: str
-    examples: tuple[str, ...]  # Texts with calls in them, without results: `... [Name(input)] ...`.
-    defaults: ToolSettings = dataclasses.field(default_factory=ToolSettings)
-    # Whether a document is worth annotating, given its text and where its tokens end.
-    selects: Callable[[str, Sequence[int], random.Random], bool] | None = None
+    function: Callable[..., Any]  # Typed. What it returns is written as text; None means no result.
+    instruction: str = ""
+    examples: tuple[str, ...] = ()  # Texts with calls in them, without results: `... [Name(input)] ...`.
+    settings: ToolSettings = dataclasses.field(default_factory=ToolSettings)
+    selects: Callable[[Document, random.Random], bool] | None = None  # Is a document worth annotating?
+    admits: Callable[[str, int, str], bool] | None = None  # May a text have this input at this offset?
     guide: Guide | None = None
     # Offsets and inputs, from a whole text: proposals that may look at what follows them.
     hindsight: Callable[[str], Iterable[tuple[int, str]]] | None = None
+    batched: Batched | None = None  # Does the function's work for many calls at once.
+    source: str = ""  # A digest of what results depend on besides the code, such as an index or a model.
+
+    @property
+    def defaults(self) -> ToolSettings:
+        return self.settings
+
+    @functools.cached_property
+    def signature(self) -> Signature:
+        return Signature(self.function, Context, self.name)
+
+    def submit(self, input: str, context: Context = NOWHERE) -> Future[Outcome]:
+        """Starts a call. Raises ArgumentError if the input does not fit the function."""
+        hidden = {self.signature.supplied: context} if self.signature.supplied else {}
+        return self._runner.submit(self.signature.parse(input) | hidden, repr((input, hidden)))
+
+    def run(self, input: str, context: Context = NOWHERE) -> Outcome:
+        return self.submit(input, context).result()
+
+    @functools.cached_property
+    def _runner(self) -> Runner:
+        source = sources.function_digest(self.function) + self.source if self.settings.cache else None
+        return Runner(self.name, self.batched or self.function, self.settings, source)

@@ -1,0 +1,251 @@
+"""Users' own tools, and what happens when one misbehaves."""
+
+import contextlib
+import dataclasses
+import datetime
+import os
+import subprocess
+import sys
+import textwrap
+import time
+from pathlib import Path
+from typing import Literal
+
+import pytest
+
+import toolformer_jax as api
+from toolformer_jax.cli import main
+from toolformer_jax.data.run_folder import RunFolder
+from toolformer_jax.toolbox import load_agent
+from toolformer_jax.tools.own import as_tool
+from toolformer_jax.tools.tool import Context
+from toolformer_jax.tools.worker import Batched
+
+from conftest import FIXTURES, read_jsonl, write_jsonl
+
+WILD = '''
+import os, sys, time
+
+def wild(n: int) -> str:
+    """Misbehaves.
+
+    Examples:
+        It has 3 and [Wild(3)] 6.
+    """
+    print("chatter")
+    match n:
+        case 1: raise KeyError("no such thing")
+        case 2: return str(10 ** 10 ** 10)  # Never lets go of the interpreter's lock.
+        case 3: return "x" * 1_000_000
+        case 4: os._exit(1)
+        case 5: sys.exit(3)
+        case 6: return None
+    return f"two\\nlines {n}"
+'''
+
+
+@pytest.fixture(autouse=True)
+def cache(tmp_path, monkeypatch):
+    monkeypatch.setenv("XDG_CACHE_HOME", str(tmp_path / "cache"))
+
+
+def write(path, source):
+    path.write_text(textwrap.dedent(source))
+    return path
+
+
+@pytest.fixture
+def wild(tmp_path):
+    return f"{write(tmp_path / 'calendar.py', WILD)}:wild"
+
+
+def test_each_kind_of_fault_costs_one_call(wild, capfd):
+    tool = api.find_tool(wild, timeout=1)
+    outcomes = [future.result() for future in [tool.submit(str(n)) for n in range(1, 8)]]
+    assert [o.fault for o in outcomes] == ["failed", "timed_out", "cut", "failed", "failed", None, None]
+    assert [o.result for o in outcomes] == ["", "", "x" * 400, "", "", "", "two lines 7"]
+    assert outcomes[0].reason == "KeyError: 'no such thing'"
+    assert capfd.readouterr().out == ""
+
+
+def is_running(pid):
+    with contextlib.suppress(FileNotFoundError):
+        return Path(f"/proc/{pid}/stat").read_text().split()[2] != "Z"
+    return False
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="reads /proc")
+@pytest.mark.parametrize("ending", ["pass", "os._exit(0)"])
+def test_a_hung_tool_neither_keeps_the_process_nor_outlives_it(tmp_path, ending):
+    script = f"""
+        import os, pathlib, time
+        from toolformer_jax.tools.own import as_tool
+        marker = pathlib.Path({str(tmp_path / "pid")!r})
+        def hang(text: str):
+            marker.write_text(str(os.getpid()))
+            return 10 ** 10 ** 10
+        tool = as_tool(hang, timeout={600 if ending == "pass" else 1})
+        tool.submit("a")
+        while not marker.exists() or not marker.read_text():
+            time.sleep(0.01)
+        {ending}
+    """
+    subprocess.run([sys.executable, write(tmp_path / "main.py", script)], check=True, timeout=60)
+    deadline = time.monotonic() + 30
+    while is_running((tmp_path / "pid").read_text()):
+        assert time.monotonic() < deadline
+        time.sleep(0.1)
+
+
+def test_results_are_cached_by_source_input_and_context(tmp_path):
+    source = """
+        import time
+        from toolformer_jax.tools.tool import Context
+        import cached_helper
+        def stamp(text: str, context: Context):
+            return time.time_ns()
+    """
+    path, helper = write(tmp_path / "stamp.py", source), write(tmp_path / "cached_helper.py", "A = 1")
+
+    def stamp(input="a", day=1, **settings):
+        tool = api.find_tool(f"{path}:stamp", timeout=None, **settings)
+        return tool.run(input, Context(datetime.date(2020, 1, day))).result
+
+    first = stamp()
+    assert stamp() == first
+    others = [stamp("b"), stamp(day=2), stamp(cache=False)]
+    write(helper, "A = 2")
+    others.append(stamp())
+    write(path, source + "    # Edited.")
+    assert len({first, *others, stamp()}) == 6
+
+
+def test_a_failure_is_not_cached_and_closures_do_not_share_results(tmp_path):
+    def reader(path):
+        def read(text: str):
+            return path.read_text()
+
+        return as_tool(read)
+
+    assert reader(tmp_path / "a").run("x").fault == "failed"
+    assert [reader(write(tmp_path / name, name)).run("x").result for name in "ab"] == ["a", "b"]
+
+
+def test_several_workers_run_calls_at_once(tmp_path):
+    async def meet(name: str):
+        (tmp_path / f"{name}.here").touch()
+        while len(list(tmp_path.glob("*.here"))) < 2:
+            time.sleep(0.01)
+        return os.getpid()
+
+    tool = as_tool(meet, workers=2, timeout=60)
+    assert len({future.result().result for future in [tool.submit("a"), tool.submit("b")]} - {""}) == 2
+
+
+def test_a_model_gets_calls_in_batches_and_one_bad_call_spoils_no_other():
+    class Sizes(Batched):
+        def load(self): ...
+
+        def many(self, calls):
+            yield from [(n, f"{10 // int(call['text'])} of {len(calls)}") for n, call in enumerate(calls)]
+
+    def function(text: str): ...
+
+    tool = dataclasses.replace(as_tool(function, cache=False), batched=Sizes())
+    results = [future.result().result for future in [tool.submit(str(n)) for n in range(1, 11)]]
+    assert max(int(result.split()[-1]) for result in results) >= 5
+    outcomes = [future.result() for future in [tool.submit(text) for text in "1205"]]
+    assert [outcome.result[:2] for outcome in outcomes] == ["10", "5 ", "", "2 "]
+
+
+def test_proposals_follow_from_the_types():
+    def convert(amount: float, unit: Literal["miles", "feet", "pounds"], digits: int = 1):
+        """Converts.
+
+        Examples:
+            It is 3 miles, [Convert(3, miles)] 4.8 km.
+        """
+
+    tool = as_tool(convert)
+    assert (tool.name, tool.examples) == ("Convert", ("It is 3 miles, [Convert(3, miles)] 4.8 km.",))
+    inputs = list(tool.guide.inputs("In 1990 it was 2 miles long and 1,250.5 feet high, or"))
+    assert inputs[:3] == ["1250.5, feet", "1250.5, miles", "2, feet"]
+    assert not list(tool.guide.inputs("No number here"))
+
+
+@pytest.mark.parametrize(
+    ("source", "message"),
+    [
+        ("def g(x: str): ...", "has no 'f'"),
+        ("def f(x): ...", "the parameter x needs a type"),
+        ("def f(x: 'Missing'): ...", "Missing"),
+        ("x = 1\nimport absent_module", "mine.py:2: ModuleNotFoundError"),
+        ("def f(x: str:", "SyntaxError"),
+        ("f = 3", "neither a function nor a Tool"),
+        ('def f(x: int):\n  """A.\n\n  Examples:\n    So [F(one)] 1.\n  """', "does not fit the function"),
+        ('def f(x: int):\n  """A.\n\n  Examples:\n    No call.\n  """', "has no call"),
+        ("def f(x: int): ...", "argument 'x': Input should be a valid integer"),
+        ("def f(x: str): 1 / 0", "no result for 'one': ZeroDivisionError"),
+    ],
+)
+def test_a_mistake_in_a_tool_gets_one_line(tmp_path, refused, source, message):
+    assert message in refused("tool", f"{write(tmp_path / 'mine.py', source)}:f", "one")
+
+
+def test_the_command_runs_a_function_by_file_or_module(wild, capsys):
+    assert main(["tool", wild, "8"]) == 0
+    assert main(["tool", "toolformer_jax.tools.arithmetic:calculate", "2", "*", "4"]) == 0
+    assert main(["tool", "--today", "2020-11-20", "Calendar"]) == 0
+    assert capsys.readouterr().out == "two lines 8\n8\nToday is Friday, November 20, 2020.\n"
+
+
+@pytest.fixture
+def recipe(tmp_path, wild):
+    texts = [f"It has {n} and {n + 50}, so {2 * n + 50} by Friday." for n in (1, 2, 3, 7, 8, 9)]
+    write_jsonl(tmp_path / "c.jsonl", [{"text": t, "url": "http://a.example/2019/05/03/b"} for t in texts])
+    config = f"""
+        run_dir: {tmp_path / "run"}
+        model: {{name: {FIXTURES / "gptj"}, dtype: float32, mesh: {{fsdp: 1}}}}
+        corpus: {{path: {tmp_path / "c.jsonl"}}}
+        tools:
+          Wild: {{function: "calendar.py:wild", proposals: guided, position_threshold: 0, positions: 2, threshold: -9, timeout: 1}}
+          Calculator: {{proposals: hindsight, threshold: -9, max_documents: 2}}
+          Calendar: {{proposals: hindsight, threshold: -9, max_documents: 4}}
+        decode: {{today: 2020-11-20, max_calls: 3}}
+    """  # noqa: E501
+    return write(tmp_path / "recipe.yaml", config)
+
+
+def test_several_tools_annotate_one_corpus_each_up_to_its_cap(recipe, tmp_path, capsys, refused):
+    assert main(["annotate", "--config", str(recipe)]) == 0
+    run = RunFolder(tmp_path / "run")
+    tools = [{call.tool for call in document.calls} for document in run.documents("annotated")]
+    assert [sum(name in used for used in tools) for name in ("Calculator", "Calendar")] == [2, 4]
+    assert any("Wild" in used for used in tools)
+    assert (
+        "[Calendar() -> Today is Friday, May 3, 2019.] F"
+        in read_jsonl(run.shards("annotated")[0])[0]["annotated"]
+    )
+    funnel = read_jsonl(run.shards("candidates")[0])[0]["funnel"]["Wild"]
+    assert min(funnel["failed"], funnel["timed_out"], funnel["cut"]) > 0
+    assert "Wild(1): failed: KeyError" in capsys.readouterr().err
+    assert "timed out" in (run / "report.html").read_text()
+
+    agent = load_agent(FIXTURES / "gptj", config=run.root, tools=["Wild.timeout=7"], max_tokens=5)
+    assert [(tool.name, tool.settings.timeout) for tool in agent.tools][:2] == [
+        ("Wild", 7),
+        ("Calculator", None),
+    ]
+    assert agent.settings == api.DecodeSettings(today=datetime.date(2020, 11, 20), max_calls=3, max_tokens=5)
+
+    write(tmp_path / "calendar.py", WILD + "# Edited.")
+    assert "the code, index or model" in refused("annotate", "--config", recipe)
+
+
+def test_a_preview_shows_calls_and_writes_nothing(recipe, tmp_path, capsys):
+    assert main(["preview", "--config", str(recipe), "--documents", "1", "tools.Calendar.threshold=99"]) == 0
+    lines = capsys.readouterr().out.splitlines()
+    assert any(line.startswith("kept") and "[Calculator(1 + 51) -> 52] 52" in line for line in lines)
+    assert any(line.startswith("rejected") and "[Calendar() ->" in line for line in lines)
+    assert "Calendar: no call gained enough" in lines[-1]
+    assert not (tmp_path / "run").exists()

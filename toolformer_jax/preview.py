@@ -1,0 +1,78 @@
+"""What annotation would find in a few documents, shown at once and stored nowhere."""
+
+import dataclasses
+import itertools
+from collections.abc import Iterator
+from typing import NamedTuple
+
+from toolformer_jax.annotate import candidates, merge, proposals
+from toolformer_jax.calls import Call
+from toolformer_jax.config import Recipe
+from toolformer_jax.data import corpus
+from toolformer_jax.data.corpus import Text
+from toolformer_jax.data.run_folder import Document
+from toolformer_jax.model import loading
+from toolformer_jax.report import summary
+from toolformer_jax.tools import find_tool
+
+_SEARCHED = 10_000  # Documents that are read, to find those that a tool's heuristics select.
+_BEFORE, _AFTER = 70, 30  # Characters around a call.
+
+
+class Preview(NamedTuple):
+    funnels: dict[str, dict[str, int]]
+    kept: list[Document]  # With the calls that annotation would keep.
+    rejected: list[Document]  # Those that keep none, each with its best call.
+    faults: list[str]
+
+    def __str__(self) -> str:
+        lines = [
+            _line(verdict, document.text, call)
+            for verdict, documents in (("kept", self.kept), ("rejected", self.rejected))
+            for document in documents
+            for call in document.calls
+        ]
+        advice = [merge.advice(name, funnel) for name, funnel in self.funnels.items() if not funnel["kept"]]
+        return "\n".join([*lines, "", summary.funnel_rows(self.funnels), *self.faults, *advice]).lstrip("\n")
+
+
+def preview(recipe: Recipe, documents: int = 20) -> Preview:
+    """Annotates the first documents that each tool selects, with every gain computed."""
+    tools = [find_tool(name, settings) for name, settings in recipe.tools.items()]
+    model = loading.load_model(recipe.model.name, recipe.model.dtype, recipe.model.mesh)
+    settings = dataclasses.replace(recipe.annotate, filter=True, unpruned_every=1)
+    found = Preview({}, [], [], [])
+    for job in (proposals.Job(model, tool, tool.settings, settings, recipe.seed) for tool in tools):
+        name, texts = job.tool.name, corpus.read_documents(recipe.corpus, recipe.data_dir, recipe.seed)
+        unit = candidates.prepare([job], dict(itertools.islice(_selected(job, texts), documents)))
+        shard, kept = candidates.annotate([job], [proposals.make_proposer(job)], unit), 0
+        for document in shard.documents:
+            if calls := merge.best_calls(document, {name: job.per_tool.threshold}):
+                found.kept.append(document._replace(calls=calls))
+                kept += len(calls)
+            else:
+                found.rejected.append(
+                    document._replace(calls=[max(document.calls, key=lambda c: c.gain or 0.0)])
+                )
+        found.funnels[name] = shard.funnels[name] | {"kept": kept}
+        found.faults.extend(shard.faults.values())
+    return found
+
+
+def _selected(job: proposals.Job, texts: Iterator[Text]) -> Iterator[tuple[int, Text]]:
+    for number, text in enumerate(itertools.islice(texts, _SEARCHED)):
+        if any(candidates.prepare([job], {number: text}).windows):
+            yield number, text
+
+
+def _line(verdict: str, text: str, call: Call) -> str:
+    start, end = max(0, call.offset - _BEFORE), call.offset + _AFTER
+    shown = (
+        "…" * (start > 0)
+        + text[start : call.offset]
+        + str(call)
+        + text[call.offset : end]
+        + "…" * (end < len(text))
+    )
+    # A corpus may hold a terminal's control codes.
+    return f"{verdict:8} {call.gain:5.2f}  " + "".join(c if c.isprintable() else " " for c in shown)

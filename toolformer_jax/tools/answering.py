@@ -1,0 +1,87 @@
+"""Question answering as a tool: BM25 finds passages, and a model reads them."""
+
+import re
+from collections.abc import Iterator, Sequence
+
+from toolformer_jax.tools import extras, index, phrases, seq2seq
+from toolformer_jax.tools.settings import AnswerSettings
+from toolformer_jax.tools.tool import Guide, Tool
+from toolformer_jax.tools.worker import Arguments, Batched
+
+_QUESTION_WORDS, _ANSWER_TOKENS = 12, 16
+_GIVEN_UP = ("unanswerable", "")
+# What may follow a word, the likeliest first.
+_ASKED = {
+    "in": ("what year", "what place"),
+    "by": ("whom",),
+    **dict.fromkeys(["on", "since", "until"], ("what date",)),
+    **dict.fromkeys(["at", "near"], ("what place",)),
+    **dict.fromkeys(["about", "over", "nearly", "approximately", "than"], ("how many",)),
+}
+
+
+class _Reader(Batched):
+    def __init__(self, passages: index.Index, model: str, hits: int) -> None:
+        self._index, self._name, self._hits = passages, model, hits
+
+    def answer(self, question: str) -> str | None:
+        """Answers a question of fact in a few words."""
+        return self.one({"question": question})
+
+    def load(self) -> None:
+        self._model = seq2seq.Seq2Seq(self._name)
+
+    def many(self, calls: Sequence[Arguments]) -> Iterator[tuple[int, str | None]]:
+        inputs = {}
+        for n, question in enumerate(call["question"] for call in calls):
+            if found := self._index.search(question, self._hits):
+                inputs[n] = self._model.encode(_prompt(question, found))
+            else:
+                yield n, None
+        for n, answer in self._model.generate(inputs, _ANSWER_TOKENS):
+            yield n, None if answer in _GIVEN_UP else answer
+
+
+def _prompt(question: str, passages: Sequence[index.Passage]) -> str:
+    """The question comes first, so that it is the last passage that a long input loses."""
+    texts = "\n".join(f"{title}: {text}" for title, text in passages)
+    return f"Answer the question in a few words, from the context.\nQuestion: {question}\nContext: {texts}"
+
+
+def _questions(before: str) -> Iterator[str]:
+    """The sentence so far, ended as a quiz ends one: `The bridge opened in what year?`."""
+    if len(words := phrases.clause(before, _QUESTION_WORDS)) >= 3:
+        yield from (f"{' '.join(words)} {asked}?" for asked in _ASKED.get(words[-1].lower(), ["what"]))
+
+
+def _before_facts(text: str) -> Iterator[tuple[int, str]]:
+    """Of the questions at each new name or number, the one that asks for that kind of thing."""
+    for offset in phrases.new_facts(text):
+        questions = list(_questions(text[:offset]))
+        yield from (
+            (offset, q) for q in (questions[:1] if re.match(r" \d", text[offset:]) else questions[-1:])
+        )
+
+
+def question_answering(settings: AnswerSettings) -> Tool:
+    extras.require("tools", "QA")
+    opened = index.open_index("QA", settings)
+    reader = _Reader(opened, settings.model, settings.hits)
+    return Tool(
+        name="QA",
+        function=reader.answer,
+        batched=reader,
+        instruction=(
+            "Copy the text. Wherever a fact comes next, first write [QA(question)] with the question "
+            "that the fact answers."
+        ),
+        examples=(
+            "The Suez Canal opened in [QA(When did the Suez Canal open?)] 1869, and links the Mediterranean "
+            "to [QA(Which sea does the Suez Canal link to the Mediterranean?)] the Red Sea.",
+            "Frankenstein is a novel by [QA(Who wrote Frankenstein?)] Mary Shelley.",
+        ),
+        settings=settings,
+        guide=Guide(phrases.FACT_CUE, _questions),
+        hindsight=_before_facts,
+        source=opened.digest + seq2seq.model_digest(settings.model),
+    )

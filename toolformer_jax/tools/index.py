@@ -1,0 +1,138 @@
+"""BM25 over passages, on tantivy: built as a stream, and searched from disk."""
+
+import functools
+import hashlib
+import itertools
+import os
+import tempfile
+from collections.abc import Iterable, Sequence
+from pathlib import Path
+from typing import Any
+
+import filelock
+
+from toolformer_jax.data import files, progress, records
+from toolformer_jax.errors import UserError
+from toolformer_jax.tools import extras, runner
+from toolformer_jax.tools.passages import Passage, read_passages
+from toolformer_jax.tools.settings import IndexSettings
+
+_ABOUT = "index.json"
+_THREAD_BYTES = 128 << 20  # What a thread indexes in memory before it writes a segment.
+_QUERY_TERMS = 64
+_TIES = 4  # Further hits that are fetched, so that equal scores are ordered by the passage and not the build.
+_QUESTION_WORDS = ["what", "which", "who", "whom", "when", "where", "why", "how", "did", "do", "does"]
+
+
+@functools.cache
+def _analyzer() -> Any:
+    from tantivy import Filter, TextAnalyzerBuilder, Tokenizer
+
+    builder = TextAnalyzerBuilder(Tokenizer.simple())
+    for step in (
+        *(Filter.remove_long(40), Filter.lowercase(), Filter.ascii_fold()),
+        *(Filter.stopword("english"), Filter.custom_stopword(_QUESTION_WORDS), Filter.stemmer("english")),
+    ):
+        builder = builder.filter(step)
+    return builder.build()
+
+
+def terms(text: str) -> list[str]:
+    """The words of a text as the index has them."""
+    return _analyzer().analyze(text)
+
+
+def build_index(sources: Sequence[str | Path], folder: str | Path, data_dir: str | None = None) -> int:
+    """Indexes files, folders or globs in a new folder. Returns the number of passages."""
+    extras.require("search", "an index")
+    folder = files.user_path(folder)
+    if folder.exists() and any(folder.iterdir()):
+        raise UserError(f"{folder} is not empty; choose a new folder")
+    found = [file for source in sources for file in records.list_files(str(source), data_dir)]
+    folder.parent.mkdir(parents=True, exist_ok=True)
+    with tempfile.TemporaryDirectory(
+        prefix=f".{folder.name}.", dir=folder.parent, ignore_cleanup_errors=True
+    ) as scratch:
+        partial = Path(scratch) / "index"
+        partial.mkdir()
+        count = _write(read_passages(found), partial)
+        if not count:
+            raise UserError(f"{', '.join(map(str, sources))}: no passages")
+        partial.replace(folder)
+    return count
+
+
+def _write(passages: Iterable[Passage], folder: Path) -> int:
+    import tantivy
+
+    schema = tantivy.SchemaBuilder().add_text_field(
+        "passage", stored=True, tokenizer_name="words", index_option="freq"
+    )
+    index = tantivy.Index(schema.build(), str(folder))
+    index.register_tokenizer("words", _analyzer())
+    threads = min(os.cpu_count() or 1, 8)
+    writer, digest, count = index.writer(threads * _THREAD_BYTES, threads), hashlib.sha256(), 0
+    with progress.bar("index", None, "passage") as bar:
+        for title, text in passages:
+            document = tantivy.Document()
+            document.add_text("passage", joined := f"{title}\n{text}")
+            writer.add_document(document)
+            digest.update(f"{joined}\n".encode())
+            count += 1
+            bar.update()
+    writer.commit()
+    writer.wait_merging_threads()
+    files.write_stored(folder / _ABOUT, {"passages": count, "digest": digest.hexdigest()[:16]})
+    return count
+
+
+class Index:
+    def __init__(self, folder: Path) -> None:
+        if not (folder / _ABOUT).is_file():
+            raise UserError(f"{folder} is not an index; `toolformer index` makes one")
+        self.folder, self.digest = folder, files.read_stored(folder / _ABOUT)["digest"]
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return Index, (self.folder,)  # Another process opens it for itself.
+
+    @functools.cached_property
+    def _opened(self) -> tuple[Any, Any]:
+        import tantivy
+
+        index = tantivy.Index.open(str(self.folder))
+        return index.schema, index.searcher()
+
+    def search(self, query: str, hits: int) -> list[Passage]:
+        """The best passages. The query is words, with no syntax of its own."""
+        from tantivy import Occur, Query
+
+        schema, searcher = self._opened
+        clauses = [
+            (Occur.Should, Query.term_query(schema, "passage", term, "freq"))
+            for term in itertools.islice(dict.fromkeys(terms(query)), _QUERY_TERMS)
+        ]
+        found = (
+            searcher.search(Query.boolean_query(clauses), hits + _TIES, count=False).hits if clauses else []
+        )
+        ranked = sorted(
+            (-round(score, 3), searcher.doc(address).get_first("passage")) for score, address in found
+        )
+        distinct = dict.fromkeys(passage for _, passage in ranked)
+        return [Passage(*passage.split("\n")) for passage in distinct][:hits]
+
+
+def open_index(tool: str, settings: IndexSettings) -> Index:
+    """The index that the settings name, or that of their passages, which is built if it is not there."""
+    if bool(settings.index) == bool(settings.passages):
+        raise UserError(
+            f"{tool} needs either `index`, a folder from `toolformer index`, or `passages`, files to index"
+        )
+    if settings.index:
+        return Index(files.user_path(settings.index))
+    found = [file for source in settings.passages for file in records.list_files(source)]
+    stamps = [(file, str(files.filesystem(file).ukey(file))) for file in found]
+    folder = runner.cache_folder() / "indexes" / files.digest_of([files.FORMAT_VERSION, stamps])
+    with filelock.FileLock(f"{folder}.lock"):
+        if not folder.exists():
+            build_index(found, folder)
+    return Index(folder)

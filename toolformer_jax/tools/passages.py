@@ -1,0 +1,59 @@
+"""Passages of an encyclopedia, from KILT's pages, DPR's table, or any records with a title and a text."""
+
+from collections.abc import Iterable, Iterator
+from typing import NamedTuple
+
+from toolformer_jax.data import files, records, streams
+from toolformer_jax.tools import phrases
+
+_WORDS = 100  # In a passage, as in DPR's collection. One of up to half as many again is left whole.
+_SECTION, _BULLET = "Section::::", "BULLET::::"  # How KILT starts a heading, and an item of a list.
+
+
+class Passage(NamedTuple):
+    title: str  # `title` or `title > section`
+    text: str
+
+
+def read_passages(sources: Iterable[str]) -> Iterator[Passage]:
+    for file in sources:
+        for record in records.read_records(file, ["text"]):
+            if "wikipedia_title" in record.fields:
+                paragraphs = files.validate(list[str], record.require("text"), f"{record.where}: text")
+                yield from _sections(record.text("wikipedia_title"), paragraphs[1:])  # After the title.
+            elif "ctxs" in record.fields:  # A retriever's output in DPR's layout.
+                for fields in files.validate(list[dict], record.fields["ctxs"], f"{record.where}: ctxs"):
+                    yield from _titled(records.Record(record.where, fields))
+            else:
+                yield from _titled(record)
+
+
+def _titled(record: records.Record) -> Iterator[Passage]:
+    return _cut(record.text("title"), record.text("text"))
+
+
+def _sections(title: str, paragraphs: Iterable[str]) -> Iterator[Passage]:
+    heading, texts = title, list[str]()
+    for paragraph in paragraphs:
+        if paragraph.startswith(_SECTION):
+            yield from _cut(heading, " ".join(texts))
+            levels = paragraph.removeprefix(_SECTION).strip().removesuffix(".").split(".:")
+            heading, texts = " > ".join([title, *levels]), []
+        else:
+            texts.append(paragraph.removeprefix(_BULLET))
+    yield from _cut(heading, " ".join(texts))
+
+
+def _cut(title: str, text: str) -> Iterator[Passage]:
+    """At the ends of sentences, unless one is longer than a passage."""
+    title, words = " ".join(title.split()), text.split()
+    if len(words) > _WORDS * 3 // 2:
+        pieces = (piece for s in phrases.sentences(text) for piece in streams.chunks(s.split(), _WORDS))
+        words = []
+        for piece in pieces:
+            if len(words) + len(piece) > _WORDS:
+                yield Passage(title, " ".join(words))
+                words = []
+            words += piece
+    if words:
+        yield Passage(title, " ".join(words))
