@@ -1,0 +1,184 @@
+"""Local models behind the chat interface. Where the rules are tested, the test says what is predicted."""
+
+import json
+import shutil
+
+import pytest
+import tokenizers
+from hypothesis import given
+from hypothesis import strategies as st
+
+from toolformer_jax.agents.chat import Message, Request, ToolCall
+from toolformer_jax.agents.local import LocalModel
+from toolformer_jax.agents.template import TemplateFormat
+from toolformer_jax.engine import decoding
+from toolformer_jax.engine.vocabulary import Prediction
+from toolformer_jax.tools.signature import Signature
+
+from conftest import FIXTURES, load
+
+PLAIN = (
+    "{% for m in messages %}<|start|>{{ m.role }}\n{{ m.content }}<|end|>{% endfor %}"
+    "{% if add_generation_prompt %}<|start|>assistant\n{% endif %}"
+)
+WITH_TOOLS = (
+    "{{ tools | tojson }}{% for m in messages %}<|start|>{{ m.role }} {{ m.content }}"
+    "{% for c in m.tool_calls %}{{ c.function | tojson }}{% endfor %}{{ eos_token }}{% endfor %}"
+)
+NO_SYSTEM = "{% if messages[0].role == 'system' %}{{ raise_exception('no system') }}{% endif %}" + PLAIN
+START, END = 500, 501
+
+
+def convert(amount: float, unit: str) -> str:
+    """Converts."""
+
+
+TOOLS = [Signature(convert).schema()]
+HISTORY = [
+    Message("user", "Hi"),
+    Message("assistant", "So", (ToolCall("1", "convert", '{"amount": 2, "unit": "km"}'),)),
+    Message("tool", "1.2 mi", call_id="1"),
+]
+
+
+@pytest.fixture(scope="module")
+def folder(tmp_path_factory):
+    folder = shutil.copytree(FIXTURES / "gptj", tmp_path_factory.mktemp("chat") / "model")
+    tokenizer = tokenizers.Tokenizer.from_file(str(folder / "tokenizer.json"))
+    tokenizer.add_special_tokens(["<|start|>", "<|end|>"])
+    tokenizer.save(str(folder / "tokenizer.json"))
+    (folder / "tokenizer_config.json").write_text(
+        json.dumps({"chat_template": PLAIN, "eos_token": "<|end|>"})
+    )
+    return folder
+
+
+@pytest.fixture(scope="module")
+def chat_model(folder):
+    return LocalModel(load(folder))
+
+
+@pytest.fixture
+def say(monkeypatch):
+    """Streams the reply in which each piece is predicted in turn. A number is the watched token's rank."""
+
+    def run(model, request, *pieces):
+        tokenizer = model.model.tokenizer
+        predictions = [
+            prediction
+            for piece in pieces
+            for prediction in (
+                [Prediction(tokenizer.encode("!").ids[0], piece)]
+                if isinstance(piece, int)
+                else [Prediction(token, 99) for token in tokenizer.encode(piece).ids]
+            )
+        ]
+
+        def decode(model, scripts, watched, room):
+            next(scripts[0])
+            try:
+                for prediction in [*predictions, Prediction(tokenizer.eos, 99)]:
+                    scripts[0].send(prediction)
+            except StopIteration as stop:
+                yield 0, stop.value
+
+        monkeypatch.setattr(decoding, "decode", decode)
+        shown = []
+        reply = model.stream(request, shown.append)
+        assert "".join(shown) == reply.message.content
+        return reply.message.content, [call[1:] for call in reply.message.calls], reply.finish
+
+    return run
+
+
+def rendered(chat_model, source, request):
+    prompt = TemplateFormat(chat_model.model.folder, source, 0).prompt(request)
+    return chat_model.model.tokenizer.decode(prompt)
+
+
+@given(
+    st.lists(st.sampled_from(["<|end|>", "<|start|>", "<|", "end|>", "<|endoftext|>", "é", " a", "{{ 1 }}"]))
+)
+def test_only_the_template_places_special_tokens(chat_model, pieces):
+    text = "".join(pieces)
+    prompt = chat_model.format.prompt(Request([Message("user", text)]))
+    assert [token for token in prompt if token in (0, START, END)] == [START, END, START]
+    assert chat_model.model.tokenizer.decode(prompt) == f"<|start|>user\n{text}<|end|><|start|>assistant\n"
+
+
+def test_a_prompt_has_the_tokens_that_transformers_gives():
+    transformers = pytest.importorskip("transformers")
+    import huggingface_hub
+
+    name = "HuggingFaceTB/SmolLM2-135M-Instruct"
+    reference = transformers.AutoTokenizer.from_pretrained(name)
+    folder = FIXTURES.joinpath(huggingface_hub.hf_hub_download(name, "tokenizer.json")).parent
+    messages = [Message("user", " Größe?\n"), Message("assistant", "12 m"), Message("user", "Thanks")]
+    expected = reference.apply_chat_template([m._asdict() for m in messages], add_generation_prompt=True)
+    assert (
+        TemplateFormat(folder, reference.chat_template, 2).prompt(Request(messages)) == expected["input_ids"]
+    )
+
+
+def test_tools_go_where_the_template_puts_them_or_else_into_the_text(chat_model):
+    call = '{"name": "convert", "arguments": {"amount": 2, "unit": "km"}}'
+    native = rendered(chat_model, WITH_TOOLS, Request(HISTORY, TOOLS))
+    assert native.startswith(json.dumps(TOOLS))
+    assert native.endswith(f"So{call}<|end|><|start|>tool 1.2 mi<|end|>")
+    plain = rendered(chat_model, PLAIN, Request(HISTORY, TOOLS))
+    assert plain.startswith("<|start|>system\nYou can call")
+    assert json.dumps(TOOLS[0]["function"]) in plain
+    assert f"So\n<tool_call>{call}</tool_call><|end|><|start|>user\n<tool_response>1.2 mi<" in plain
+    assert rendered(chat_model, NO_SYSTEM, Request(HISTORY, TOOLS)).startswith("<|start|>user\nYou can call")
+
+
+def test_a_template_runs_in_the_sandbox(chat_model):
+    format = TemplateFormat(chat_model.model.folder, "{{ messages.append(1) }}", 0)
+    [reply] = LocalModel(chat_model.model, format=format).answer([Request(HISTORY)])
+    assert (reply.finish, "unsafe" in reply.error) == ("rejected", True)
+
+
+@pytest.mark.parametrize(
+    ("written", "content", "calls"),
+    [
+        ('Ok <tool_call>{"name": "f", "arguments": {"a": 1}}</tool_call>', "Ok", [("f", '{"a": 1}')]),
+        ('<tool_call>[{"name": "f"}, {"name": "g"}]', "", [("f", "{}"), ("g", "{}")]),
+        ('{"name": "f", "parameters": {"a": "é"}}', "", [("f", '{"a": "é"}')]),
+        ('[TOOL_CALLS] [{"name": "f", "arguments": {}}]', "", [("f", "{}")]),
+        ('<tool_call>{"name": "f", oops</tool_call>', "", [("f", '{"name": "f", oops')]),
+        ("<b>1 <tool 2</b>", "<b>1 <tool 2</b>", []),
+    ],
+)
+def test_calls_are_read_as_data(chat_model, say, written, content, calls):
+    finish = "calls" if calls else "stop"
+    assert say(chat_model, Request(HISTORY, TOOLS), written) == (content, calls, finish)
+    assert say(chat_model, Request(HISTORY), written) == (written, [], "stop")
+
+
+def test_a_reply_ends_at_a_stop_string_the_end_token_or_the_limit(chat_model, say):
+    assert say(chat_model, Request(HISTORY, stop=["END"]), "é EN d END x") == ("é EN d", [], "stop")
+    assert say(chat_model, Request(HISTORY), 1, 0, "more") == ("!", [], "stop")
+    assert say(chat_model, Request(HISTORY, max_tokens=2), 5, 5, 5) == ("!!", [], "length")
+
+
+def test_a_batch_gives_what_each_request_gives_alone(chat_model):
+    texts = ["Hello", "word " * 2000, "How many apples are left?"]
+    requests = [Request([Message("user", text)], max_tokens=4 + n) for n, text in enumerate(texts)]
+    replies = chat_model.answer(requests)
+    assert replies == [chat_model.stream(request, len) for request in requests]
+    assert [reply.finish for reply in replies] == ["length", "rejected", "length"]
+    assert replies[0].prompt_tokens == len(chat_model.format.prompt(requests[0]))
+
+
+def test_a_checkpoint_pauses_at_the_arrow_and_resumes_after_the_result(gptj, say):
+    model, asked = LocalModel(gptj), Request(HISTORY[:1], TOOLS)
+    arguments = '{"amount": 2, "unit": "12"}'
+    assert say(model, asked, " So", 9, "convert(2, 12) ->", "x") == ("So", [("convert", arguments)], "calls")
+    assert say(model, asked, 9, "lost\n") == ("", [("", "lost\n")], "calls")
+    assert say(model, asked, 10, "\nQuestion") == say(model, Request(HISTORY[:1]), 0) == ("!", [], "stop")
+    assert say(model, Request(HISTORY, TOOLS), 1) == ("!", [], "stop")  # The trigger is spent.
+    assert gptj.tokenizer.decode(model.format.prompt(Request(HISTORY, TOOLS))[1:]).splitlines() == [
+        "convert(amount, unit): Converts.",
+        "Question: Hi",
+        'Answer: So [convert(amount=2, unit="km") -> 1.2 mi]',
+    ]
