@@ -28,7 +28,6 @@ class Sampling(NamedTuple):
 
 class Finetuning(NamedTuple):
     sequences: list[list[int]]
-    steps: int
     length: int
     # So small that every pass sees the same weights, and the two sides' losses can be compared.
     learning_rate: float = 1e-12

@@ -238,7 +238,7 @@ def annotation_rows(bench: Bench) -> Iterator[Row]:
 
 def finetuning_rows(bench: Bench) -> Iterator[Row]:
     length, tokenizer = min(1024, bench.arch.context), bench.tokenizer
-    texts = itertools.islice(workloads.documents(bench.corpus), bench.scaled(32))
+    texts = itertools.islice(workloads.documents(bench.corpus), bench.scaled(64))
     sequences = [[tokenizer.bos, *tokenizer.encode(text).ids, tokenizer.eos][:length] for text in texts]
     lengths = [len(sequence) - 1 for sequence in sequences]
     arch = loading.read_config(Path(bench.trained or bench.setup.model)).arch
@@ -246,14 +246,14 @@ def finetuning_rows(bench: Bench) -> Iterator[Row]:
         "Finetuning, documents of mixed length",
         "finetune",
         "public",
-        Finetuning(sequences, steps=1, length=length),
-        Finetuning(sequences[: max(1, len(sequences) // 4)], steps=1, length=length),
+        Finetuning(sequences, length=length),
+        Finetuning(sequences[: max(1, len(sequences) // 8)], length=length),
         [{"batch": size} for size in ((2, 4) if bench.setup.gpu else (1, 2))],
         "tokens",
         lambda _: sum(lengths),
         lambda _: flops.of_training(arch, lengths),
         lambda ours, theirs: f"loss {ours:.3f} and {theirs:.3f}",
-        ours={"micro_batch_size": 4 if bench.setup.gpu else 1},
+        ours={"micro_batch_size": 4} if bench.setup.gpu else {},
         model=bench.trained,
     )
 

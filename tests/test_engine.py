@@ -6,6 +6,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from toolformer_jax.engine import decoding, packing, sampling, scoring, vocabulary
+from toolformer_jax.model import runtime
 
 import naive
 from conftest import load
@@ -146,16 +147,36 @@ def naive_run(model, steered):
         return stop.value
 
 
-@pytest.mark.parametrize("count", [1, 90])
-def test_batched_decoding_equals_decoding_each_alone(model, count):
+@pytest.mark.parametrize(("count", "shared"), [(1, 0), (90, 0), (40, 21)])
+def test_batched_decoding_equals_decoding_each_alone(model, count, shared, monkeypatch):
+    monkeypatch.setattr(runtime, "sizes", lambda sizes=runtime.sizes(): sizes._replace(decoded_rows=32))  # noqa: B008
     rng = np.random.default_rng(count)
-    jobs = [(rng.integers(500, size=rng.integers(1, 100)).tolist(), rng.integers(1, 7)) for _ in range(count)]
+    start = rng.integers(500, size=shared).tolist()
+    jobs = [
+        (start + rng.integers(500, size=rng.integers(1, 100)).tolist(), rng.integers(1, 7))
+        for _ in range(count)
+    ]
     found = dict(decoding.decode(model, [script(*job) for job in jobs], OPENER, room=8))
     assert found == {i: naive_run(model, script(*job)) for i, job in enumerate(jobs)}
 
 
+def test_right_guesses_save_steps_and_change_no_prediction(gptj, monkeypatch):
+    def repeating():
+        log = [(yield [5, 6, 7] * 3)]
+        for token in [5, 6, 7] * 20 + [9, 5, 6, 8]:
+            log += [(yield [token])]
+        return log
+
+    steps = []
+    monkeypatch.setattr(
+        decoding, "_step", lambda *given, step=decoding._step: steps.append(1) or step(*given)
+    )
+    assert list(decoding.decode(gptj, [repeating()], OPENER, room=70)) == [(0, naive_run(gptj, repeating()))]
+    assert len(steps) < 15
+
+
 def test_decoding_on_a_mesh(gptj):
-    jobs = [(list(range(1, n)), 4) for n in range(2, 12)]
+    jobs = [(list(range(1, n)), 4) for n in range(12, 22)]
     one, many = (
         dict(decoding.decode(m, [script(*job) for job in jobs], OPENER, room=8))
         for m in (gptj, load("gptj", data=2, fsdp=2, tensor=2))

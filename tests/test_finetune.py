@@ -37,6 +37,19 @@ def test_every_token_is_a_target_once_after_its_predecessor(sizes, length):
     assert (packed.tokens_BxT[real] + 1 == targets[real]).all()
 
 
+@given(st.lists(st.integers(2, 1200), min_size=1, max_size=12), st.integers(1, 3))
+def test_micro_batches_hold_a_steps_targets_in_three_shapes(gptj, sizes, height):
+    sequences, found = [2000 * n + np.arange(size) for n, size in enumerate(sizes)], []
+    for packed, targets in jax.device_get(
+        list(data.micro_batches(gptj.decoder, data.pack(sequences, 1024), height, 1024))
+    ):
+        assert targets.shape in {(height, 1024), (2 * height, 512), (4 * height, 256)}
+        real = targets != data.IGNORED
+        assert (packed.tokens_BxT[real] + 1 == targets[real]).all()
+        found += targets[real].tolist()
+    assert sorted(found) == [token for sequence in sequences for token in sequence[1:]]
+
+
 def test_packed_sequences_do_not_attend_to_each_other(model):
     sequences = [np.random.default_rng(n).integers(500, size=n) for n in (40, 9, 25, 2, 31)]
     batch = data.lay_out(data.pack(sequences, 128), 1, 128)
@@ -52,9 +65,9 @@ def test_training_text_is_the_annotated_text(model):
 
 
 def test_each_epoch_sees_each_row_once_in_a_new_order():
-    batches = loop.shuffled([[np.array([n, n])] for n in range(12)], 4, 2, seed=0)
+    batches = loop.shuffled([[np.array([n, n])] for n in range(12)], 4, seed=0)
     first, second = (
-        [int(t) for i in steps for t in batches[i].targets_BxT[:, 0]] for steps in (range(3), range(3, 6))
+        [int(row[0][0]) for i in steps for row in batches[i]] for steps in (range(3), range(3, 6))
     )
     assert collections.Counter(first) == collections.Counter(second) == collections.Counter(range(12))
     assert first != second
@@ -130,7 +143,7 @@ def test_adapters_learn_and_merge_into_a_plain_model(mesh):
     before = jax.tree.map(np.array, model.params)
     rows = data.pack([data.tokenize(model.tokenizer, document) for document in DOCUMENTS], 128)[:4]
     batch, adapting = data.lay_out(rows, 4, 128), trainer.Trainer(model, settings, 5, seed=0)
-    losses = [adapting.step(batch) for _ in range(5)]
+    losses = [adapting.step(rows) for _ in range(5)]
     merged, tokens = adapting.merged_params(), int(losses[0]["tokens"])
     assert float(losses[0]["loss"]) == pytest.approx(
         float(trainer.summed_loss(model.decoder, before, batch)) / tokens, abs=1e-5

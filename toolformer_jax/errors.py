@@ -14,6 +14,22 @@ class UserError(Exception):
     """Bad input or a bad setting. Commands print it as one line, with no traceback."""
 
 
+class Preempted(BaseException):
+    """SIGTERM has stopped a run. Like an interrupt, it passes through code that catches every error."""
+
+
+ENDINGS = (UserError, OSError, Preempted, KeyboardInterrupt)
+
+
+def ending(error: BaseException) -> tuple[int, str]:
+    """The exit status and the one line for any of `ENDINGS`."""
+    if isinstance(error, Preempted):
+        return 75, "stopped by SIGTERM; the same command resumes"  # EX_TEMPFAIL
+    if isinstance(error, KeyboardInterrupt):
+        return 130, "interrupted"
+    return 1, " ".join(str(error).splitlines())
+
+
 @dataclass_transform(frozen_default=True, kw_only_default=True, field_specifiers=(dataclasses.field,))
 def settings(cls: type[T]) -> type[T]:
     """Makes a frozen dataclass that checks its types and refuses unknown keys."""

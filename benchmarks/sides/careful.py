@@ -166,7 +166,7 @@ def annotate(
     setup: Setup, work: Annotation, batch: int, tokens: int, compiled: bool = False
 ) -> list[dict[str, Any]]:
     torch.manual_seed(0)
-    tokenizer, threshold, records = common.tokenizer(setup), CALCULATOR.defaults.threshold, []
+    tokenizer, threshold, records = common.tokenizer(setup), CALCULATOR.settings.threshold, []
     ended = functools.partial(proposals.sample_ended, tokenizer, CALCULATOR)
     for text in work.texts:
         cache, start, positions = _read(setup, text, work.positions)

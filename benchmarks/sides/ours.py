@@ -65,7 +65,7 @@ def score(setup: Setup, work: Filtering) -> list[dict[str, Any]]:
 
 
 def annotate(setup: Setup, work: Annotation) -> list[dict[str, Any]]:
-    per_tool = dataclasses.replace(CALCULATOR.defaults, heuristics=False, positions=work.positions)
+    per_tool = dataclasses.replace(CALCULATOR.settings, heuristics=False, positions=work.positions)
     job = proposals.Job(_model(setup), CALCULATOR, per_tool, AnnotateSettings(unpruned_every=None), seed=0)
     with tempfile.TemporaryDirectory() as folder:
         candidates.write_candidates(
@@ -110,17 +110,13 @@ def _trainer(setup: Setup, settings: FinetuneSettings) -> Trainer:
 
 
 def finetune(setup: Setup, work: Finetuning, **given: Any) -> float:
-    """One pass over the documents in as many steps as the baseline takes. Returns the mean loss."""
+    """One step on all the documents. Returns the mean loss."""
     rows = data.pack([np.array(sequence, np.int32) for sequence in work.sequences], work.length)
-    micro = given.get("micro_batch_size", 1)
-    size = micro * -(-len(rows) // (micro * work.steps))
-    settings = FinetuneSettings(
-        sequence_length=work.length, batch_size=size, learning_rate=work.learning_rate, **given
-    )
+    settings = FinetuneSettings(sequence_length=work.length, learning_rate=work.learning_rate, **given)
     trainer = _trainer(setup, settings)
-    metrics = [trainer.step(batch) for batch in data.in_order(rows, size, work.length)]
+    metrics = trainer.step(rows)
     jax.block_until_ready(trainer.state)
-    return float(np.average([m["loss"] for m in metrics], weights=[m["tokens"] for m in metrics]))
+    return float(metrics["loss"])
 
 
 def evaluate(setup: Setup, work: Evaluation) -> list[str]:

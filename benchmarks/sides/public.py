@@ -212,7 +212,7 @@ def finetune(setup: Setup, work: Finetuning, batch: int) -> Timed:
         arguments = transformers.TrainingArguments(
             folder,
             per_device_train_batch_size=batch,
-            gradient_accumulation_steps=-(-len(work.sequences) // (batch * work.steps)),
+            gradient_accumulation_steps=-(-len(work.sequences) // batch),
             num_train_epochs=1,
             train_sampling_strategy="group_by_length",
             lr_scheduler_type="constant",

@@ -4,8 +4,8 @@ import io
 import sys
 from collections.abc import Sequence
 
+from toolformer_jax import errors
 from toolformer_jax.cli import evaluate, memory, model, options, plan, recipe, sandbox, tools
-from toolformer_jax.errors import UserError
 
 
 def main(argv: Sequence[str] | None = None) -> int:
@@ -20,10 +20,8 @@ def main(argv: Sequence[str] | None = None) -> int:
         sys.stdout.reconfigure(errors="backslashreplace")  # A model may write what the terminal cannot show.
     try:
         arguments.run(arguments)
-    except (UserError, OSError) as error:
-        print(f"toolformer: {' '.join(str(error).splitlines())}", file=sys.stderr)
-        return 1
-    except KeyboardInterrupt:
-        print("toolformer: interrupted", file=sys.stderr)
-        return 130
+    except errors.ENDINGS as error:
+        status, message = errors.ending(error)
+        print(f"toolformer: {message}", file=sys.stderr)
+        return status
     return 0

@@ -1,11 +1,12 @@
 """Greedy decoding of many prompts, each steered by its own script.
 
 A finished row takes the next prompt, so no row waits for the longest. Prompts go shortest first, and the
-cache grows only as they need it.
+cache grows only as they need it. A start that all prompts share is computed once and stored once.
 """
 
 import dataclasses
 import functools
+import itertools
 from collections.abc import Generator, Iterable, Iterator, Sequence
 from typing import Generic, NamedTuple, TypeVar
 
@@ -18,7 +19,7 @@ from toolformer_jax.engine import cache as caches
 from toolformer_jax.engine import packing, vocabulary
 from toolformer_jax.engine.vocabulary import Prediction
 from toolformer_jax.model import runtime, sharding
-from toolformer_jax.model.attention import Cache
+from toolformer_jax.model.attention import MOST_STEP_TOKENS, Cache, Start
 from toolformer_jax.model.decoder import Decoder, Inputs, Params, hidden_states, logits
 from toolformer_jax.model.loading import Model
 
@@ -29,15 +30,22 @@ T = TypeVar("T")
 Script = Generator[packing.Tokens, Prediction, T]
 
 _LEAST_ROWS, _LEAST_SLOTS = 8, 64
+_LEAST_SHARED = 8  # A shorter start saves less than attending to it apart costs.
 _PACKED_TOGETHER = 256  # Enough prompts to fill rows, and few enough to keep to the order of their lengths.
+_LANES = 2
 
 
 @dataclasses.dataclass
 class _Row(Generic[T]):
     index: int
     script: Script[T]
-    tokens: list[int]
+    tokens: list[int]  # Those after the shared start.
     cached: int = 0
+
+
+class _Shared(NamedTuple):
+    starts: tuple[Start, ...] = ()
+    length: int = 0
 
 
 class _Prompts(NamedTuple, Generic[T]):
@@ -52,12 +60,27 @@ def decode(model: Model, scripts: Sequence[Script[T]], watched: int, room: int) 
     """Yields each script's index and result as it ends. `room` is the most tokens one adds to its prompt."""
     if not scripts:
         return
-    started = [_Row(i, script, list(next(script))) for i, script in enumerate(scripts)]
-    started.sort(key=lambda row: len(row.tokens))
-    height = _height(model.decoder, len(scripts), min(len(started[-1].tokens) + room, model.arch.context))
+    prompts = [list(next(script)) for script in scripts]
+    shared = _read_start(model, prompts)
+    rows = [_Row(i, script, prompts[i][shared.length :]) for i, script in enumerate(scripts)]
+    rows.sort(key=lambda row: len(row.tokens))
+    height = _height(model.decoder, len(rows), min(len(rows[-1].tokens) + room, model.arch.context))
+    # While the device steps one batch, the host runs the scripts of another.
+    batches = _read_prompts(model, shared, rows)
+    lanes = [
+        _lane(model, shared, batches, height, watched)
+        for _ in range(min(_LANES, max(1, len(rows) // height)))
+    ]
+    for ended in itertools.chain.from_iterable(itertools.zip_longest(*lanes, fillvalue=())):
+        yield from ended
+
+
+def _lane(
+    model: Model, shared: _Shared, batches: Iterator[_Prompts[T]], height: int, watched: int
+) -> Iterator[Sequence[tuple[int, T]]]:
+    """Launches a step, and before it reads that one, yields the scripts that ended in the last."""
     cache, rows = caches.empty(model.decoder, height, _LEAST_SLOTS), dict[int, _Row[T]]()
-    batches = _read_prompts(model, started)
-    prompts = next(batches, None)
+    prompts, ended = next(batches, None), list[tuple[int, T]]()
     while rows or prompts:
         # Several prompts are admitted at once, as each admission is a pass over their whole batch.
         while prompts and height - len(rows) >= min(len(prompts.waiting), max(1, height // 8)):
@@ -70,33 +93,76 @@ def decode(model: Model, scripts: Sequence[Script[T]], watched: int, room: int) 
             rows = dict(enumerate(rows.values()))
         cache = _with_room(cache, rows.values())
 
-        fed = np.zeros((2, height), np.int32)
+        fed_BxT, slots_B = np.zeros((height, _width(height)), np.int32), np.zeros(height, np.int32)
         for r, row in rows.items():
-            fed[:, r] = row.tokens[row.cached], row.cached
-            row.cached += 1
-        predicted, cache = _step(model.decoder, model.params, cache, fed, watched)
-        predictions = np.asarray(predicted).tolist()
+            fed_BxT[r], slots_B[r] = _upcoming(row, _width(height)), row.cached
+        predicted, cache = _step(model.decoder, model.params, cache, shared, fed_BxT, slots_B, watched)
+        yield ended
+        ended, fed, predictions = [], fed_BxT.tolist(), sharding.fetch(predicted).tolist()
         for r, row in list(rows.items()):
-            if row.cached == len(row.tokens):
-                try:
-                    row.tokens += row.script.send(Prediction(*predictions[r]))
-                except StopIteration as stop:
-                    del rows[r]
-                    yield row.index, stop.value
+            try:
+                _advance(row, fed[r], predictions[r])
+            except StopIteration as stop:
+                ended.append((rows.pop(r).index, stop.value))
+    yield ended
 
 
 def _height(decoder: Decoder, scripts: int, longest: int) -> int:
     """Rows a step: a power of two on each shard, within the device's batch size and memory."""
     sizes, shards = runtime.sizes(), sharding.row_shards(decoder.mesh)
-    fitting = sizes.cache_bytes // (caches.slot_bytes(decoder) * packing.bucket(longest, _LEAST_SLOTS))
+    fitting = sizes.cache_bytes // (
+        _LANES * caches.slot_bytes(decoder) * packing.bucket(longest, _LEAST_SLOTS)
+    )
     most = 1 << (max(1, min(sizes.decoded_rows, fitting)).bit_length() - 1)
     return shards * min(most, 1 << ((scripts - 1) // shards).bit_length())
 
 
-def _read_prompts(model: Model, rows: Sequence[_Row[T]]) -> Iterator[_Prompts[T]]:
+def _width(height: int) -> int:
+    """Tokens of each row in a step. A small batch waits for the weights, and more tokens cost it nothing."""
+    return max(1, min(MOST_STEP_TOKENS, runtime.sizes().free_tokens // height))
+
+
+def _upcoming(row: _Row[T], count: int) -> list[int]:
+    """The row's unread tokens, then a guess: what followed the last time that it ended as it does now."""
+    known = row.tokens[row.cached : row.cached + count]
+    if len(known) == count:
+        return known
+    tokens = np.array(row.tokens)
+    earlier = np.flatnonzero(tokens[:-1] == tokens[-1])
+    both = earlier[tokens[earlier - 1] == tokens[-2:][0]]
+    after = [-1, *earlier, *both][-1] + 1
+    return [*known, *np.resize(tokens[after:], count - len(known))]
+
+
+def _advance(row: _Row[T], fed: Sequence[int], predictions: Sequence[Sequence[int]]) -> None:
+    """Hands the script its predictions, for as long as it goes on with the tokens that were fed."""
+    for token, prediction in zip(fed, predictions, strict=True):
+        if token != row.tokens[row.cached]:
+            return
+        row.cached += 1
+        if row.cached == len(row.tokens):
+            row.tokens += row.script.send(Prediction(*prediction))
+
+
+def _read_start(model: Model, prompts: Sequence[list[int]]) -> _Shared:
+    length = packing.common_length(prompts, min(map(len, prompts)) - 1)
+    if len(prompts) == 1 or length < _LEAST_SHARED:
+        return _Shared()
+    slots = packing.bucket(length, 2 * _LEAST_SHARED)
+    packed = packing.fill([prompts[0][:length]], [packing.Row(slots, [0])], 1)
+    key_values = _key_values(
+        model.decoder, model.params, _Shared(), packing.to_devices(model.decoder, packed)
+    )
+    mask_S = np.arange(slots) < length
+    return _Shared(tuple(Start(layer, mask_S) for layer in key_values), length)
+
+
+def _read_prompts(model: Model, shared: _Shared, rows: Sequence[_Row[T]]) -> Iterator[_Prompts[T]]:
     for group in streams.chunks(rows, _PACKED_TOGETHER):
         for packed in packing.batches(model.decoder, [row.tokens[:-1] or row.tokens for row in group]):
-            key_values = _key_values(model.decoder, model.params, packing.to_devices(model.decoder, packed))
+            key_values = _key_values(
+                model.decoder, model.params, shared, packing.to_devices(model.decoder, packed)
+            )
             yield _Prompts(packed, key_values, {n: group[n] for n in np.unique(packed.owners_BxT) if n >= 0})
 
 
@@ -114,15 +180,20 @@ def _admit(cache: Cache, rows: dict[int, _Row[T]], prompts: _Prompts[T]) -> Cach
 
 
 def _with_room(cache: Cache, rows: Iterable[_Row[T]]) -> Cache:
-    needed = packing.bucket(max(len(row.tokens) for row in rows), _LEAST_SLOTS)
+    guessed = _width(caches.height(cache)) - 1
+    needed = packing.bucket(max(len(row.tokens) for row in rows) + guessed, _LEAST_SLOTS)
     if needed <= caches.capacity(cache):
         return cache
     return caches.resize(cache, np.arange(caches.height(cache)), needed)
 
 
+def _after(shared: _Shared, inputs: Inputs) -> Inputs:
+    return inputs._replace(positions_BxT=inputs.positions_BxT + shared.length, starts=shared.starts)
+
+
 @functools.partial(jax.jit, static_argnums=0)
-def _key_values(decoder: Decoder, params: Params, packed: packing.Packed) -> Cache:
-    return hidden_states(decoder, params, packing.as_inputs(packed))[1]
+def _key_values(decoder: Decoder, params: Params, shared: _Shared, packed: packing.Packed) -> Cache:
+    return hidden_states(decoder, params, _after(shared, packing.as_inputs(packed)))[1]
 
 
 @functools.partial(jax.jit, donate_argnums=0)
@@ -132,10 +203,19 @@ def _store(cache: Cache, new: Cache, rows_BxT: jax.Array, slots_BxT: jax.Array) 
 
 @functools.partial(jax.jit, static_argnums=0, donate_argnums=2)
 def _step(
-    decoder: Decoder, params: Params, cache: Cache, fed_2xB: jax.Array, watched: jax.Array
+    decoder: Decoder,
+    params: Params,
+    cache: Cache,
+    shared: _Shared,
+    tokens_BxT: jax.Array,
+    slots_B: jax.Array,
+    watched: jax.Array,
 ) -> tuple[jax.Array, Cache]:
-    tokens_Bx1, positions_Bx1 = fed_2xB[:, :, None]
-    mask_Bx1xS = jnp.arange(caches.capacity(cache)) <= positions_Bx1[..., None]
-    inputs = Inputs(tokens_Bx1, positions_Bx1, mask_Bx1xS, slots_BxT=positions_Bx1)
-    hidden_Bx1xD, cache = hidden_states(decoder, params, inputs, cache)
-    return vocabulary.predict(logits(decoder, params, hidden_Bx1xD[:, 0]), watched), cache
+    slots_BxT = slots_B[:, None] + jnp.arange(tokens_BxT.shape[1])
+    mask_BxTxS = jnp.arange(caches.capacity(cache)) <= slots_BxT[..., None]
+    inputs = _after(shared, Inputs(tokens_BxT, slots_BxT, mask_BxTxS, slots_BxT))
+    hidden_BxTxD, cache = hidden_states(decoder, params, inputs, cache)
+    predicted = vocabulary.predict(
+        logits(decoder, params, hidden_BxTxD.reshape(tokens_BxT.size, -1)), watched
+    )
+    return predicted.reshape(*tokens_BxT.shape, -1), cache

@@ -4,7 +4,7 @@ import bisect
 import collections
 import itertools
 from collections.abc import Iterator, Sequence
-from typing import NamedTuple
+from typing import NamedTuple, TypeVar
 
 import jax
 import jax.numpy as jnp
@@ -13,6 +13,7 @@ import numpy as np
 from toolformer_jax.model import runtime, sharding
 from toolformer_jax.model.decoder import Decoder, Inputs
 
+T = TypeVar("T")
 Tokens = Sequence[int] | np.ndarray
 
 _SHORTEST_ROW = 128
@@ -41,15 +42,21 @@ def bucket(size: int, least: int) -> int:
     return next(length for length in (power, power * 3 // 2, 2 * power) if length >= size)
 
 
+def common_length(sequences: Sequence[Tokens], most: int) -> int:
+    """How many tokens all the sequences start with, up to `most`."""
+    return next((n for n in range(most) if len({s[n] for s in sequences}) > 1), most)
+
+
 class Row(NamedTuple):
     length: int
     members: list[int]
 
 
-def best_fit(sizes: Sequence[int], least: int, shared: int = 0) -> list[Row]:
+def best_fit(sizes: Sequence[int], least: int, shared: int = 0, longer: int | None = None) -> list[Row]:
     """Puts each sequence, longest first, in the fullest row with room for it.
 
-    Rows are `least` long unless a sequence needs more. The first `shared` tokens count once a row.
+    Rows are `least` long unless a sequence needs more, and then `longer` or as its bucket. The first
+    `shared` tokens count once a row.
     """
     rows: list[Row] = []
     room: list[tuple[int, int]] = []  # (free tokens, row), sorted.
@@ -58,7 +65,7 @@ def best_fit(sizes: Sequence[int], least: int, shared: int = 0) -> list[Row]:
         if at < len(room):
             free, row = room.pop(at)
         else:
-            rows.append(Row(least if sizes[i] <= least else bucket(sizes[i], _SHORTEST_ROW), []))
+            rows.append(Row(least if sizes[i] <= least else longer or bucket(sizes[i], _SHORTEST_ROW), []))
             free, row = rows[-1].length - shared, len(rows) - 1
         rows[row].members.append(i)
         bisect.insort(room, (free - (sizes[i] - shared), row))
@@ -87,7 +94,7 @@ def batches(decoder: Decoder, sequences: Sequence[Tokens], shared: int = 0) -> I
     """Packs the sequences into the batches that should take the least time."""
     sizes = [len(sequence) for sequence in sequences]
     plans = (_plan(decoder, best_fit(sizes, least, shared)) for least in (128, 256, 512))
-    for height, rows in min(plans, key=lambda plan: _cost(decoder, plan)):
+    for height, rows in min(plans, key=lambda plan: cost(decoder, plan)):
         yield fill(sequences, rows, height, shared)
 
 
@@ -109,12 +116,18 @@ def _plan(decoder: Decoder, rows: Sequence[Row]) -> list[tuple[int, list[Row]]]:
     return plan
 
 
-def _cost(decoder: Decoder, plan: Sequence[tuple[int, list[Row]]]) -> float:
+def cost(decoder: Decoder, plan: Sequence[tuple[int, list[Row]]]) -> float:
     """Longer rows waste less on padding and more on attention, which doubles the time at twice the width."""
     return sum(
         height * rows[0].length * (1 + rows[0].length / (2 * decoder.arch.width)) for height, rows in plan
     )
 
 
-def to_devices(decoder: Decoder, packed: Packed) -> Packed:
-    return jax.device_put(packed, sharding.by_rows(decoder.mesh, packed.tokens_BxT.shape))
+def to_devices(decoder: Decoder, batch: T) -> T:
+    """Arrays of rows. Each host moves only the rows of its own devices."""
+    return jax.tree.map(
+        lambda x: jax.make_array_from_callback(
+            x.shape, sharding.by_rows(decoder.mesh, x.shape), x.__getitem__
+        ),
+        batch,
+    )

@@ -15,7 +15,7 @@ import numpy as np
 
 from toolformer_jax.engine import cache as caches
 from toolformer_jax.engine import packing, vocabulary
-from toolformer_jax.model import runtime
+from toolformer_jax.model import runtime, sharding
 from toolformer_jax.model.attention import Cache
 from toolformer_jax.model.decoder import Decoder, Inputs, Params, hidden_states
 from toolformer_jax.model.loading import Model
@@ -107,7 +107,7 @@ class Sampler:
                     (start, vocabulary.token_losses(self._model.decoder, self._model.params, hidden, openers))
                 )
         skipped = losses[0][0]
-        after = np.concatenate([loss for _, loss in losses])[
+        after = np.concatenate([sharding.fetch(loss) for _, loss in losses])[
             text.first - 1 - skipped : len(text.tokens) - skipped
         ]
         branches = []
@@ -141,7 +141,7 @@ class Sampler:
         hidden = self._feed(tokens, positions, mask_TxS, slots)
         uniforms = np.zeros((len(hidden), self._samples), np.float32)
         uniforms[: len(branches)] = [b.fork.uniforms_MxL[:, len(b.drawn)] for b in branches]
-        drawn = np.asarray(
+        drawn = sharding.fetch(
             vocabulary.draw(self._model.decoder, self._model.params, hidden, uniforms)
         ).tolist()
         for branch, sees_S, choices in zip(branches, mask_TxS, drawn, strict=False):

@@ -13,7 +13,7 @@ import numpy as np
 
 from toolformer_jax.data import streams
 from toolformer_jax.engine import packing, vocabulary
-from toolformer_jax.model import runtime
+from toolformer_jax.model import runtime, sharding
 from toolformer_jax.model.decoder import Decoder, Params, hidden_states
 from toolformer_jax.model.loading import Model
 
@@ -52,7 +52,7 @@ def _scores(model: Model, queries: Iterable[Query], head: Head) -> Iterator[np.n
         ]
         scores = np.empty(len(targets), np.float32)
         for places, values in pending:
-            scores[places] = np.asarray(values)[: len(places)]
+            scores[places] = sharding.fetch(values)[: len(places)]
         yield from np.split(scores, np.cumsum([len(query.scored) for query in group[:-1]], dtype=int))
 
 
@@ -64,8 +64,7 @@ def _picked(decoder: Decoder, params: Params, packed: packing.Packed, picks_BxQ:
 def _hidden(model: Model, queries: Sequence[Query]) -> Iterator[tuple[np.ndarray, np.ndarray]]:
     """Batch by batch, the states that predict the scored tokens, and their places among all scored tokens."""
     sequences = [tuple(query.tokens[: query.scored[-1]]) for query in queries]
-    unscored = min(query.scored[0] for query in queries) - 1
-    shared = next((n for n in range(unscored) if len({s[n] for s in sequences}) > 1), unscored)
+    shared = packing.common_length(sequences, min(query.scored[0] for query in queries) - 1)
     firsts = np.cumsum([0] + [len(query.scored) for query in queries])
 
     def launch(packed: packing.Packed) -> tuple[np.ndarray, jax.Array]:
@@ -76,7 +75,7 @@ def _hidden(model: Model, queries: Sequence[Query]) -> Iterator[tuple[np.ndarray
     launched = map(launch, packing.batches(model.decoder, sequences, shared))
     # The next batch is launched before this one is read, so the device never waits for the host.
     for places, hidden in streams.one_ahead(launched):
-        yield places[places >= 0], np.asarray(hidden)[places >= 0]
+        yield places[places >= 0], sharding.fetch(hidden)[places >= 0]
 
 
 def _picks(packed: packing.Packed, queries: Sequence[Query], firsts: np.ndarray) -> np.ndarray:

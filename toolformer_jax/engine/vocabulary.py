@@ -18,8 +18,28 @@ from toolformer_jax.model.decoder import Decoder, Params, logits
 @functools.partial(jax.jit, static_argnums=0)
 def token_losses(decoder: Decoder, params: Params, hidden_NxD: jax.Array, targets_N: jax.Array) -> jax.Array:
     """The negative log-probability of each target."""
-    logits_NxV = logits(decoder, params, hidden_NxD)
-    return jax.nn.logsumexp(logits_NxV, -1) - jnp.take_along_axis(logits_NxV, targets_N[:, None], -1)[:, 0]
+    return _cross_entropy(logits(decoder, params, hidden_NxD), targets_N)
+
+
+# Left to autodiff, the gradient takes four passes over the logits, one of them a scatter.
+@jax.custom_vjp
+def _cross_entropy(logits_NxV: jax.Array, targets_N: jax.Array) -> jax.Array:
+    return _forward(logits_NxV, targets_N)[0]
+
+
+def _forward(logits_NxV: jax.Array, targets_N: jax.Array) -> tuple[jax.Array, tuple[jax.Array, ...]]:
+    totals_N = jax.nn.logsumexp(logits_NxV, -1)
+    chosen_N = jnp.take_along_axis(logits_NxV, targets_N[:, None], -1)[:, 0]
+    return totals_N - chosen_N, (logits_NxV, totals_N, targets_N)
+
+
+def _backward(saved: tuple[jax.Array, ...], g_N: jax.Array) -> tuple[jax.Array, None]:
+    logits_NxV, totals_N, targets_N = saved
+    wanted_NxV = jax.nn.one_hot(targets_N, logits_NxV.shape[-1])
+    return g_N[:, None] * (jnp.exp(logits_NxV - totals_N[:, None]) - wanted_NxV), None
+
+
+_cross_entropy.defvjp(_forward, _backward)
 
 
 @functools.partial(jax.jit, static_argnums=0)

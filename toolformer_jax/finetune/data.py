@@ -2,22 +2,24 @@
 
 import bisect
 import itertools
-import operator
 from collections.abc import Iterable, Iterator, Sequence
 from typing import NamedTuple
 
-import jax
 import numpy as np
 
 from toolformer_jax.agents import markers
 from toolformer_jax.data import streams
 from toolformer_jax.data.run_folder import Document
 from toolformer_jax.engine import packing
+from toolformer_jax.model.decoder import Decoder
 from toolformer_jax.model.tokenizer import Tokenizer
 
 IGNORED = -1  # The target of a padding token.
 
+Rows = Sequence[Sequence[np.ndarray]]  # The pieces of documents in each row.
+
 _DEV_SHARE = 20
+_SHORTEST_ROW = 256
 # Pieces packed together: enough to fill rows, too few to sort the corpus by length.
 _PACKED_TOGETHER = 512
 
@@ -56,7 +58,7 @@ def pack(sequences: Iterable[np.ndarray], length: int) -> list[list[np.ndarray]]
     return rows
 
 
-def lay_out(rows: Sequence[Sequence[np.ndarray]], height: int, length: int) -> Batch:
+def lay_out(rows: Rows, height: int, length: int) -> Batch:
     pieces, index = [piece for row in rows for piece in row], itertools.count()
     layout = [packing.Row(length, [next(index) for _ in row]) for row in rows]
     inputs, targets = (
@@ -65,10 +67,28 @@ def lay_out(rows: Sequence[Sequence[np.ndarray]], height: int, length: int) -> B
     return Batch(inputs, np.where(inputs.owners_BxT >= 0, targets.tokens_BxT, IGNORED))
 
 
-def in_order(rows: Sequence[Sequence[np.ndarray]], size: int, length: int) -> Iterator[Batch]:
-    return (lay_out(rows[start : start + size], size, length) for start in range(0, len(rows), size))
+def micro_batches(decoder: Decoder, rows: Rows, height: int, length: int) -> Iterator[Batch]:
+    """The same pieces, in batches of no more tokens than `height` rows of `length`.
+
+    Attention takes less time in shorter rows, so where it pays, short pieces move to rows of a half or
+    a quarter of the length. Each of the three lengths costs a compilation.
+    """
+    pieces = [piece for row in rows for piece in row]
+    sizes, plans = lengths(rows), []
+    for least in (length, *(length // n for n in (2, 4) if length // n >= _SHORTEST_ROW)):
+        fitted = packing.best_fit(sizes, least, longer=length)  # The longer rows come first.
+        plans.append(
+            [
+                (height * (length // size), chunk)
+                for size, group in itertools.groupby(fitted, lambda row: row.length)
+                for chunk in streams.chunks(group, height * (length // size))
+            ]
+        )
+    for count, chunk in min(plans, key=lambda plan: packing.cost(decoder, plan)):
+        batch = lay_out([[pieces[i] for i in row.members] for row in chunk], count, chunk[0].length)
+        yield packing.to_devices(decoder, batch)
 
 
-def micro_batches(batch: Batch, size: int) -> Iterator[Batch]:
-    for start in range(0, len(batch.targets_BxT), size):
-        yield jax.tree.map(operator.itemgetter(slice(start, start + size)), batch)
+def lengths(rows: Rows) -> list[int]:
+    """The targets in each piece."""
+    return [len(piece) - 1 for row in rows for piece in row]

@@ -2,7 +2,7 @@
 
 import dataclasses
 import math
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable
 from typing import Any
 
 import grain
@@ -17,10 +17,10 @@ from toolformer_jax.finetune.trainer import Metrics, Trainer, make_schedule
 from toolformer_jax.model.loading import Model
 
 
-def shuffled(rows: Sequence[Sequence[np.ndarray]], size: int, length: int, seed: int) -> grain.MapDataset:
+def shuffled(rows: data.Rows, size: int, seed: int) -> grain.MapDataset:
     """Endless, and reshuffled every epoch. A batch is a function of the seed and the step."""
     endless = grain.MapDataset.source(rows).shuffle(seed).repeat()
-    return endless.batch(size, batch_fn=lambda batch: data.lay_out(batch, size, length))
+    return endless.batch(size, batch_fn=list)
 
 
 def finetune(
@@ -33,7 +33,7 @@ def finetune(
     steps = settings.max_steps
     if settings.epochs:
         steps = min(steps, math.ceil(settings.epochs * len(rows) / settings.batch_size))
-    batches = shuffled(rows, settings.batch_size, length, seed)
+    batches = shuffled(rows, settings.batch_size, seed)
     trainer, schedule = Trainer(model, settings, steps, seed), make_schedule(settings, steps)
     history: checkpoints.History = []
 

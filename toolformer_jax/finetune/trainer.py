@@ -2,12 +2,11 @@
 
 import functools
 import math
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
-import numpy as np
 import optax
 
 from toolformer_jax.engine import packing, vocabulary
@@ -54,6 +53,12 @@ def make_optimizer(settings: FinetuneSettings, steps: int) -> optax.GradientTran
         ),
         optax.scale_by_learning_rate(make_schedule(settings, steps)),
     )
+
+
+def micro_batch_size(settings: FinetuneSettings, shards: int, tokens: int) -> int:
+    """Rows at once. By default as many on each shard as divide its share of a step, and fit in `tokens`."""
+    share, fitting = -(-settings.batch_size // shards), max(1, tokens // settings.sequence_length)
+    return settings.micro_batch_size or shards * max(n for n in range(1, fitting + 1) if share % n == 0)
 
 
 @functools.partial(jax.jit, static_argnums=0)
@@ -126,15 +131,12 @@ class Trainer:
             donate_argnums=(0, 1),
             out_shardings=(placed, placed.params, None),
         )
-        fitting = sharding.row_shards(mesh) * max(1, runtime.sizes().packed_tokens // self._length)
-        self._micro = settings.micro_batch_size or max(
-            n for n in range(1, fitting + 1) if settings.batch_size % n == 0
-        )
+        self._micro = micro_batch_size(settings, sharding.row_shards(mesh), runtime.sizes().packed_tokens)
 
-    def step(self, batch: Batch) -> Metrics:
+    def step(self, rows: data.Rows) -> Metrics:
         # Every token weighs the same, however they are spread over the micro-batches.
-        tokens, losses = int((batch.targets_BxT != IGNORED).sum()), []
-        for micro in data.micro_batches(batch, self._micro):
+        tokens, losses = sum(data.lengths(rows)), []
+        for micro in data.micro_batches(self._decoder, rows, self._micro, self._length):
             self._grads, loss = self._accumulate(
                 self._grads, self.state.params, self._frozen, micro, 1 / tokens
             )
@@ -142,12 +144,11 @@ class Trainer:
         self.state, self._grads, norm = self._update(self.state, self._grads)
         return {"loss": sum(losses), "grad_norm": norm, "tokens": tokens}
 
-    def perplexity(self, rows: Sequence[Sequence[np.ndarray]]) -> jax.Array:
+    def perplexity(self, rows: data.Rows) -> jax.Array:
         params = lora.combine(self._frozen, self.state.params)
-        total = sum(
-            summed_loss(self._decoder, params, b) for b in data.in_order(rows, self._micro, self._length)
-        )
-        return jnp.exp(total / sum(len(piece) - 1 for row in rows for piece in row))
+        batches = data.micro_batches(self._decoder, rows, self._micro, self._length)
+        total = sum(summed_loss(self._decoder, params, batch) for batch in batches)
+        return jnp.exp(total / sum(data.lengths(rows)))
 
     def merged_params(self) -> Params:
         return lora.merge(self._frozen, self.state.params) if self._frozen else self.state.params

@@ -7,13 +7,15 @@ from typing import NamedTuple
 
 import jax
 import jax.numpy as jnp
-from jax.typing import DTypeLike
+from jax.typing import ArrayLike, DTypeLike
 
 from toolformer_jax.model.architecture import Architecture
 from toolformer_jax.model.matmul import matmul
 
 # Finite, so that a padding token which sees nothing gives no NaN.
 MASKED = -1e30
+
+MOST_STEP_TOKENS = 8  # Of one row, in a step of decoding.
 
 _BLOCKS, _LEAST_BLOCK = 4, 128
 
@@ -30,6 +32,13 @@ class KeyValues(NamedTuple):
 
 
 Cache = tuple[KeyValues, ...]  # One for each layer.
+
+
+class Start(NamedTuple):
+    """Tokens that come before those of every row, stored once."""
+
+    key_values: KeyValues  # One row.
+    mask_S: ArrayLike
 
 
 def rotate(x_BxHxTxK: jax.Array, positions_BxT: jax.Array, arch: Architecture) -> jax.Array:
@@ -52,29 +61,55 @@ def rotate(x_BxHxTxK: jax.Array, positions_BxT: jax.Array, arch: Architecture) -
     return jnp.concatenate([pairs.reshape(turned.shape), rest], axis=-1)
 
 
-def attend(queries_BxHxTxK: jax.Array, seen: KeyValues, mask_BxTxS: jax.Array, dtype: DTypeLike) -> jax.Array:
-    """Attends to the first S slots of `seen`, where the mask allows."""
+def attend(
+    queries_BxHxTxK: jax.Array,
+    seen: KeyValues,
+    mask_BxTxS: jax.Array,
+    dtype: DTypeLike,
+    start: Start | None = None,
+) -> jax.Array:
+    """Attends to the first S slots of `seen`, where the mask allows, and to a start that all rows share."""
     B, H, T, K = queries_BxHxTxK.shape
     G, S = seen.keys_BxGxSxK.shape[1], mask_BxTxS.shape[-1]
-    keys, values = (x[:, :, :S] for x in seen)
-    if T == 1:  # Reading the cache is the whole cost, and converting it would be a second reading.
-        dtype = keys.dtype
+    if (
+        T <= MOST_STEP_TOKENS
+    ):  # Reading the cache is the whole cost, and converting it would be a second reading.
+        dtype = seen.keys_BxGxSxK.dtype
     # Query heads that share keys become extra rows of one product, so keys are never repeated.
-    scores = matmul(queries_BxHxTxK.reshape(B, G, -1, K) * K**-0.5, keys, dtype, transpose_b=True)
-    scores += jnp.where(jnp.tile(mask_BxTxS, (1, H // G, 1))[:, None], 0, MASKED)
-    weights = jnp.exp(scores - jax.lax.stop_gradient(scores.max(-1, keepdims=True)))
+    queries = queries_BxHxTxK.reshape(B, G, -1, K) * K**-0.5
+    own = KeyValues(*(x[:, :, :S] for x in seen))
+    mixed, total, peak = _weigh(queries, own, jnp.tile(mask_BxTxS, (1, H // G, 1))[:, None], dtype)
+    if start is not None:  # So do the queries of all rows, and the start is read once.
+        weighed = _weigh(queries.swapaxes(0, 1).reshape(1, G, -1, K), start.key_values, start.mask_S, dtype)
+        more, more_total, more_peak = (x.reshape(G, B, -1, x.shape[-1]).swapaxes(0, 1) for x in weighed)
+        share, more_share = (jnp.exp(x - jnp.maximum(peak, more_peak)) for x in (peak, more_peak))
+        mixed, total = share * mixed + more_share * more, share * total + more_share * more_total
     # Dividing after the product touches K numbers a query rather than S.
-    mixed = matmul(weights, values, dtype) / weights.sum(-1, keepdims=True)
-    return mixed.reshape(B, H, T, K)
+    return (mixed / total).reshape(B, H, T, K)
+
+
+def _weigh(
+    queries: jax.Array, seen: KeyValues, mask: ArrayLike, dtype: DTypeLike
+) -> tuple[jax.Array, jax.Array, jax.Array]:
+    """The weighted sum of the values, the sum of the weights, and the score that has a weight of 1."""
+    scores = matmul(queries, seen.keys_BxGxSxK, dtype, transpose_b=True) + jnp.where(mask, 0, MASKED)
+    peak = jax.lax.stop_gradient(scores.max(-1, keepdims=True))
+    weights = jnp.exp(scores - peak)
+    return matmul(weights, seen.values_BxGxSxK, dtype), weights.sum(-1, keepdims=True), peak
 
 
 def attend_causally(
-    queries_BxHxTxK: jax.Array, seen: KeyValues, mask_BxTxT: jax.Array, dtype: DTypeLike
+    queries_BxHxTxK: jax.Array,
+    seen: KeyValues,
+    mask_BxTxT: jax.Array,
+    dtype: DTypeLike,
+    start: Start | None = None,
 ) -> jax.Array:
     """`attend` within a row, where no token sees a later one. Blocks of queries skip the keys after them."""
     T = mask_BxTxT.shape[-1]
     size = max(_LEAST_BLOCK, T // _BLOCKS)
-    blocks = (slice(start, start + size) for start in range(0, T, size))
+    blocks = (slice(first, first + size) for first in range(0, T, size))
     return jnp.concatenate(
-        [attend(queries_BxHxTxK[:, :, b], seen, mask_BxTxT[:, b, : b.stop], dtype) for b in blocks], axis=2
+        [attend(queries_BxHxTxK[:, :, b], seen, mask_BxTxT[:, b, : b.stop], dtype, start) for b in blocks],
+        axis=2,
     )

@@ -13,7 +13,7 @@ from jax.typing import DTypeLike
 
 from toolformer_jax.model import sharding
 from toolformer_jax.model.architecture import Architecture
-from toolformer_jax.model.attention import MASKED, Cache, KeyValues, attend, attend_causally, rotate
+from toolformer_jax.model.attention import MASKED, Cache, KeyValues, Start, attend, attend_causally, rotate
 from toolformer_jax.model.matmul import matmul
 
 Params = dict[str, Any]
@@ -28,6 +28,7 @@ class Inputs(NamedTuple):
     positions_BxT: jax.Array
     mask_BxTxS: jax.Array  # Over the row's own earlier tokens, or with a cache, over its first S slots.
     slots_BxT: jax.Array | None = None  # With a cache: where each token is stored before it attends.
+    starts: tuple[Start, ...] = ()  # What every row also attends to: one for each layer, or a block's own.
 
 
 class Linear(nn.Module):
@@ -83,7 +84,11 @@ class Block(nn.Module):
             x, normed, positions, mask = (jax.vmap(_take)(a, picks_BxQ) for a in (x, normed, positions, mask))
         queries = rotate(self.heads("query", arch.heads, normed), positions, arch)
         attention = attend_causally if cached is None and picks_BxQ is None else attend
-        mixed = attention(queries, seen, mask, self.dtype).swapaxes(1, 2).reshape(*x.shape[:2], -1)
+        mixed = (
+            attention(queries, seen, mask, self.dtype, *inputs.starts)
+            .swapaxes(1, 2)
+            .reshape(*x.shape[:2], -1)
+        )
         x = x + Linear(arch.width, arch.output_bias, self.dtype, name="output")(mixed)
         return x + self.mlp(normed if arch.parallel_block else Norm(arch, name="mlp_norm")(x)), seen
 
@@ -164,16 +169,17 @@ class Decoder(nn.Module):
         for i, params in enumerate(self.blocks):
             x = jax.lax.with_sharding_constraint(x, sharding.by_rows(self.mesh, x.shape))
             last = i == self.arch.layers - 1
+            own = inputs._replace(starts=inputs.starts[i : i + 1])
             x, key_values = run(
-                block, params.value, x, inputs, cache[i] if cache else None, picks_BxQ if last else None
+                block, params.value, x, own, cache[i] if cache else None, picks_BxQ if last else None
             )
             seen.append(key_values)
         return self.final_norm(x), tuple(seen)
 
     def logits(self, hidden_NxD: jax.Array) -> jax.Array:
-        common_Nx1 = (hidden_NxD * self.head_mean).sum(-1, keepdims=True)
+        """Less the share of `head_mean`, which is the same for the whole vocabulary."""
         bias_V = jnp.where(jnp.arange(len(self.head)) < self.arch.vocab_size, self.head_bias, MASKED)
-        return matmul(hidden_NxD, self.head, self.dtype, transpose_b=True) + common_Nx1 + bias_V
+        return matmul(hidden_NxD, self.head, self.dtype, transpose_b=True) + bias_V
 
 
 def hidden_states(

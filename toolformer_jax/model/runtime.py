@@ -23,14 +23,15 @@ class Sizes(NamedTuple):
     head_tokens: int  # Tokens projected on the vocabulary.
     sampled_tokens: int  # Branches in a sampling step.
     decoded_rows: int  # Prompts in a decoding step.
-    cache_bytes: int  # The most that their cache may take.
+    free_tokens: int  # A decoding step takes no longer with this many tokens than with one.
+    cache_bytes: int  # The most that a decoding cache may take.
 
 
 def sizes() -> Sizes:
     if jax.default_backend() == "cpu":
-        return Sizes(1024, 128, 128, 128, 4 << 30)
+        return Sizes(1024, 128, 128, 128, 16, 4 << 30)
     memory = jax.local_devices()[0].memory_stats()["bytes_limit"]
-    return Sizes(8192, 2048, 256, 256, memory // 4)
+    return Sizes(8192, 2048, 256, 256, 128, memory // 4)
 
 
 def resolve_dtype(name: DTypeName) -> jnp.dtype:
