@@ -13,6 +13,7 @@ _HOMES = {
     "UserError": "errors",
     "annotate_corpus": "recipe",
     "evaluate_task": "evaluate.run",
+    "export_model": "model.loading",
     "find_tool": "tools",
     "load_model": "model.loading",
     "load_recipe": "config",

@@ -35,7 +35,7 @@ def joined(settings: HostSettings) -> Iterator[None]:
 
 @contextlib.contextmanager
 def saving_first() -> Iterator[Callable[[], bool]]:
-    """Holds SIGTERM back until the block ends. Its function, which all hosts call, says if any has had one."""
+    """Holds SIGTERM back until the block ends. All hosts call its function to learn if any had one."""
     received = threading.Event()
 
     def is_wanted() -> bool:
