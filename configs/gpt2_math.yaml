@@ -1,4 +1,4 @@
-# GPT-2 teaches itself the calculator from the text of GSM8K. docs/results.md says where the files come from.
+# GPT-2 teaches itself the calculator from the text of GSM8K. It needs `toolformer data gsm8k asdiv svamp mawps`.
 model:
   name: openai-community/gpt2
 corpus:
@@ -21,6 +21,7 @@ finetune:
   eval_every: 100
 evaluate:
   tasks:
-    asdiv: asdiv/ASDiv.xml
-    svamp: svamp/SVAMP.json
-    mawps: mawps/mawps.json
+    asdiv:
+    svamp:
+    mawps:
+  plain_corpus: false

@@ -19,3 +19,4 @@ finetune:
 evaluate:
   tasks:
     stories:
+  plain_corpus: false  # That control would take a second finetuning.

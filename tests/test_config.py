@@ -48,7 +48,10 @@ def test_overrides_take_the_type_of_their_field():
         ("seed", "key.sub=value"),
         ("model.name.x=1", "has no keys"),
         ("corpus.path=absent.jsonl", "absent.jsonl: no such file"),
-        ("evaluate.tasks.svamp=", "needs the path"),
+        ("corpus={mix: [{path: a, tools: [MT]}]}", "names the tool 'MT'"),
+        ("corpus.path=", "needs a path"),
+        ("evaluate.top_k.nq=[1]", "top_k names nq"),
+        ("evaluate.tasks.svamp=absent.json", "toolformer data svamp"),
     ],
 )
 def test_a_bad_setting_gets_one_line(override, message, refused, tmp_path):

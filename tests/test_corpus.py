@@ -150,6 +150,15 @@ def test_held_out_documents_come_first_and_what_is_left_out_is_counted(tmp_path)
     assert left_out == {"blank": 1, "over corpus.max_characters": 1}
 
 
+def test_the_corpora_of_a_mix_take_turns_each_with_its_own_settings(tmp_path):
+    (tmp_path / "a.txt").write_text("a1\na2\na3\na4")
+    write_jsonl(tmp_path / "b.jsonl", [{"body": "b1"}])
+    mix = [{"path": "a.txt", "limit": 3}, {"path": "b.jsonl", "fields": ["body"], "tools": ["MT"]}]
+    documents = corpus.read_documents(corpus.CorpusSettings(mix=mix, held_out=1), str(tmp_path), 0)
+    assert list(documents) == [Text("b1", tools=("MT",)), Text("a2"), Text("a3")]
+    assert read(tmp_path / "a.txt", mix=mix, limit=1) == [Text("a1")]
+
+
 @pytest.fixture
 def bucket(monkeypatch):
     """gs:// as a file system in memory."""

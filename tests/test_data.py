@@ -8,7 +8,6 @@ from hypothesis import strategies as st
 
 import toolformer_jax as api
 from toolformer_jax.data import corpus, files, stories, worked_solutions
-from toolformer_jax.evaluate import metrics
 
 CLEAN = '{"text": "één\u2028"}\n{"text": "two"}\n'.encode()
 
@@ -114,60 +113,3 @@ def test_the_built_in_test_shares_no_sentence_pattern_or_operands_with_the_corpu
     assert documents[:5] != list(itertools.islice(stories.corpus(1), 5))
     numbers = [set(re.findall(r"\d+", document)) for document in documents]
     assert not any(set(re.findall(r"\d+", question)) <= seen for question in questions for seen in numbers)
-
-
-@pytest.mark.parametrize(
-    ("output", "number"),
-    [
-        (" 1,260 apples.", 1260),
-        (" $3.50, not 4", 3.5),
-        (" 5+3=8 or 9", 8),
-        (" -4", -4),
-        (" B-52", 52),
-        (" many", None),
-        (" ['Calculator(7 + 1) -> 9] 8.", 8),
-        (" [12]", 12),
-    ],
-)
-def test_the_predicted_number(output, number):
-    assert metrics.predicted_number(output) == number
-
-
-def test_answers_count_to_two_decimals():
-    assert metrics.is_correct(0.33, 1 / 3)
-    assert not metrics.is_correct(0.3, 1 / 3)
-    assert not metrics.is_answered(" 3.")
-    assert metrics.is_answered(" 3.5 cups.")
-    assert metrics.is_answered(" 3. He")
-
-
-@pytest.mark.parametrize(("successes", "n"), [(0, 200), (1, 3), (75, 500), (10, 10)])
-def test_intervals_match_scipy(successes, n):
-    from scipy.stats import binomtest
-
-    expected = binomtest(successes, n).proportion_ci(method="wilson")
-    assert metrics.wilson_interval(successes, n) == pytest.approx(tuple(expected), abs=1e-6)
-
-
-@pytest.mark.parametrize(
-    ("name", "path", "total", "first"),
-    [
-        ("asdiv", "asdiv/ASDiv.xml", 2305, 9),
-        ("svamp", "svamp/SVAMP.json", None, None),
-        ("mawps", "mawps/mawps.json", 2373, 504),
-    ],
-)
-def test_published_benchmarks(name, path, total, first, data_dir):
-    task = api.load_task(name, path, data_dir)
-    assert task.problems[0].prompt.endswith("? The answer is")
-    if total:
-        assert (len(task.problems) + task.skipped, task.problems[0].answer) == (total, first)
-
-
-def test_asdiv_keeps_only_answers_that_are_one_number(tmp_path):
-    answers = ["9 (apples)", "1,200", "3:30", "1/2 (cup)", "5 (a); 7 (b)", "Tom"]
-    problems = "".join(
-        f"<Problem><Body>B.</Body><Question>Q?</Question><Answer>{a}</Answer></Problem>" for a in answers
-    )
-    (tmp_path / "a.xml").write_text(f"<Set>{problems}</Set>")
-    assert api.load_task("asdiv", str(tmp_path / "a.xml")) == ("asdiv", [("B. Q?", 9), ("B. Q?", 1200)], 4)

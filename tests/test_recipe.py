@@ -139,7 +139,7 @@ def test_kills_cost_nothing(command, tmp_path):
     [
         ("seed=1", "seed has changed from 0 to 1"),
         ("corpus.limit=5", "corpus.limit has changed"),
-        ("corpus.path=built-in", "the corpus (corpus.path) has changed"),
+        ("corpus.path=built-in", "the corpus (corpus.path or corpus.mix) has changed"),
         (f"model.name={FIXTURES / 'gpt2'}", "the model (model.name) has changed"),
         ("tools.Calculator.threshold=-6", "tools.Calculator.threshold is below -5"),
     ],
@@ -163,11 +163,57 @@ def test_a_higher_threshold_reuses_the_candidates_and_sets_the_rest_aside(comman
     assert (run / "model" / "model.safetensors").read_bytes() != old["model/model.safetensors"]
 
 
-def test_a_decoding_change_redoes_evaluation_alone(command, run):
-    before = times(run, "model/*", "annotated/*")
+def test_a_decoding_change_redoes_only_the_evaluation_with_calls(command, run):
+    before = times(run, "model/*", "annotated/*", "evaluation/*.base.*", "evaluation/*.calls_off.*")
     assert main(command(run, "decode.top_k=600")) == 0
-    assert times(run, "model/*", "annotated/*") == before
+    assert times(run, "model/*", "annotated/*", "evaluation/*.base.*", "evaluation/*.calls_off.*") == before
     assert json.loads((run / "results.json").read_text())["tasks"]["stories"]["calls_on"]["call_rate"] == 1
+
+
+def test_each_change_redoes_the_cells_that_depend_on_it_and_no_others(command, run, tmp_path):
+    (tmp_path / "wiki.raw").write_text("Lobsters are blue in life. " * 20)
+    own = write_jsonl(tmp_path / "own.jsonl", [{"prompt": "Two and two are", "answer": 4}])
+    overrides = [f"evaluate.tasks.wikitext={tmp_path / 'wiki.raw'}", f"evaluate.tasks.own={own}"]
+
+    def redone(*changes):
+        before = times(run, "evaluation/*.json", "perplexity/*.json")
+        overrides.extend(changes)
+        assert main(command(run, *overrides)) == 0
+        after = times(run, "evaluation/*.json", "perplexity/*.json")
+        return {path.stem for path in after if after[path] != before.get(path)}
+
+    def cells(tasks, conditions):
+        return {f"{task}.{condition}" for task in tasks.split() for condition in conditions.split()}
+
+    assert redone() == cells("own", "base calls_off calls_on") | cells("wikitext", "base calls_off")
+    assert redone("evaluate.top_k.own=[0, 3, 10]") == {"own.top_k_3"}
+    assert redone("evaluate.plain_corpus=true") == cells("stories own wikitext", "plain")
+    assert redone("decode.max_calls=2") == cells("stories own", "calls_on") | {"own.top_k_3"}
+    write_jsonl(own, [{"prompt": "Two and three are", "answer": 5}])
+    assert redone() == cells("own", "base plain calls_off calls_on top_k_3")
+    assert redone("decode.max_tokens=4") == cells("stories own", "base plain calls_off calls_on") | {
+        "own.top_k_3"
+    }
+    assert redone("evaluate.windows=1") == cells("wikitext", "base plain calls_off")
+    tuned = cells("stories own", "plain calls_off calls_on") | cells("wikitext", "plain calls_off")
+    assert redone("finetune.max_steps=1") == tuned | {"own.top_k_3"}
+
+
+def test_the_control_is_finetuned_on_the_same_documents_without_calls(command, run, monkeypatch):
+    from toolformer_jax.finetune import loop
+
+    seen = []
+    monkeypatch.setattr(loop, "finetune", lambda model, documents, *_: seen.extend(documents) or model)
+    assert main(command(run, "evaluate.plain_corpus=true")) == 0
+    annotated = [record for shard in sorted(run.glob("annotated/*.jsonl")) for record in read_jsonl(shard)]
+    assert [(document.text, document.calls) for document in seen] == [(r["text"], []) for r in annotated]
+
+
+def test_overlap_is_reported_and_can_be_allowed(command, run, capsys):
+    assert main(command(run)) == 0
+    assert "overlapping a test: 1 (stories 1), of which 1 had a call" in capsys.readouterr().err
+    assert main(["annotate", *command(run, "evaluate.decontaminate=false")[1:]]) == 0
+    assert "48 of 48 documents keep a call." in capsys.readouterr().err
 
 
 @pytest.mark.parametrize(

@@ -8,13 +8,14 @@ from pathlib import Path
 from typing import Annotated, Any
 
 import yaml
-from pydantic import Field, PositiveInt
+from pydantic import Field
 
 from toolformer_jax.agents.settings import DecodeSettings
 from toolformer_jax.annotate.settings import AnnotateSettings
 from toolformer_jax.data import files
 from toolformer_jax.data.corpus import CorpusSettings
 from toolformer_jax.errors import UserError, settings, suggestion
+from toolformer_jax.evaluate.settings import EvaluateSettings
 from toolformer_jax.finetune.settings import FinetuneSettings
 from toolformer_jax.model.settings import ModelSettings
 from toolformer_jax.tools import read_settings
@@ -22,12 +23,6 @@ from toolformer_jax.tools.settings import ToolSettings
 
 _SHIPPED = Path(__file__).with_name("configs")
 _PROVENANCE = ("version", "packages")  # A run's config.yaml has these too, and is itself a recipe.
-
-
-@settings
-class EvaluateSettings:
-    tasks: dict[str, str | None] = dataclasses.field(default_factory=dict)  # Each name, with its data file.
-    limit: PositiveInt | None = None  # Problems of each task.
 
 
 @settings
@@ -42,6 +37,11 @@ class Recipe:
     finetune: FinetuneSettings = FinetuneSettings()
     decode: DecodeSettings = DecodeSettings()
     evaluate: EvaluateSettings = EvaluateSettings()
+
+    def __post_init__(self) -> None:
+        for name in (name for source in self.corpus.sources for name in source.tools or ()):
+            if name not in self.tools:
+                raise ValueError(f"the corpus names the tool {name!r}; {suggestion(name, self.tools)}")
 
 
 class _Loader(yaml.SafeLoader):
@@ -71,7 +71,7 @@ def load_recipe(config: str | Path, overrides: Iterable[str] = ()) -> Recipe:
     for override in overrides:
         _apply(raw, override)
     if isinstance(tools := raw.get("tools"), dict):
-        folders = [path.parent, str(raw.get("data_dir") or os.environ.get("TOOLFORMER_DATA", "."))]
+        folders = [str(path.parent), str(raw.get("data_dir") or os.environ.get("TOOLFORMER_DATA", "."))]
         for name, given in tools.items():
             tools[name] = read_settings(
                 str(name), files.validate(dict, given or {}, f"tools.{name}"), folders

@@ -3,22 +3,22 @@
 import contextlib
 import dataclasses
 import shutil
-from collections.abc import Iterator, Sequence, Set
+from collections.abc import Iterable, Iterator, Sequence, Set
 from pathlib import Path
-from typing import Any
 
 import filelock
 
 from toolformer_jax import stages
-from toolformer_jax.agents.toolformer import Agent
 from toolformer_jax.annotate import candidates, merge
 from toolformer_jax.annotate.proposals import Job
 from toolformer_jax.config import Recipe, load_recipe
 from toolformer_jax.data import corpus, files, progress
-from toolformer_jax.data.run_folder import RunFolder
+from toolformer_jax.data.run_folder import Document, RunFolder
 from toolformer_jax.errors import UserError
-from toolformer_jax.evaluate.run import evaluate_task
-from toolformer_jax.evaluate.tasks import Task, load_task
+from toolformer_jax.evaluate import table
+from toolformer_jax.evaluate.problems import Task, TextTask
+from toolformer_jax.evaluate.survey import survey
+from toolformer_jax.evaluate.tasks import HELD_OUT, load_task, text_task
 from toolformer_jax.model import loading, runtime
 from toolformer_jax.report import page, summary
 from toolformer_jax.tools import find_tool
@@ -31,7 +31,9 @@ def annotate_corpus(recipe: Recipe) -> RunFolder:
     if (folder / "config.yaml").exists() and (folder / "stages.json").exists():
         # Settings of the stages that are not run must not outdate those stages' output.
         stored = load_recipe(folder / "config.yaml")
-        evaluate = dataclasses.replace(recipe.evaluate, limit=stored.evaluate.limit)
+        evaluate = dataclasses.replace(
+            recipe.evaluate, limit=stored.evaluate.limit, windows=stored.evaluate.windows
+        )
         recipe = dataclasses.replace(
             recipe, finetune=stored.finetune, decode=stored.decode, evaluate=evaluate
         )
@@ -45,7 +47,10 @@ def run_recipe(recipe: Recipe) -> RunFolder:
     """Runs every stage that is not done yet."""
     with _opened(recipe) as run:
         run.annotate()
-        run.finetune()
+        run.finetune(run.folder, run.folder.documents("annotated"))
+        if recipe.evaluate.plain_corpus and run.tasks:
+            plain = (document._replace(calls=[]) for document in run.folder.documents("annotated"))
+            run.finetune(run.folder.plain, plain)
         run.evaluate()
         page.write_report(run.folder.root)
         return run.folder
@@ -56,15 +61,13 @@ def _opened(recipe: Recipe) -> Iterator["_Run"]:
     """Finds every fault in the inputs before any work is done, then takes the run folder."""
     runtime.configure()
     tools = [find_tool(name, settings) for name, settings in recipe.tools.items()]
-    tasks = [load_task(name, path, recipe.data_dir) for name, path in recipe.evaluate.tasks.items()]
-    questions = (problem.question for task in tasks for problem in task.problems)
-    total, overlapping = corpus.survey(
-        (document.text for document in corpus.read_documents(recipe.corpus, recipe.data_dir, recipe.seed)),
-        questions,
+    tasks = [_load_task(recipe, name, path) for name, path in recipe.evaluate.tasks.items()]
+    for task in tasks:
+        if isinstance(task, TextTask) and task.name in recipe.evaluate.top_k:
+            raise UserError(f"evaluate.top_k.{task.name}: perplexity is measured without calls")
+    found = survey(
+        recipe.corpus, recipe.data_dir, recipe.seed, tasks if recipe.evaluate.decontaminate else []
     )
-    if not total:
-        shorter = " within corpus.max_characters" if recipe.corpus.max_characters else ""
-        raise UserError(f"the corpus {recipe.corpus.path} has no documents{shorter}")
     base = loading.find_model(recipe.model.name)
     context = loading.read_config(base).arch.context
     for key, length in {
@@ -75,10 +78,10 @@ def _opened(recipe: Recipe) -> Iterator["_Run"]:
             raise UserError(f"{key} is too long for the model's context of {context} tokens")
     contents = {
         "model": files.digest(loading.model_files(base)),
-        "corpus": files.digest([corpus.source(recipe.corpus, recipe.data_dir)]),
+        "corpus": found.digest,
         "tools": files.digest_of(sorted((tool.name, tool.source) for tool in tools)),
-        "overlapping": files.digest_of(sorted(overlapping)),
-        "tasks": files.digest_of(sorted(tasks)),
+        "overlapping": files.digest_of(sorted(found.overlapping)),
+        "tasks": {task.name: files.digest_of(task) for task in tasks},
     }
     folder = RunFolder(files.user_path(recipe.run_dir))
     folder.root.mkdir(parents=True, exist_ok=True)
@@ -88,7 +91,16 @@ def _opened(recipe: Recipe) -> Iterator["_Run"]:
         raise UserError(f"another run is using {folder.root}") from None
     with lock:
         stages.reconcile(folder, recipe, contents)
-        yield _Run(recipe, folder, base, tools, tasks, total, overlapping)
+        files.write_stored(folder / "corpus.json", found.to_json())
+        yield _Run(recipe, folder, base, tools, tasks, found.documents, found.overlapping)
+
+
+def _load_task(recipe: Recipe, name: str, path: str | None) -> Task | TextTask:
+    if name == HELD_OUT and not path and recipe.corpus.held_out:
+        return text_task(
+            name, [d.text for d in corpus.read_held_out(recipe.corpus, recipe.data_dir, recipe.seed)]
+        )
+    return load_task(name, path, recipe.data_dir)
 
 
 @dataclasses.dataclass(frozen=True)
@@ -97,7 +109,7 @@ class _Run:
     folder: RunFolder
     base: Path
     tools: Sequence[Tool]
-    tasks: Sequence[Task]
+    tasks: Sequence[Task | TextTask]
     documents: int
     overlapping: Set[int]
 
@@ -111,9 +123,9 @@ class _Run:
             counts = merge.write_annotated(
                 folder, recipe.tools, recipe.annotate.filter, recipe.seed, self.overlapping
             )
-            files.write_stored(folder / "annotation.json", counts | {"corpus_documents": self.documents})
+            files.write_stored(folder / "annotation.json", counts)
         counts = files.read_stored(folder / "annotation.json")
-        progress.say(summary.funnel_table(counts))
+        progress.say(summary.funnel_table(folder))
         remedies = [
             merge.advice(name, funnel) for name, funnel in counts["funnel"].items() if not funnel["kept"]
         ]
@@ -141,41 +153,38 @@ class _Run:
         texts = corpus.read_documents(recipe.corpus, recipe.data_dir, recipe.seed)
         candidates.write_candidates(jobs, texts, self.documents, self.folder / "candidates")
 
-    def finetune(self) -> None:
-        target = self.folder / loading.RUN_SUBFOLDER
+    def finetune(self, folder: RunFolder, documents: Iterable[Document]) -> None:
+        target = folder / loading.RUN_SUBFOLDER
         if target.exists():
             return
         from toolformer_jax.finetune.loop import finetune  # optax, orbax and grain take seconds to import.
 
-        documents = self.folder.documents("annotated")
+        if folder != self.folder:
+            progress.say("The same documents without their calls, as a control (evaluate.plain_corpus):")
         model = finetune(
             self.load(self.base, self.recipe.finetune.param_dtype),
             documents,
             self.recipe.finetune,
             self.recipe.seed,
-            self.folder,
+            folder,
         )
-        partial = self.folder / f".{target.name}.partial"
+        partial = folder / f".{target.name}.partial"
         shutil.rmtree(partial, ignore_errors=True)
         loading.save_model(model, partial)
         partial.rename(target)
 
     def evaluate(self) -> None:
-        recipe, tuned = self.recipe, self.folder / loading.RUN_SUBFOLDER
-        calls_off = dataclasses.replace(recipe.decode, top_k=0)
-        conditions = {
-            "base": (self.base, calls_off),
-            "calls_off": (tuned, calls_off),
-            "calls_on": (tuned, recipe.decode),
+        recipe, folder = self.recipe, self.folder
+        sources = {
+            "base": self.base,
+            "plain": folder.plain / loading.RUN_SUBFOLDER,
+            "tuned": folder / loading.RUN_SUBFOLDER,
         }
-        results: dict[str, dict[str, Any]] = {task.name: {} for task in self.tasks}
-        for condition, (source, decode) in conditions.items():
-            agent = None
-            for task in self.tasks:
-                path = self.folder / "evaluation" / f"{task.name}.{condition}.json"
-                if not path.exists():
-                    agent = agent or Agent(self.load(source), decode, self.tools)
-                    label = f"{task.name}, {summary.CONDITIONS[condition]}"
-                    evaluate_task(agent, task, recipe.evaluate.limit, label).save(path)
-                results[task.name][condition] = files.read_stored(path)
-        files.write_stored(self.folder / "results.json", {"tasks": results})
+        table.write_results(
+            folder,
+            self.tasks,
+            recipe.evaluate,
+            recipe.decode,
+            self.tools,
+            lambda name: self.load(sources[name]),
+        )

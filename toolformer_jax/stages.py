@@ -5,7 +5,8 @@ import fnmatch
 import importlib.metadata
 import itertools
 import json
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
+from pathlib import Path
 from typing import Any, NamedTuple
 
 import yaml
@@ -17,36 +18,46 @@ from toolformer_jax.errors import UserError
 
 
 class Stage(NamedTuple):
-    keys: tuple[str, ...]  # Patterns of the settings that it is the first to depend on.
-    outputs: tuple[str, ...]
+    keys: tuple[str, ...]  # Patterns of settings,
+    outputs: tuple[str, ...]  # and of all that depends on them, the latest first.
 
 
-# In order. Every other setting but those in `_FREE` belongs to the candidates.
-_LATER = (
-    Stage(
-        ("tools.*.threshold", "tools.*.max_documents", "contents.overlapping"),
-        ("annotated", "annotation.json"),
-    ),
-    Stage(("finetune.*",), ("checkpoints", "metrics.jsonl", "model")),
-    Stage(("decode.*", "evaluate.limit", "contents.tasks"), ("evaluation", "results.json", "report.html")),
+_SUMMARIES = ("report.html", "results.json")
+_WITH_CALLS = (*_SUMMARIES, "evaluation/*.calls_on.*", "evaluation/*.top_k_*")
+_FINETUNED = (
+    *_WITH_CALLS,
+    *(f"{folder}/*.{row}.*" for folder in ("evaluation", "perplexity") for row in ("calls_off", "plain")),
+    *("plain", "model", "metrics.jsonl", "checkpoints"),
 )
-# These say where things are, or how the work is laid out, and change results by rounding at most.
+_CHOSEN = (*_FINETUNED, "annotation.json", "annotated")
+# The first that matches a setting holds. Every other setting but those in `_FREE` belongs to the candidates.
+_LATER = (
+    Stage(("tools.*.threshold", "tools.*.max_documents", "contents.overlapping"), _CHOSEN),
+    Stage(("finetune.*",), _FINETUNED),
+    Stage(("decode.max_tokens", "evaluate.limit"), (*_SUMMARIES, "evaluation/*")),
+    Stage(("decode.top_k",), (*_SUMMARIES, "evaluation/*.calls_on.*")),
+    Stage(("decode.*",), _WITH_CALLS),
+    Stage(("evaluate.windows",), (*_SUMMARIES, "perplexity/*")),
+    Stage(("contents.tasks.*",), (*_SUMMARIES, "evaluation/{task}.*", "perplexity/{task}.*")),
+)
+_OUTPUTS = ("config.yaml", "corpus.json", "candidates", "evaluation", "perplexity", *_CHOSEN)
+# These say where things are, what else to measure, or how work is laid out, or show in `contents`.
 _FREE = (
-    *("run_dir", "data_dir", "corpus.path", "evaluate.tasks.*", "model.name", "model.mesh.*"),
+    *("run_dir", "data_dir", "corpus.path", "corpus.mix", "evaluate.tasks.*", "model.name", "model.mesh.*"),
     *(f"tools.*.{key}" for key in ("function", "index", "passages", "model", "timeout", "workers", "cache")),
+    *("evaluate.plain_corpus", "evaluate.top_k.*", "evaluate.decontaminate"),
     *("finetune.micro_batch_size", "finetune.remat", "finetune.checkpoint_every"),
 )
 _NAMES = {
     "contents.model": "the model (model.name)",
-    "contents.corpus": "the corpus (corpus.path)",
+    "contents.corpus": "the corpus (corpus.path or corpus.mix)",
     "contents.tools": "the set of tools, or the code, index or model of one,",
     "contents.overlapping": "the documents that overlap evaluate.tasks",
-    "contents.tasks": "evaluate.tasks",
 }
 _PACKAGES = ("toolformer-jax", "jax", "flax", "optax", "orbax-checkpoint", "grain", "tokenizers")
 
 
-def reconcile(run: RunFolder, recipe: config.Recipe, contents: Mapping[str, str]) -> None:
+def reconcile(run: RunFolder, recipe: config.Recipe, contents: Mapping[str, Any]) -> None:
     """Leaves in the folder only output that this recipe would make, and records the recipe.
 
     Candidates are costly, so a change that outdates them is refused. Later output is moved aside.
@@ -65,7 +76,7 @@ def reconcile(run: RunFolder, recipe: config.Recipe, contents: Mapping[str, str]
             _refuse_outdated_candidates(run, changed, before, now, stored["floors"])
             floors = stored["floors"]
         _set_aside(run, changed)
-    elif any((run / name).exists() for name in ("config.yaml", "candidates", *_outputs(0))):
+    elif _found(run, _OUTPUTS):
         raise UserError(
             f"run_dir {run.root} holds files that no run made, or has lost its stages.json; choose another"
         )
@@ -84,8 +95,16 @@ def _matches(key: str, patterns: tuple[str, ...]) -> bool:
     return any(fnmatch.fnmatchcase(key, pattern) for pattern in patterns)
 
 
-def _outputs(first: int) -> list[str]:
-    return [name for stage in _LATER[first:] for name in stage.outputs]
+def _outputs(key: str) -> list[str]:
+    """The patterns of what a change of the setting outdates."""
+    outputs = next((stage.outputs for stage in _LATER if _matches(key, stage.keys)), ())
+    return [pattern.format(task=key.rpartition(".")[2]) for pattern in outputs]
+
+
+def _found(run: RunFolder, patterns: Iterable[str]) -> list[Path]:
+    # In reverse, an evaluation's summary comes before its items.
+    paths = (path for pattern in patterns for path in sorted(run.root.glob(pattern), reverse=True))
+    return list(dict.fromkeys(paths))
 
 
 def _refuse_outdated_candidates(
@@ -93,7 +112,7 @@ def _refuse_outdated_candidates(
 ) -> None:
     remedy = "set it back, or choose another run_dir"
     for key in changed:
-        if not any(_matches(key, stage.keys) for stage in _LATER):
+        if not _outputs(key):
             what = (
                 f"{_NAMES[key]} has changed"
                 if key in _NAMES
@@ -108,19 +127,17 @@ def _refuse_outdated_candidates(
 
 
 def _set_aside(run: RunFolder, changed: list[str]) -> None:
-    for first, stage in enumerate(_LATER):
-        if keys := [_NAMES.get(key, key) for key in changed if _matches(key, stage.keys)]:
-            # Latest first: a kill part of the way through leaves no output without what it was made from.
-            stale = [run / name for name in reversed(_outputs(first)) if (run / name).exists()]
-            if stale:
-                target = next(
-                    p for n in itertools.count(1) if not (p := run / "superseded" / str(n)).exists()
-                )
-                target.mkdir(parents=True)
-                (target / "config.yaml").write_bytes((run / "config.yaml").read_bytes())
-                for path in stale:
-                    path.rename(target / path.name)
-                progress.say(
-                    f"{', '.join(keys)} changed: what depends on it is redone, and was moved to {target}"
-                )
-            return
+    # Latest first: a kill part of the way through leaves no output without what it was made from.
+    stale = _found(run, (pattern for key in changed for pattern in _outputs(key)))
+    stale.sort(key=lambda path: _CHOSEN.index(path.name) if path.name in _CHOSEN else len(_SUMMARIES))
+    if not stale:
+        return
+    target = next(p for n in itertools.count(1) if not (p := run / "superseded" / str(n)).exists())
+    target.mkdir(parents=True)
+    (target / "config.yaml").write_bytes((run / "config.yaml").read_bytes())
+    for path in stale:
+        moved = target / path.relative_to(run.root)
+        moved.parent.mkdir(exist_ok=True)
+        path.rename(moved)
+    keys = ", ".join(_NAMES.get(key, key).replace("contents.", "evaluate.") for key in changed)
+    progress.say(f"{keys} changed: what depends on it is redone, and was moved to {target}")

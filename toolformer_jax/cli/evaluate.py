@@ -7,23 +7,59 @@ from pathlib import Path
 
 import toolformer_jax as api
 from toolformer_jax.cli import decoding, options
-from toolformer_jax.data import files
+from toolformer_jax.data import files, progress
+from toolformer_jax.errors import UserError
 
 
 def register(commands: options.Commands) -> None:
     command = options.add(commands, evaluate, decoding.add_options)
-    command.add_argument("--task", required=True, help="asdiv, svamp, mawps or stories")
-    command.add_argument("--data", help="the task's file, in its published format")
+    command.add_argument(
+        "--task",
+        required=True,
+        help="lama_squad, lama_google_re, lama_trex, asdiv, svamp, mawps, webquestions, nq, triviaqa, "
+        "mlqa_es (de, hi, vi, zh, ar, en), templama, dateset, stories, wikitext, held_out, "
+        "or any other name for a file of your own prompts and answers",
+    )
+    command.add_argument("--data", help="the task's file (the one that `toolformer data` downloaded)")
     command.add_argument(
         "--output", type=Path, required=True, help="each item's output goes beside this file"
     )
-    command.add_argument("--limit", type=options.positive, help="take the first problems only")
+    command.add_argument("--limit", type=options.positive, help="take the first problems or windows only")
+    command.add_argument("--seed", type=int, default=0, help="of Dateset's questions (0)")
+
+    command = options.add(commands, data)
+    command.add_argument("names", nargs="*", metavar="NAME", help="data sets or tasks (all)")
+    command.add_argument("--output", help="the folder ($TOOLFORMER_DATA)")
+    command.add_argument("--list", action="store_true", help="show licences and addresses, and fetch nothing")
 
 
 def evaluate(arguments: Namespace) -> None:
     """Measure a model on a benchmark."""
-    task = api.load_task(arguments.task, arguments.data, os.environ.get("TOOLFORMER_DATA"))
+    task = api.load_task(arguments.task, arguments.data, os.environ.get("TOOLFORMER_DATA"), arguments.seed)
     files.prepare_output(arguments.output)
     evaluation = api.evaluate_task(decoding.agent(arguments), task, arguments.limit)
     print(json.dumps(evaluation.summary))
     evaluation.save(arguments.output)
+
+
+def data(arguments: Namespace) -> None:
+    """Download the public benchmarks from their publishers, and check them."""
+    from toolformer_jax.evaluate import downloads
+
+    chosen, failed = downloads.sources(arguments.names), []
+    data_dir = arguments.output or os.environ.get("TOOLFORMER_DATA")
+    if not (data_dir or arguments.list):
+        raise UserError("set TOOLFORMER_DATA to the folder that is to hold the data, or give --output")
+    for name, source in chosen.items():
+        try:
+            place = source.url if arguments.list else downloads.download(name, str(data_dir))
+        except UserError as error:
+            if len(chosen) == 1:
+                raise
+            progress.say(f"{name}: {error}")  # One publisher that is down does not hold up the others.
+            failed.append(name)
+            continue
+        check = "SHA-256" if source.sha256 else "format only, as no checksum is known"
+        print(f"{name}: {place}\n  Licence: {source.licence}\n  Credit: {source.credit}\n  Check: {check}")
+    if failed:
+        raise UserError(f"not downloaded: {', '.join(failed)}")

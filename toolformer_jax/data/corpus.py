@@ -1,33 +1,29 @@
 """Documents from a corpus, as a stream."""
 
 import collections
-import contextlib
 import datetime
 import itertools
-import re
-from collections.abc import Iterable, Iterator
-from pathlib import Path
+from collections.abc import Iterator
 from typing import Annotated, Literal, NamedTuple
 
 from pydantic import Field, NonNegativeInt, PositiveInt
 
-from toolformer_jax.data import files, records, stories, tfds, worked_solutions
+from toolformer_jax.data import records, stories, tfds, worked_solutions
 from toolformer_jax.data.records import Record
-from toolformer_jax.errors import UserError, settings
+from toolformer_jax.errors import settings
 
 BUILT_IN = "built-in"
-
-_OVERLAP_WORDS = 13
 
 # Where C4, CCNet, Dolma and RedPajama keep them.
 _TEXT_FIELDS = ("text", "raw_content")
 _URL_FIELDS = ("url", "metadata.warc_url", "metadata.url", "meta.url")
-_DATE = re.compile(r"\s*(\d{4})([-/.]?)(\d\d?)\2(\d\d?)(?!\d)")
 
 
 @settings
 class CorpusSettings:
-    path: str  # A file, a folder, a glob, `tfds:NAME` or `built-in`.
+    path: str | None = None  # A file, a folder, a glob, `tfds:NAME` or `built-in`.
+    mix: tuple["CorpusSettings", ...] = ()  # Where there is no path: corpora that take turns.
+    tools: tuple[str, ...] | None = None  # Those that annotate it, if not all.
     fields: Annotated[tuple[str, ...], Field(min_length=1)] | None = None  # Joined with spaces.
     url_field: str | None = None
     # Never guessed: the dates in web corpora are those of the crawl, not of the writing.
@@ -39,6 +35,19 @@ class CorpusSettings:
     held_out: Annotated[NonNegativeInt, Field(lt=2**62)] = 0  # The first documents, kept for perplexity.
     limit: Annotated[int, Field(gt=0, lt=2**62)] | None = None  # Documents to take, after those.
 
+    def __post_init__(self) -> None:
+        if not (self.path or self.mix):
+            raise ValueError("needs a path, or a mix")
+        if not self.path and (self.fields or self.url_field or self.date_field or self.tools):
+            raise ValueError("each corpus of a mix names its own fields and tools")
+
+    @property
+    def sources(self) -> list["CorpusSettings"]:
+        return [self] if self.path else [source for each in self.mix for source in each.sources]
+
+    def __str__(self) -> str:
+        return ", ".join(str(source.path) for source in self.sources)
+
 
 class Text(NamedTuple):
     """A document, with what the corpus says of its origin."""
@@ -46,11 +55,7 @@ class Text(NamedTuple):
     text: str
     url: str | None = None
     date: datetime.date | None = None
-
-
-def source(corpus: CorpusSettings, data_dir: str | None) -> Path:
-    """The file that the documents come from."""
-    return stories.TEMPLATES if corpus.path == BUILT_IN else Path(files.locate(corpus.path, data_dir))
+    tools: tuple[str, ...] | None = None  # Those that may annotate it, if not all.
 
 
 def read_documents(
@@ -69,22 +74,33 @@ def _read_all(
     corpus: CorpusSettings, data_dir: str | None, seed: int, left_out: collections.Counter[str] | None
 ) -> Iterator[Text]:
     for part in list_parts(corpus, data_dir):
-        yield from read_part(corpus, part, seed, left_out)
+        yield from read_part(corpus, part, data_dir, seed, left_out)
 
 
 def list_parts(corpus: CorpusSettings, data_dir: str | None) -> list[str]:
-    """The corpus's files, in the order in which they are read. A source that has none is one part."""
-    if corpus.path == BUILT_IN or corpus.path.startswith(tfds.PREFIX):
-        return [corpus.path]
+    """The corpus's files, in the order in which they are read. Any other kind of corpus is one part."""
+    if not corpus.path or corpus.path == BUILT_IN or corpus.path.startswith(tfds.PREFIX):
+        return [str(corpus)]
     return records.list_files(corpus.path, data_dir)
 
 
 def read_part(
-    corpus: CorpusSettings, part: str, seed: int, left_out: collections.Counter[str] | None = None
+    corpus: CorpusSettings,
+    part: str,
+    data_dir: str | None,
+    seed: int,
+    left_out: collections.Counter[str] | None = None,
 ) -> Iterator[Text]:
     """All the documents of one part, whatever `held_out` and `limit` say."""
     left_out = collections.Counter() if left_out is None else left_out
-    for document in _texts(corpus, part, seed):
+    if corpus.path:
+        documents = _texts(corpus, part, seed)
+    else:
+        turns = itertools.zip_longest(
+            *(read_documents(each, data_dir, seed, left_out) for each in corpus.mix)
+        )
+        documents = filter(None, itertools.chain.from_iterable(turns))
+    for document in documents:
         text = document.text
         if not text.strip():
             left_out["blank"] += 1
@@ -93,7 +109,7 @@ def read_part(
         elif len(text) > (corpus.max_characters or len(text)):
             left_out["over corpus.max_characters"] += 1
         else:
-            yield document._replace(text=text)
+            yield document._replace(text=text, tools=document.tools or corpus.tools)
 
 
 def _texts(corpus: CorpusSettings, part: str, seed: int) -> Iterator[Text]:
@@ -103,37 +119,11 @@ def _texts(corpus: CorpusSettings, part: str, seed: int) -> Iterator[Text]:
         found = tfds.read_records(part, corpus.split)
     else:
         found = records.read_records(part, corpus.fields or _TEXT_FIELDS, corpus.unit)
-    return (Text(_text(corpus, record), _url(corpus, record), _date(corpus, record)) for record in found)
+    return (_text(corpus, record) for record in found)
 
 
-def _text(corpus: CorpusSettings, record: Record) -> str:
-    return " ".join(map(record.text, corpus.fields)) if corpus.fields else record.text(*_TEXT_FIELDS)
-
-
-def _url(corpus: CorpusSettings, record: Record) -> str | None:
+def _text(corpus: CorpusSettings, record: Record) -> Text:
+    text = " ".join(map(record.text, corpus.fields)) if corpus.fields else record.text(*_TEXT_FIELDS)
     url = record.text(corpus.url_field) if corpus.url_field else record.get(*_URL_FIELDS)
-    return url if url and isinstance(url, str) else None
-
-
-def _date(corpus: CorpusSettings, record: Record) -> datetime.date | None:
-    if corpus.date_field is None or (value := record.require(corpus.date_field)) == "":
-        return None
-    if match := _DATE.match(str(value)):
-        with contextlib.suppress(ValueError):
-            return datetime.date(*map(int, match.group(1, 3, 4)))
-    raise UserError(f"{record.where}: {corpus.date_field} is {str(value)[:40]!r}; write dates as YYYY-MM-DD")
-
-
-def survey(documents: Iterable[str], problems: Iterable[str]) -> tuple[int, set[int]]:
-    """How many documents there are, and which of them share a run of 13 words with a test problem."""
-    held_out = {run for problem in problems for run in _word_runs(problem)}
-    total, overlapping = 0, set()
-    for total, text in enumerate(documents, start=1):
-        if held_out and not held_out.isdisjoint(_word_runs(text)):
-            overlapping.add(total - 1)
-    return total, overlapping
-
-
-def _word_runs(text: str) -> Iterator[tuple[str, ...]]:
-    words = re.findall(r"\w+", text.lower())
-    return zip(*(words[i:] for i in range(_OVERLAP_WORDS)), strict=False)
+    date = record.date(corpus.date_field) if corpus.date_field else None
+    return Text(text, url if url and isinstance(url, str) else None, date)

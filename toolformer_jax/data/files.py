@@ -11,7 +11,7 @@ import os
 import re
 import sys
 import zlib
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Set
 from pathlib import Path, PurePath
 from typing import Any, BinaryIO, TextIO, TypeVar
 
@@ -188,7 +188,11 @@ def digest(paths: Iterable[Path]) -> str:
 
 
 def digest_of(value: Any) -> str:
-    return hashlib.sha256(json.dumps(value).encode()).hexdigest()[:16]
+    return hashlib.sha256(json.dumps(value, default=_plain).encode()).hexdigest()[:16]
+
+
+def _plain(value: Any) -> Any:
+    return sorted(value) if isinstance(value, Set) else str(value)
 
 
 def user_path(path: str | Path) -> Path:

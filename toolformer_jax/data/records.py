@@ -2,8 +2,10 @@
 
 import contextlib
 import csv
+import datetime
 import itertools
 import json
+import re
 from collections.abc import Iterator, Sequence
 from pathlib import PurePath
 from typing import Any, Literal, NamedTuple
@@ -21,6 +23,7 @@ _FORMATS = {
 _NOT_DATA = ("readme", "license", "licence")
 _TITLE_LINES = 30  # That may stand above a table's header.
 _PARQUET_ROWS = 64
+_DATE = re.compile(r"\s*(\d{4})([-/.]?)(\d\d?)\2(\d\d?)(?!\d)")
 
 csv.field_size_limit(files.MAX_RECORD)
 
@@ -49,6 +52,15 @@ class Record(NamedTuple):
             raise UserError(f"{self.where}: the field {names[0]!r} is not a string")
         files.check_length(len(value), self.where)
         return value
+
+    def date(self, *names: str) -> datetime.date | None:
+        """None if the field is empty. The year must come first, as 04/05/2019 is two dates."""
+        if (value := str(self.require(*names))) == "":
+            return None
+        if match := _DATE.match(value):
+            with contextlib.suppress(ValueError):
+                return datetime.date(*map(int, match.group(1, 3, 4)))
+        raise UserError(f"{self.where}: {names[0]} is {value[:40]!r}; write dates as YYYY-MM-DD")
 
 
 def _find(value: Any, name: str) -> Any:

@@ -29,6 +29,11 @@ class RunFolder:
     def __truediv__(self, name: str) -> Path:
         return self.root / name
 
+    @property
+    def plain(self) -> "RunFolder":
+        """Where the control is finetuned: the same documents without their calls."""
+        return RunFolder(self / "plain")
+
     def shards(self, stage: str) -> list[Path]:
         return sorted((self / stage).glob("[0-9]*.jsonl"))
 

@@ -2,6 +2,8 @@
 
 import math
 import re
+import unicodedata
+from collections.abc import Iterable
 
 from toolformer_jax.tools.arithmetic import NUMBER
 
@@ -10,6 +12,8 @@ _NUMBER = re.compile(rf"(?:(?<![\w)])-)?{NUMBER}")
 _ANSWERED = re.compile(r"[0-9].*?(?:[a-z][.!?]|[.!?]\s|\n)")
 # With the opener banned, a finetuned model may write its call after another bracket, result and all.
 _IMITATED_CALL = re.compile(r"\[\W*\w+\([^\]]*\]?")
+_TERM = re.compile(r"\d+(?:[.,]\d+)*|[^\W\d_]+")
+_ARTICLES = ("a", "an", "the")
 _Z = 1.959964
 
 
@@ -30,7 +34,32 @@ def is_correct(predicted: float | None, answer: float) -> bool:
     return predicted is not None and abs(predicted - answer) <= 0.005 + 1e-9
 
 
-def wilson_interval(successes: int, n: int) -> tuple[float, float]:
+def first_words(output: str, count: int) -> list[str]:
+    """Words are what spaces separate. Punctuation that stands alone is not one."""
+    return [word for word in _IMITATED_CALL.sub(" ", output).split() if _TERM.search(word)][:count]
+
+
+def has_words(count: int, output: str) -> bool:
+    """Whether the first `count` words are whole. Nothing after that is generated."""
+    return len(first_words(output, count + 1)) > count
+
+
+def holds_answer(text: str, answers: Iterable[str]) -> bool:
+    """Whether the text has an answer as whole words, but for case, accents, punctuation and its article."""
+    written = f" {' '.join(_terms(text))} "
+    for answer in filter(None, map(_terms, answers)):
+        wanted = answer[1:] if answer[0] in _ARTICLES and answer[1:] else answer
+        if f" {' '.join(wanted)} " in written:
+            return True
+    return False
+
+
+def _terms(text: str) -> list[str]:
+    letters = "".join(c for c in unicodedata.normalize("NFKD", text) if not unicodedata.combining(c))
+    return [term.replace(",", "") for term in _TERM.findall(letters.casefold())]
+
+
+def wilson_interval(successes: float, n: float) -> tuple[float, float]:
     """95%. Unlike the normal approximation, it holds for rates near 0 and 1."""
     centre = successes + _Z**2 / 2
     spread = _Z * math.sqrt(successes * (n - successes) / n + _Z**2 / 4)

@@ -1,13 +1,21 @@
 """One model on one task."""
 
+import collections
 import dataclasses
+import functools
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Any, NamedTuple
 
 from toolformer_jax.agents.toolformer import Agent, Generation
 from toolformer_jax.data import files, progress
-from toolformer_jax.evaluate import metrics
-from toolformer_jax.evaluate.tasks import Problem, Task
+from toolformer_jax.evaluate import metrics, perplexity
+from toolformer_jax.evaluate.problems import Problem, Protocol, Task, TextTask
+from toolformer_jax.model.loading import Model
+from toolformer_jax.tools.tool import Context
+
+_TOKENS_A_WORD = 3  # Allowed for, where a task counts words.
+_ANSWER_TOKENS = 256  # Left for calls and the answer, where a passage must be cut to fit.
 
 
 class Evaluation(NamedTuple):
@@ -19,35 +27,92 @@ class Evaluation(NamedTuple):
         files.write_stored(path, self.summary)  # Last: where it exists, the items do.
 
 
-def evaluate_task(agent: Agent, task: Task, limit: int | None = None, label: str | None = None) -> Evaluation:
-    """Answers the first `limit` problems, and scores each output with its calls removed."""
-    problems, items = task.problems[:limit], {}
-    agent = dataclasses.replace(agent, finished=metrics.is_answered)
+def evaluate_task(
+    agent: Agent, task: Task | TextTask, limit: int | None = None, label: str | None = None
+) -> Evaluation:
+    """Answers the first `limit` problems, and scores each output with its calls removed.
+
+    Of running text, it measures the perplexity of the first `limit` windows.
+    """
+    if isinstance(task, TextTask):
+        windows = perplexity.score_windows(agent.model, task.texts, limit, label or task.name)
+        return Evaluation({"task": task.name, **perplexity.summarise(windows)}, windows)
+    problems = [_fitted(problem, agent.model) for problem in task.problems[:limit]]
+    prompts, contexts = [p.prompt for p in problems], [Context(date=p.date) for p in problems]
+    generations: dict[int, Generation] = {}
     with progress.bar(label or task.name, len(problems), "problem") as bar:
-        for i, generation in agent.as_completed(problem.prompt for problem in problems):
-            items[i] = _item(problems[i], generation)
+        for i, generation in _following(task.protocol, agent).as_completed(prompts, contexts):
+            generations[i] = generation
             bar.update()
-    n, correct = len(items), sum(item["correct"] for item in items.values())
+    items = [_item(problem, generations[i], task.protocol) for i, problem in enumerate(problems)]
+    called = [item for item in items if item["calls"]]
+    # A call that names no tool of these counts as malformed.
+    names = {tool.name for tool in agent.tools} - task.protocol.off
+    tools = collections.Counter(
+        name for item in called for name in {c["tool"] if c["tool"] in names else "" for c in item["calls"]}
+    )
     summary = {
         "task": task.name,
-        "n": n,
-        "accuracy": correct / n,
-        "interval": list(metrics.wilson_interval(correct, n)),
-        "call_rate": sum(bool(item["calls"]) for item in items.values()) / n,
+        **_accuracy(items),
+        "call_rate": len(called) / len(items),
+        "tool_rates": {name: tools[name] / len(items) for name in sorted(names)},
+        "malformed_rate": tools[""] / len(items),
+        "with_call": _accuracy(called),
+        "without_call": _accuracy([item for item in items if not item["calls"]]),
+        "faults": dict(collections.Counter(sorted(f for g in generations.values() for f in g.faults))),
+        "shortened": sum(ours != given for ours, given in zip(problems, task.problems, strict=False)),
+        "available": len(task.problems),
         "skipped": task.skipped,
     }
-    return Evaluation(summary, [items[i] for i in range(n)])
+    return Evaluation(summary, items)
 
 
-def _item(problem: Problem, generation: Generation) -> dict[str, Any]:
-    predicted = metrics.predicted_number(generation.plain)
+def _following(protocol: Protocol, agent: Agent) -> Agent:
+    """The agent with the task's tools off, and stopping once nothing more would be read."""
+    agent = dataclasses.replace(agent, off=agent.off | protocol.off, finished=metrics.is_answered)
+    if protocol.words is None:
+        return agent
+    tokens = max(agent.settings.max_tokens, _TOKENS_A_WORD * protocol.words)
+    return dataclasses.replace(
+        agent,
+        settings=dataclasses.replace(agent.settings, max_tokens=tokens),
+        finished=functools.partial(metrics.has_words, protocol.words),
+    )
+
+
+def _fitted(problem: Problem, model: Model) -> Problem:
+    """Cuts the end of a passage that would leave no room to answer. Every row of a table gets the same."""
+    encode, room = model.tokenizer.encode, model.arch.context - min(_ANSWER_TOKENS, model.arch.context // 4)
+    if not problem.passage or (excess := len(encode(problem.prompt).ids) - room) <= 0:
+        return problem
+    kept = encode(problem.passage).ends[:-excess]
+    passage = problem.passage[: kept[-1] if kept else 0]
+    return problem._replace(prompt=problem.prompt.replace(problem.passage, passage, 1), passage=passage)
+
+
+def _item(problem: Problem, generation: Generation, protocol: Protocol) -> dict[str, Any]:
+    predicted: float | str | None
+    if protocol.words is None:
+        predicted = number = metrics.predicted_number(generation.plain)
+        correct = any(metrics.is_correct(number, float(answer)) for answer in problem.answers)
+    else:
+        predicted = " ".join(metrics.first_words(generation.plain, protocol.words))
+        correct = metrics.holds_answer(predicted, map(str, problem.answers))
     return {
         "prompt": problem.prompt,
+        **({"date": problem.date.isoformat()} if problem.date else {}),
         "output": generation.text,
         "calls": [
             {"tool": call.tool, "input": call.input, "result": call.result} for call in generation.calls
         ],
         "predicted": predicted,
-        "answer": problem.answer,
-        "correct": metrics.is_correct(predicted, problem.answer),
+        "answers": list(problem.answers),
+        "correct": correct,
     }
+
+
+def _accuracy(items: Sequence[dict[str, Any]]) -> dict[str, Any]:
+    n, correct = len(items), sum(item["correct"] for item in items)
+    if not n:
+        return {"n": 0, "accuracy": None, "interval": None}
+    return {"n": n, "accuracy": correct / n, "interval": list(metrics.wilson_interval(correct, n))}

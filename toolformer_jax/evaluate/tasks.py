@@ -1,87 +1,126 @@
-"""The problems of each benchmark, from its published format."""
+"""The tasks by name."""
 
-import dataclasses
+import difflib
+import functools
+import itertools
+import random
 import re
-from collections.abc import Callable, Iterator
-from pathlib import Path
+from collections.abc import Callable
 from typing import NamedTuple
-from xml.etree import ElementTree
 
-from pydantic import FiniteFloat
-
-from toolformer_jax.data import files, stories
+from toolformer_jax.data import corpus, files, records, stories
 from toolformer_jax.errors import UserError, suggestion
+from toolformer_jax.evaluate import dateset, formats, problems
+from toolformer_jax.evaluate.problems import LAMA, MATH, MLQA, QA, TEMPORAL, Problem, Protocol, Task, TextTask
 from toolformer_jax.tools.arithmetic import NUMBER
 
-BUILT_IN = "stories"
+HELD_OUT = "held_out"
+
+_HELD_OUT_DOCUMENTS = 10_000
 
 
-class Problem(NamedTuple):
-    question: str
-    answer: float
-
-    @property
-    def prompt(self) -> str:
-        return f"{self.question} The answer is"
+class Benchmark(NamedTuple):
+    read: Callable[[str], formats.Read]
+    protocol: Protocol
+    path: str  # Where `toolformer data` puts it. A folder ends in a slash.
+    grouped: bool = False  # By relation or subject, so that the first problems are no sample of the rest.
 
 
-class Task(NamedTuple):
-    name: str
-    problems: list[Problem]
-    skipped: int  # Problems whose answer is not one number.
+BENCHMARKS = {
+    "lama_squad": Benchmark(formats.lama_squad, LAMA, "lama/Squad/test.jsonl", grouped=True),
+    "lama_google_re": Benchmark(formats.lama_google_re, LAMA, "lama/Google_RE/", grouped=True),
+    "lama_trex": Benchmark(formats.lama_trex, LAMA, "lama/TREx/", grouped=True),
+    "asdiv": Benchmark(formats.asdiv, MATH, "asdiv/ASDiv.xml"),
+    "svamp": Benchmark(formats.svamp, MATH, "svamp/SVAMP.json"),
+    "mawps": Benchmark(formats.mawps, MATH, "mawps/mawps.json"),
+    "webquestions": Benchmark(formats.webquestions, QA, "webquestions/webquestions.examples.test.json"),
+    "nq": Benchmark(formats.natural_questions, QA, "nq-open/NQ-open.dev.jsonl"),
+    "triviaqa": Benchmark(formats.triviaqa, QA, "triviaqa/unfiltered-web-dev.json"),
+    **{
+        f"mlqa_{language}": Benchmark(
+            functools.partial(formats.mlqa, language),
+            MLQA,
+            f"mlqa/test/test-context-en-question-{language}.json",
+            grouped=True,
+        )
+        for language in ("es", "de", "hi", "vi", "zh", "ar", "en")
+    },
+    "templama": Benchmark(formats.templama, TEMPORAL, "templama/test.json", grouped=True),
+}
+PATHS = {name: benchmark.path for name, benchmark in BENCHMARKS.items()} | {
+    "wikitext": "wikitext-2-raw/test.parquet"
+}
+NAMES = (*PATHS, HELD_OUT, "dateset", "stories")
 
 
-@dataclasses.dataclass
-class _Svamp:
-    Body: str
-    Question: str
-    Answer: FiniteFloat
+def load_task(
+    name: str, path: str | None = None, data_dir: str | None = None, seed: int = 0
+) -> Task | TextTask:
+    """A benchmark, or under any other name the user's own prompts and answers. `seed` makes Dateset."""
+    if name in ("stories", "dateset"):
+        if path:
+            raise UserError(f"the task {name} is generated, and takes no file")
+        if name == "dateset":
+            return Task(name, dateset.problems(seed), protocol=TEMPORAL)
+        return Task(name, [problems.math_problem(s.question, s.answer) for s in stories.problems()])
+    if name == HELD_OUT:
+        if not path:
+            raise UserError(f"the task {name} needs the path of a corpus, or corpus.held_out in a recipe")
+        documents = corpus.read_documents(corpus.CorpusSettings(path=path), data_dir, seed)
+        return text_task(name, [d.text for d in itertools.islice(documents, _HELD_OUT_DOCUMENTS)])
+    if name not in PATHS:
+        return _own_task(name, path, data_dir)
+    found = _find(name, path, data_dir)
+    if name == "wikitext":
+        return text_task(name, [formats.wikitext(found[0])])
+    benchmark = BENCHMARKS[name]
+    read = [problem for file in found for problem in benchmark.read(file)]
+    kept = _some(name, found[0], [problem for problem in read if problem])
+    if benchmark.grouped:
+        random.Random(0).shuffle(kept)
+    return Task(name, kept, len(read) - len(kept), benchmark.protocol)
 
 
-@dataclasses.dataclass
-class _Mawps:
-    sQuestion: str
-    lSolutions: list[FiniteFloat]
+def text_task(name: str, texts: list[str]) -> TextTask:
+    if not any(text.strip() for text in texts):
+        raise UserError(f"the task {name} has no text")
+    return TextTask(name, texts)
 
 
-_Read = Iterator[tuple[str, float | None]]
-
-
-def _svamp(path: Path) -> _Read:
-    for item in files.read_json(list[_Svamp], path):
-        yield f"{item.Body} {item.Question}", item.Answer
-
-
-def _mawps(path: Path) -> _Read:
-    for item in files.read_json(list[_Mawps], path):
-        yield item.sQuestion, item.lSolutions[0] if len(item.lSolutions) == 1 else None
-
-
-def _asdiv(path: Path) -> _Read:
+def _find(name: str, path: str | None, data_dir: str | None) -> list[str]:
     try:
-        root = ElementTree.parse(path)
-    except ElementTree.ParseError as error:
-        raise UserError(f"{path}: not valid XML: {error}") from None
-    for n, item in enumerate(root.iter("Problem"), start=1):
-        body, question, answer = (item.findtext(tag) for tag in ("Body", "Question", "Answer"))
-        if body is None or question is None or answer is None:
-            raise UserError(f"{path}: problem {n} lacks its Body, Question or Answer")
-        number = re.fullmatch(rf"\s*(-?{NUMBER})\s*(?:\([^()]*\))?\s*", answer)  # "9 (apples)"
-        yield f"{body} {question}", float(number[1].replace(",", "")) if number else None
+        location = files.locate(path or PATHS[name], data_dir)
+    except UserError as error:
+        raise UserError(f"{error}; give the file of {name}, or run `toolformer data {name}`") from None
+    if PATHS[name].endswith("/"):
+        return records.list_files(location)
+    if not files.filesystem(location).isfile(location):
+        raise UserError(f"{path}: the task {name} takes one file, such as {PATHS[name]}")
+    return [location]
 
 
-READERS: dict[str, Callable[[Path], _Read]] = {"asdiv": _asdiv, "svamp": _svamp, "mawps": _mawps}
+def _some(name: str, path: str, found: list[Problem]) -> list[Problem]:
+    if not found:
+        raise UserError(f"{path} holds no problem that {name} can use")
+    return found
 
 
-def load_task(name: str, path: str | None = None, data_dir: str | None = None) -> Task:
-    if name == BUILT_IN:
-        return Task(name, [Problem(story.question, story.answer) for story in stories.problems()], 0)
-    if name not in READERS:
-        raise UserError(f"unknown task {name!r}; {suggestion(name, [*READERS, BUILT_IN])}")
-    if path is None:
-        raise UserError(f"the task {name} needs the path of its data file")
-    read = list(READERS[name](Path(files.locate(path, data_dir))))
-    problems = [Problem(" ".join(text.split()), answer) for text, answer in read if answer is not None]
-    if not problems:
-        raise UserError(f"{path} holds no {name} problem with a numeric answer")
-    return Task(name, problems, len(read) - len(problems))
+def _own_task(name: str, path: str | None, data_dir: str | None) -> Task:
+    if not path:
+        raise UserError(f"unknown task {name!r}, and no file of your own; {suggestion(name, NAMES)}")
+    if not re.fullmatch(r"[\w-]{1,64}", name):
+        raise UserError(f"the task name {name!r} may hold only letters, digits, _ and -")
+    try:
+        found = [p for file in records.list_files(path, data_dir) for p in formats.own(file) if p]
+    except UserError as error:
+        if not difflib.get_close_matches(name, NAMES, n=1):
+            raise
+        raise UserError(
+            f"{error} ({name} is read as a task of your own; {suggestion(name, NAMES)})"
+        ) from None
+    answers = [str(answer) for problem in _some(name, path, found) for answer in problem.answers]
+    if not all(re.fullmatch(rf"-?{NUMBER}(?:e[-+]\d\d)?", answer) for answer in answers):
+        return Task(name, found, protocol=problems.OWN_TEXT)
+    return Task(
+        name, [p._replace(answers=tuple(float(str(a).replace(",", "")) for a in p.answers)) for p in found]
+    )

@@ -7,13 +7,13 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import Any, NamedTuple
 
-import jinja2
+import yaml
 
 from toolformer_jax.calls import Call
 from toolformer_jax.data import files
 from toolformer_jax.data.run_folder import FAULTS, FUNNEL, Document, RunFolder
 from toolformer_jax.errors import UserError
-from toolformer_jax.report import charts, summary
+from toolformer_jax.report import charts, paper, render, summary
 
 _THRESHOLDS = (0.1, 0.25, 0.5, 1.0, 2.0)
 _SAMPLE = 50_000  # Unpruned calls behind a histogram.
@@ -32,28 +32,27 @@ def write_report(run_dir: str | Path) -> Path:
     if not (run / "annotation.json").exists():
         raise UserError(f"{run_dir} is not a run folder whose annotation has finished")
     counts, stages = files.read_stored(run / "annotation.json"), files.read_stored(run / "stages.json")
-    tasks = files.read_stored(run / "results.json")["tasks"] if (run / "results.json").exists() else {}
+    config = (run / "config.yaml").read_text(encoding="utf-8")
     history = list(files.read_stored_lines(run / "metrics.jsonl")) if (run / "metrics.jsonl").exists() else []
-    environment = jinja2.Environment(
-        loader=jinja2.FileSystemLoader(Path(__file__).parent),
-        autoescape=True,
-        undefined=jinja2.StrictUndefined,
-    )
-    page = environment.get_template("report.html").render(
+    return render.write_page(
+        run / "report.html",
+        "report/report.html",
         name=run.root.resolve().name,
-        tasks=tasks,
-        conditions=summary.CONDITIONS,
-        generations={task: summary.generations(run, task, _SHOWN) for task in tasks},
-        documents=summary.documents_line(counts),
+        **(_results(run, config) if (run / "results.json").exists() else {"conditions": {}}),
+        documents=summary.documents_line(run),
         tools=[_tool(run, name, funnel, stages) for name, funnel in counts["funnel"].items()],
         curve=charts.loss_curve(history) if history else None,
-        config=(run / "config.yaml").read_text(encoding="utf-8"),
-        width=charts.WIDTH,
-        height=charts.HEIGHT,
+        config=config,
     )
-    with files.atomic_text(run / "report.html") as file:
-        file.write(page)
-    return run / "report.html"
+
+
+def _results(run: RunFolder, config: str) -> dict[str, Any]:
+    results, documents = summary.read_results(run), files.read_stored(run / "corpus.json")["documents"]
+    return results._asdict() | {
+        "paper": paper.compare(results.answered | results.texts),
+        "differences": paper.differences(yaml.safe_load(config), documents),
+        "generations": {task: summary.generations(run, task, _SHOWN) for task in results.answered},
+    }
 
 
 def _tool(run: RunFolder, name: str, funnel: dict[str, int], stages: dict[str, Any]) -> dict[str, Any]:

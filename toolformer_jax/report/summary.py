@@ -1,13 +1,16 @@
 """A run's results as text, for the terminal."""
 
 import itertools
-from collections.abc import Mapping, Sequence
-from typing import Any
+from collections.abc import Iterator, Mapping, Sequence
+from typing import Any, NamedTuple
 
 from toolformer_jax.data import files
 from toolformer_jax.data.run_folder import FAULTS, FUNNEL, RunFolder
 
-CONDITIONS = {"base": "base", "calls_off": "calls off", "calls_on": "calls on"}
+CONDITIONS = {"base": "base", "plain": "plain corpus", "calls_off": "calls off", "calls_on": "calls on"}
+
+_SHOWN = 4
+_PROMPT = 400  # Characters shown, from its end.
 
 
 def _table(rows: Sequence[Sequence[str]]) -> str:
@@ -15,8 +18,8 @@ def _table(rows: Sequence[Sequence[str]]) -> str:
     return "\n".join("   ".join([row[0].ljust(first), *map(str.rjust, row[1:], widths)]) for row in rows)
 
 
-def funnel_table(counts: Mapping[str, Any]) -> str:
-    return f"{funnel_rows(counts['funnel'])}\n{documents_line(counts)}"
+def funnel_table(run: RunFolder) -> str:
+    return f"{funnel_rows(files.read_stored(run / 'annotation.json')['funnel'])}\n{documents_line(run)}"
 
 
 def funnel_rows(funnels: Mapping[str, Mapping[str, int]]) -> str:
@@ -26,34 +29,76 @@ def funnel_rows(funnels: Mapping[str, Mapping[str, int]]) -> str:
     return _table([["", *(step.replace("_", " ") for step in steps)], *rows])
 
 
-def documents_line(counts: Mapping[str, Any]) -> str:
-    overlap = (
-        f"; {counts['overlapping']:,} more overlap a test problem and are left out"
-        if counts["overlapping"]
-        else ""
+def documents_line(run: RunFolder) -> str:
+    counts, corpus = files.read_stored(run / "annotation.json"), files.read_stored(run / "corpus.json")
+    line = f"{counts['documents']:,} of {corpus['documents']:,} documents keep a call."
+    if corpus["overlapping"]:
+        tasks = ", ".join(f"{name} {count:,}" for name, count in corpus["overlaps"].items())
+        line += (
+            f" Left out for overlapping a test: {corpus['overlapping']:,} ({tasks}),"
+            f" of which {counts['overlapping']:,} had a call."
+        )
+    if causes := [f"{count:,} {cause}" for cause, count in corpus["left_out"].items()]:
+        line += f" Records passed over: {', '.join(causes)}."
+    return line
+
+
+class Results(NamedTuple):
+    conditions: dict[str, str]  # Those that were measured, with their labels.
+    answered: dict[str, Any]  # Each task's summaries by condition,
+    texts: dict[str, Any]  # those of perplexity,
+    top_k: dict[str, Any]  # and those by k.
+
+
+def read_results(run: RunFolder) -> Results:
+    stored = files.read_stored(run / "results.json")
+    tasks = stored["tasks"]
+    texts = {name: results for name, results in tasks.items() if "perplexity" in results["base"]}
+    return Results(
+        {key: label for key, label in CONDITIONS.items() if any(key in each for each in tasks.values())},
+        {name: results for name, results in tasks.items() if name not in texts},
+        texts,
+        stored["top_k"],
     )
-    return f"{counts['documents']:,} of {counts['corpus_documents']:,} documents keep a call{overlap}."
 
 
-def generations(run: RunFolder, task: str, count: int) -> list[dict[str, Any]]:
+def generations(run: RunFolder, task: str, count: int) -> Iterator[dict[str, Any]]:
     """The first outputs with calls on, right or wrong."""
-    items = files.read_stored_lines(run / "evaluation" / f"{task}.calls_on.items.jsonl")
-    return list(itertools.islice(items, count))
+    items = files.read_stored_lines(run / f"evaluation/{task}.calls_on.items.jsonl")
+    for item in itertools.islice(items, count):
+        prompt, answer = item["prompt"], item["answers"][0]
+        yield item | {
+            "prompt": "…" * (len(prompt) > _PROMPT) + prompt[-_PROMPT:],
+            "verdict": "right" if item["correct"] else f"wrong: {str(answer).removesuffix('.0')}",
+        }
 
 
 def of_run(run: RunFolder) -> str:
-    tasks = files.read_stored(run / "results.json")["tasks"]
-    rows = [["Accuracy, % (95% interval)", "n", *CONDITIONS.values(), "made a call"]]
-    shown = []
-    for name, results in tasks.items():
-        scores = [_score(results[condition]) for condition in CONDITIONS]
-        rows.append([name, str(results["base"]["n"]), *scores, f"{results['calls_on']['call_rate']:.0%}"])
-        for item in generations(run, name, max(1, 4 // len(tasks))):
-            verdict = "right" if item["correct"] else f"wrong: {item['answer']:g}"
-            shown.append(f"{item['prompt']}\n  {' '.join(item['output'].split())}   ({verdict})")
-    return "\n\n".join([*shown, *([_table(rows)] if tasks else []), f"Report: {run / 'report.html'}"])
+    conditions, answered, texts, top_k = read_results(run)
+    shown = [
+        f"{item['prompt']}\n  {' '.join(item['output'].split())}   ({item['verdict']})"
+        for name in list(answered)[:_SHOWN]
+        for item in generations(run, name, max(1, _SHOWN // len(answered)))
+    ]
+    accuracy = [["Accuracy, % (95% interval)", "n", *conditions.values(), "made a call"]] + [
+        [name, str(by["base"]["n"]), *map(_score, by.values()), f"{by['calls_on']['call_rate']:.0%}"]
+        for name, by in answered.items()
+    ]
+    perplexity = [["Perplexity", "tokens", *(conditions[key] for key in conditions if key != "calls_on")]] + [
+        [name, f"{by['base']['tokens']:,}", *map(_score, by.values())] for name, by in texts.items()
+    ]
+    by_k = [["A call in the top k", "k", "all", "with a call", "without", "made a call"]] + [
+        [name, k, *map(_score, [each, each["with_call"], each["without_call"]]), f"{each['call_rate']:.0%}"]
+        for name, by in top_k.items()
+        for k, each in by.items()
+    ]
+    tables = [_table(rows) for rows in (accuracy, perplexity, by_k) if rows[1:]]
+    return "\n\n".join([*shown, *tables, f"Report: {run / 'report.html'}"])
 
 
 def _score(result: Mapping[str, Any]) -> str:
-    low, high = result["interval"]
-    return f"{100 * result['accuracy']:.1f} ({100 * low:.1f}-{100 * high:.1f})"
+    value, scale = (result["perplexity"], 1) if "perplexity" in result else (result["accuracy"], 100)
+    if value is None:
+        return "-"
+    bounds = "-".join(f"{scale * bound:.1f}" for bound in result["interval"] or [])
+    return f"{scale * value:.1f} ({bounds or 'no interval'})"

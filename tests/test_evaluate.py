@@ -1,0 +1,377 @@
+"""Each task's format, prompt and scoring."""
+
+import calendar
+import collections
+import dataclasses
+import datetime
+import json
+import math
+import re
+
+import numpy as np
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+from samples import write_benchmarks
+
+import toolformer_jax as api
+from toolformer_jax.agents.toolformer import Generation
+from toolformer_jax.cli import main
+from toolformer_jax.data import corpus
+from toolformer_jax.evaluate import metrics, perplexity, problems, tasks
+from toolformer_jax.evaluate.overlap import Overlap
+from toolformer_jax.evaluate.problems import Task, TextTask
+from toolformer_jax.evaluate.survey import survey
+
+from conftest import FIXTURES, load, read_jsonl, write_jsonl
+
+CLOZE = "Please complete the following text so that it is factually correct: "
+ASK = "Answer the following question: "
+READ = (
+    "Your task is to answer a question based on the following paragraph: The mill was built in 1820. "
+    "Now answer the following question in English: Wann?"
+)
+
+
+@pytest.fixture(scope="module")
+def samples(tmp_path_factory):
+    return str(write_benchmarks(tmp_path_factory.mktemp("benchmarks")))
+
+
+@pytest.mark.parametrize(
+    ("name", "prompt", "answers", "skipped", "words", "off"),
+    [
+        ("lama_squad", CLOZE + "The mill grinds", ("corn",), 1, 5, {"WikiSearch"}),
+        ("lama_google_re", CLOZE + "Ada Lind (born", ("1901",), 0, 5, {"WikiSearch"}),
+        ("lama_trex", CLOZE + "Ada Lind was born in", ("Oslo",), 1, 5, {"WikiSearch"}),
+        ("asdiv", "Ada has 9. How many? The answer is", (1200,), 4, None, set()),
+        ("svamp", "Ada has 2. How many? The answer is", (2,), 0, None, set()),
+        ("mawps", "Ada has 3. How many? The answer is", (3,), 1, None, set()),
+        ("webquestions", ASK + "who ran the mill?", ('Ada "Mill" (Lind)', "Bo"), 0, 20, {"QA"}),
+        ("nq", ASK + "when was the mill built?", ("1820", "May 1820"), 0, 20, {"QA"}),
+        ("triviaqa", ASK + "Which grain?", ("Corn", "Maize"), 0, 20, {"QA"}),
+        ("mlqa_de", READ, ("1820",), 0, 10, set()),
+        ("templama", CLOZE + "Ada Lind plays for", ("Mill FC", "Norway"), 1, 5, set()),
+    ],
+)
+def test_each_published_format(name, prompt, answers, skipped, words, off, samples):
+    task = api.load_task(name, None, samples)
+    assert [(problem.prompt, problem.answers) for problem in task.problems] == [(prompt, answers)]
+    assert (task.skipped, *task.protocol) == (skipped, words, off)
+
+
+@pytest.mark.parametrize(
+    ("name", "path", "records", "kept"),
+    [
+        ("lama_squad", None, 305, None),
+        ("lama_google_re", None, 900, 900),
+        ("lama_trex", None, 1400, 23 * 50),  # Five of the 28 templates go on after their blank.
+        ("asdiv", None, 2305, 2084),
+        ("mawps", None, 2373, 2373),
+        ("webquestions", None, 2032, 2032),
+        ("nq", None, 3610, 3610),
+        ("triviaqa", "triviaqa/triviaqa_sample.json", 1, 1),
+        ("triviaqa", "triviaqa/triviaqa_sm_sub.jsonl", 1000, 1000),
+        ("mlqa_hi", "mlqa/dev/dev-context-en-question-hi.json", 507, 507),
+        ("templama", "templama/val.json", 2000, None),
+    ],
+)
+def test_the_real_files(name, path, records, kept, data_dir):
+    task = api.load_task(name, path, data_dir)
+    assert len(task.problems) + task.skipped == records
+    assert len(task.problems) == (kept or len(task.problems))
+    assert not any(re.search(r"\[(MASK|X|Y)\]|_X_|\nAnswer:", problem.prompt) for problem in task.problems)
+
+
+@pytest.mark.parametrize(
+    ("name", "path", "message"),
+    [
+        ("mlqa_es", "mlqa/test/test-context-en-question-de.json", "name has context-en-question-es"),
+        ("mlqa_es", "mlqa/test", "takes one file"),
+        ("nq", "templama/test.json", r"test.json:1: no field 'question'"),
+        ("svmap", "svamp/SVAMP.json", "did you mean 'svamp'"),
+        ("svmap", None, "did you mean 'svamp'"),
+        ("../mine", "svamp/SVAMP.json", "only letters"),
+        ("dateset", "svamp/SVAMP.json", "takes no file"),
+        ("held_out", None, "corpus.held_out"),
+    ],
+)
+def test_the_wrong_data_is_refused(name, path, message, samples):
+    with pytest.raises(api.UserError, match=message):
+        api.load_task(name, path, samples)
+
+
+def test_your_own_task_is_the_same_in_a_table(tmp_path):
+    path = write_jsonl(tmp_path / "a.jsonl", [{"prompt": "1 km is ", "answer": 1000}])
+    (tmp_path / "a.csv").write_text('Prompt;Answer\n1 km is;"1,000"\n')
+    task = api.load_task("units", str(path))
+    assert task == api.load_task("units", str(tmp_path / "a.csv"))
+    assert (task.problems[0].prompt, task.problems[0].answers, task.protocol.words) == (
+        "1 km is",
+        (1000,),
+        None,
+    )
+    write_jsonl(
+        path, [{"prompt": "A", "answer": 1972}, {"prompt": "B", "answers": ["x"], "date": "2020-11-20"}]
+    )
+    task = api.load_task("units", str(path))
+    assert ([p.answers for p in task.problems], task.protocol.words) == ([("1972",), ("x",)], 20)
+    assert task.problems[1].date == datetime.date(2020, 11, 20)
+    write_jsonl(path, [{"prompt": "A", "answer": 1}, {"prompt": "B", "answer": None}])
+    with pytest.raises(api.UserError, match=r"a\.jsonl:2: needs a prompt"):
+        api.load_task("units", str(path))
+
+
+@pytest.mark.parametrize(
+    ("output", "answer", "right"),
+    [
+        (" one two three four Paris.", "Paris", True),
+        (" one two three four five Paris", "Paris", False),
+        (' one , two - three\n\nfour "PARIS"', "Paris", True),
+        (" Parisian", "Paris", False),
+        (" Sao Paulo's", "São Paulo", True),
+        (" Beatles", "The Beatles", True),
+        (" New and York", "New York", False),
+        (" the 14th", "14", True),
+        (" 2014 or 3.14", "14", False),
+        (" 1,200", "1200", True),
+        (" vitamin B", "A", False),
+        (" anything", "?", False),
+        (" ['QA(Is it Paris?) -> Paris] Rome", "Paris", False),
+    ],
+)
+def test_an_answer_counts_within_the_first_words(output, answer, right):
+    assert metrics.holds_answer(" ".join(metrics.first_words(output, 5)), [answer]) == right
+
+
+@given(st.text("ab .\n", max_size=30), st.integers(1, 4))
+def test_stopping_early_changes_no_word(output, count):
+    end = next((n for n in range(len(output)) if metrics.has_words(count, output[:n])), len(output))
+    assert metrics.first_words(output[:end], count) == metrics.first_words(output, count)
+
+
+@pytest.mark.parametrize(
+    ("output", "number"),
+    [
+        (" 1,260 apples.", 1260),
+        (" $3.50, not 4", 3.5),
+        (" 5+3=8 or 9", 8),
+        (" -4", -4),
+        (" B-52", 52),
+        (" many", None),
+        (" ['Calculator(7 + 1) -> 9] 8.", 8),
+        (" [12]", 12),
+    ],
+)
+def test_the_predicted_number(output, number):
+    assert metrics.predicted_number(output) == number
+
+
+def test_answers_count_to_two_decimals():
+    assert metrics.is_correct(0.33, 1 / 3)
+    assert not metrics.is_correct(0.3, 1 / 3)
+    assert not metrics.is_answered(" 3.")
+    assert metrics.is_answered(" 3.5 cups.")
+    assert metrics.is_answered(" 3. He")
+
+
+@pytest.mark.parametrize(("successes", "n"), [(0, 200), (1, 3), (75, 500), (10, 10)])
+def test_intervals_match_scipy(successes, n):
+    from scipy.stats import binomtest
+
+    expected = binomtest(successes, n).proportion_ci(method="wilson")
+    assert metrics.wilson_interval(successes, n) == pytest.approx(tuple(expected), abs=1e-6)
+
+
+def test_dateset_has_the_papers_sizes_and_right_answers():
+    """Each answer is worked out again from the question's own words."""
+    task, kinds = api.load_task("dateset"), collections.Counter()
+    assert task == api.load_task("dateset") != api.load_task("dateset", seed=1)
+    assert len({problem.date for problem in task.problems}) == 500
+    for problem in task.problems:
+        kind, answer = solve(problem.prompt.removeprefix(ASK), problem.date)
+        kinds[kind] += 1
+        assert problem.answers == (str(answer),), problem
+    assert [kinds[kind] for kind in range(1, 8)] == [400, 800, 800, 400, 4000, 1800, 1200]
+
+
+def solve(text, today):
+    def months_on(date, count):
+        first = (np.datetime64(date, "M") + count).astype("datetime64[D]").item()
+        return first.replace(day=min(date.day, calendar.monthrange(first.year, first.month)[1]))
+
+    def attribute(date):
+        if "day of the month" in text:
+            return date.day
+        return date.strftime("%A" if "day of the week" in text else "%B" if "What month" in text else "%Y")
+
+    if written := re.search(r"\w+ \d+, \d{4}", text):
+        date = datetime.datetime.strptime(written[0], "%B %d, %Y").date()
+        assert (date < today) == (" was " in text)
+        return (1, abs((date - today).days)) if text.startswith("How") else (4, attribute(date))
+    if span := re.search(r"(\d+) (day|week|month|year)", text):
+        count = -int(span[1]) if " ago" in text else int(span[1])
+        if span[2] in ("month", "year"):
+            return 2, attribute(months_on(today, count * {"month": 1, "year": 12}[span[2]]))
+        return 2 + (count > 0), attribute(today + datetime.timedelta(**{f"{span[2]}s": count}))
+    if "this year" not in text:
+        days = ("tomorrow" in text) - ("yesterday" in text)
+        return 5, attribute(
+            today + datetime.timedelta(days * (2 if "the day " in text.split(" it ")[1] else 1))
+        )
+    fixed = {"New Year": (1, 1), "Independence": (7, 4), "Veterans": (11, 11), "Christmas": (12, 25)}
+    moving = {"King": (1, 2), "Washington": (2, 2), "Memorial": (6, -1), "Labor": (9, 0), "Columbus": (10, 1)}
+    holidays = {name: datetime.date(today.year, *day) for name, day in fixed.items()} | {
+        name: np.busday_offset(
+            f"{today.year}-{month:02}", n, "forward", "Thu" if month == 11 else "Mon"
+        ).item()
+        for name, (month, n) in (moving | {"Thanksgiving": (11, 3)}).items()
+    }
+    [date] = [date for name, date in holidays.items() if name in text]
+    assert (date < today) == (" was " in text)
+    if text.startswith("What"):
+        return 6, attribute(date)
+    start, end = sorted([date, today])
+    months = sum(months_on(start, n) <= end for n in range(1, 13))
+    days = (end - start).days
+    return 7, {"days": days, "weeks": days // 7, "months": months, "years": 0}[text.split()[2]]
+
+
+@dataclasses.dataclass(frozen=True)
+class Scripted(api.Agent):
+    """Answers each prompt with the tool, result and text that its last word lists."""
+
+    def as_completed(self, prompts, contexts):
+        self.model.seen = self, prompts, contexts
+        for i, prompt in reversed(list(enumerate(prompts))):
+            tool, result, text = prompt.split()[-1].split(",")
+            calls = [api.Call(0, tool, "", result)] if tool else []
+            faults = ("failed",) if tool and not result else ()
+            yield i, Generation(f"{''.join(map(str, calls))} {text}", f" {text}", calls, faults)
+
+
+def test_the_summary_counts_each_tool_and_scores_without_the_calls(gptj):
+    day = datetime.date(2020, 11, 20)
+    scripts = ["Calendar,yes,no", "Calendar,x,yes", "Calculator,,yes", "Nonsense,,no", ",,yes"]
+    task = Task("t", [problems.Problem(script, ("yes",), date=day) for script in scripts], 2, problems.QA)
+    model = type("Model", (), {"tokenizer": gptj.tokenizer, "arch": gptj.arch})
+    summary, items = api.evaluate_task(Scripted(model), task)
+    assert [item["correct"] for item in items] == [False, True, True, False, True]
+    assert summary["tool_rates"] == {"Calculator": 0.2, "Calendar": 0.4}
+    assert (summary["accuracy"], summary["call_rate"], summary["malformed_rate"]) == (0.6, 0.8, 0.2)
+    assert summary["with_call"] == {"n": 4, "accuracy": 0.5, "interval": list(metrics.wilson_interval(2, 4))}
+    assert (summary["without_call"]["accuracy"], summary["faults"]) == (1, {"failed": 2})
+    agent, _, contexts = model.seen
+    assert (agent.off, agent.settings.max_tokens, {context.date for context in contexts}) == (
+        {"QA"},
+        60,
+        {day},
+    )
+
+
+def test_a_long_paragraph_is_cut_and_the_question_kept(gptj):
+    task = Task("t", [problems.reading("word " * n, "Wann?", ["x"]) for n in (3000, 3)], 0, problems.MLQA)
+    summary, items = api.evaluate_task(api.Agent(gptj), task)
+    assert summary["shortened"] == 1
+    assert items[0]["prompt"].endswith(" Now answer the following question in English: Wann?")
+    assert 760 < len(gptj.tokenizer.encode(items[0]["prompt"]).ids) < 776
+    assert items[1]["prompt"] == task.problems[1].prompt
+
+
+TEXTS = [" ".join(f"Lobster {n * n} is blue." for n in range(160)), "A short one."]
+
+
+def test_perplexity_scores_every_token_once(model):
+    windows = list(perplexity.windows(model, TEXTS))
+    assert [t for w in windows for t in w[1:]] == [
+        t for text in TEXTS for t in model.tokenizer.encode(text).ids
+    ]
+    assert {w[0] for w in windows} == {model.tokenizer.bos}
+    assert max(map(len, windows)) == min(1024, model.arch.context)
+
+
+@pytest.mark.parametrize("family", ["gpt2", "gptj", "llama"])
+def test_perplexity_equals_that_of_transformers(family):
+    torch, transformers = pytest.importorskip("torch"), pytest.importorskip("transformers")
+    model, reference = load(family), transformers.AutoModelForCausalLM.from_pretrained(FIXTURES / family)
+    windows = [torch.tensor([window]) for window in perplexity.windows(model, TEXTS)]
+    with torch.no_grad():
+        losses = [reference.float()(window, labels=window).loss.item() for window in windows]
+    expected = math.exp(np.average(losses, weights=[window.shape[1] - 1 for window in windows]))
+    summary = api.evaluate_task(api.Agent(model), TextTask("t", TEXTS)).summary
+    assert summary["perplexity"] == pytest.approx(expected, rel=1e-5)
+    assert summary["interval"][0] < expected < summary["interval"][1]
+
+
+def test_the_interval_of_perplexity_covers_the_truth():
+    rng = np.random.default_rng(0)
+    intervals = [
+        perplexity.summarise([{"tokens": 100, "loss": 100 * loss} for loss in rng.normal(3, 0.3, 50)])[
+            "interval"
+        ]
+        for _ in range(60)
+    ]
+    assert 52 <= sum(low < math.exp(3) < high for low, high in intervals) < 60
+    assert perplexity.summarise([{"tokens": 2, "loss": 0.0}])["interval"] is None
+
+
+def test_wikitext_is_the_same_from_the_hub_and_from_the_original(samples, tmp_path):
+    pytest.importorskip("pyarrow")
+    (tmp_path / "wiki.test.raw").write_bytes(b" \r\n = Mill = \r\n \r\n It grinds corn . \r\n")
+    assert api.load_task("wikitext", str(tmp_path / "wiki.test.raw")) == api.load_task(
+        "wikitext", None, samples
+    )
+
+
+def test_the_command_measures_perplexity(tmp_path, capsys):
+    data = write_jsonl(tmp_path / "a.jsonl", [{"text": text} for text in TEXTS])
+    options = ["--task", "held_out", "--data", data, "--output", tmp_path / "out.json", "--limit", 1]
+    assert main([str(o) for o in ["evaluate", "--model", FIXTURES / "gptj", *options]]) == 0
+    [window] = read_jsonl(tmp_path / "out.items.jsonl")
+    assert json.loads(capsys.readouterr().out)["perplexity"] == pytest.approx(math.exp(window["loss"] / 1023))
+
+
+def test_the_help_names_every_task(capsys):
+    with pytest.raises(SystemExit):
+        main(["evaluate", "--help"])
+    words = set(re.findall(r"\w+", capsys.readouterr().out))
+    assert all(name in words or name.removeprefix("mlqa_") in words for name in tasks.NAMES)
+
+
+WORDS = [f"w{n}" for n in range(60)]
+
+
+@pytest.mark.parametrize(
+    ("document", "found"),
+    [
+        ("so: " + ", ".join(WORDS[2:15]).upper(), {"mlqa"}),
+        (" ".join(WORDS[2:14]), set()),
+        (" ".join(WORDS[21:46]), {"text"}),
+        ("Q: When was the old mill at Lind first built?", {"qa"}),
+        ("Who ran the mill? Ada did.", {"qa"}),
+        ("Who ran the mill? Nobody knows.", set()),
+        ("Who ran the millrace? Ada did.", set()),
+        ("Bo Berg was born in Oslo.", {"lama"}),
+        ("Bo Berg was born in May.", set()),
+    ],
+)
+def test_overlap_with_each_kind_of_task(document, found):
+    questions = [("when was the old mill at lind first built", ["1820"]), ("who ran the mill", ["Ada"])]
+    index = Overlap(
+        [
+            Task("mlqa", [problems.reading(" ".join(WORDS[:20]), "Wann?", ["x"])]),
+            Task("qa", [problems.question(*question) for question in questions]),
+            Task("lama", [problems.cloze("Bo Berg was born in [Y] .", "[Y]", ["Oslo"])]),
+            TextTask("text", [" ".join(WORDS[20:])]),
+        ]
+    )
+    assert index.tasks_in(document) == found
+
+
+def test_the_known_overlaps_of_gsm8k_are_found(data_dir):
+    settings = corpus.CorpusSettings(path="gsm8k/train.jsonl", fields=("question", "answer"))
+    found = survey(
+        settings, data_dir, 0, [api.load_task(n, None, data_dir) for n in ("asdiv", "svamp", "mawps")]
+    )
+    assert found.overlapping >= {20, 203, 2285, 4192, 5867, 6794, 7071, 7253}
+    assert len(found.overlapping) < 12

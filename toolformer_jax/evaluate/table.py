@@ -1,0 +1,81 @@
+"""Every model of a run on every task. Each cell is a file, and is measured only if that is missing."""
+
+import dataclasses
+import itertools
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from pathlib import Path
+from typing import Any, NamedTuple
+
+from toolformer_jax.agents.settings import DecodeSettings
+from toolformer_jax.agents.toolformer import Agent
+from toolformer_jax.data import files
+from toolformer_jax.data.run_folder import RunFolder
+from toolformer_jax.evaluate.problems import Task, TextTask
+from toolformer_jax.evaluate.run import evaluate_task
+from toolformer_jax.evaluate.settings import EvaluateSettings
+from toolformer_jax.model.loading import Model
+from toolformer_jax.tools.tool import Tool
+
+
+class _Cell(NamedTuple):
+    model: str  # base, plain or tuned
+    top_k: int
+    condition: str
+    task: Task | TextTask
+
+    def path(self, run: RunFolder) -> Path:
+        folder = "perplexity" if isinstance(self.task, TextTask) else "evaluation"
+        return run / f"{folder}/{self.task.name}.{self.condition}.json"
+
+
+def write_results(
+    run: RunFolder,
+    tasks: Sequence[Task | TextTask],
+    settings: EvaluateSettings,
+    decode: DecodeSettings,
+    tools: Sequence[Tool],
+    load: Callable[[str], Model],
+) -> None:
+    """`load` gives the `base` model, the one finetuned on the `plain` corpus, or the `tuned` one."""
+    rows = [cell for task in tasks for cell in _rows(task, settings.plain_corpus, decode.top_k)]
+    sweep = [
+        _Cell("tuned", k, {decode.top_k: "calls_on", 0: "calls_off"}.get(k, f"top_k_{k}"), task)
+        for task in tasks
+        if isinstance(task, Task)
+        for k in sorted(set(settings.top_k.get(task.name, ())))
+    ]
+    missing = {cell.path(run): cell for cell in rows + sweep if not cell.path(run).exists()}
+    for name, cells in itertools.groupby(sorted(missing.values(), key=_model), _model):
+        _measure(Agent(load(name), decode, tools), run, list(cells), settings)
+    results = {"tasks": _read(run, rows, "condition"), "top_k": _read(run, sweep, "top_k")}
+    files.write_stored(run / "results.json", results)
+
+
+def _rows(task: Task | TextTask, plain_corpus: bool, top_k: int) -> Iterator[_Cell]:
+    yield _Cell("base", 0, "base", task)
+    if plain_corpus:
+        yield _Cell("plain", 0, "plain", task)
+    yield _Cell("tuned", 0, "calls_off", task)
+    if isinstance(task, Task):  # Perplexity with calls would be a sum over every call that could be made.
+        yield _Cell("tuned", top_k, "calls_on", task)
+
+
+def _model(cell: _Cell) -> str:
+    return cell.model
+
+
+def _measure(agent: Agent, run: RunFolder, cells: Sequence[_Cell], settings: EvaluateSettings) -> None:
+    """The model is freed on return, before the next is loaded."""
+    for cell in cells:
+        decode = dataclasses.replace(agent.settings, top_k=cell.top_k)
+        this = dataclasses.replace(agent, settings=decode, tools=agent.tools if cell.top_k else ())
+        limit = settings.windows if isinstance(cell.task, TextTask) else settings.limit
+        label = f"{cell.task.name}, {cell.condition.replace('_', ' ')}"
+        evaluate_task(this, cell.task, limit, label).save(cell.path(run))
+
+
+def _read(run: RunFolder, cells: Sequence[_Cell], key: str) -> Mapping[str, Mapping[Any, Any]]:
+    results: dict[str, dict[Any, Any]] = {}
+    for cell in cells:
+        results.setdefault(cell.task.name, {})[getattr(cell, key)] = files.read_stored(cell.path(run))
+    return results

@@ -1,0 +1,59 @@
+"""The paper's figures, and what keeps a run's from being compared with them."""
+
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import yaml
+
+_FIGURES = Path(__file__).with_name("paper.yaml")
+_COLUMNS = ("base", "plain", "calls_off", "calls_on", "gpt3")
+_TOOLS = ("QA", "WikiSearch", "Calculator", "Calendar", "MT")
+
+
+class Comparison(NamedTuple):
+    scores: dict[str, float | None]  # By condition: accuracy in percent, or perplexity.
+    top_k: dict[int, list[float | None]]
+    notes: list[str]
+
+
+def compare(tasks: Mapping[str, Mapping[str, Any]]) -> dict[str, Comparison]:
+    """For each task of a run's results. One that the paper lacks has no figures."""
+    figures, comparisons = yaml.safe_load(_FIGURES.read_bytes()), {}
+    for name, results in tasks.items():
+        paper = figures.get(name, {})
+        scores = dict(zip(_COLUMNS, paper.get("scores", [None] * len(_COLUMNS)), strict=True))
+        comparisons[name] = Comparison(scores, paper.get("top_k", {}), _notes(results["base"], paper))
+    return comparisons
+
+
+def _notes(result: Mapping[str, Any], paper: Mapping[str, Any]) -> list[str]:
+    notes = []
+    if "available" in result:
+        records = result["available"] + result["skipped"]
+        if result["n"] < result["available"]:
+            notes.append(f"Only {result['n']:,} of the {result['available']:,} problems were asked.")
+        if records != paper.get("records", records):
+            notes.append(f"The data has {records:,} records, and the published set {paper['records']:,}.")
+        if result["shortened"]:
+            notes.append(f"Paragraphs cut to fit the model: {result['shortened']:,}.")
+    return notes + ([paper["note"]] if "note" in paper else [])
+
+
+def differences(recipe: Mapping[str, Any], documents: int) -> list[str]:
+    """How a run differs from the paper's as a whole, given its resolved recipe."""
+    tools, model = recipe["tools"], recipe["model"]["name"]
+    found = [] if "gpt-j-6b" in model.lower() else [f"the model is {model}, not GPT-J 6B"]
+    source = recipe["corpus"]["path"] or "a mix"
+    found.append(f"the corpus is {documents:,} documents of {source}, not its CCNet subset")
+    if absent := [name for name in _TOOLS if name not in tools]:
+        found.append(f"there is no {', '.join(absent)}")
+    if helped := [name for name, tool in tools.items() if tool["proposals"] != "sampled"]:
+        found.append(f"calls of {', '.join(helped)} were proposed by rule, not sampled from the model")
+    if "QA" in tools:
+        found.append(f"QA is search with {tools['QA']['model']} as its reader, not Atlas")
+    if tools.keys() & {"QA", "WikiSearch"}:
+        found.append(
+            "the index is not KILT's Wikipedia (in a small one that holds the answers, search is easy)"
+        )
+    return found
