@@ -65,6 +65,7 @@ def test_each_kind_of_fault_costs_one_call(wild, capfd):
     assert [o.fault for o in outcomes] == ["failed", "timed_out", "cut", "failed", "failed", None, None]
     assert [o.result for o in outcomes] == ["", "", "x" * 400, "", "", "", "two lines 7"]
     assert outcomes[0].reason == "KeyError: 'no such thing'"
+    assert tool.call({"n": 8}).result == "two lines 8"
     assert capfd.readouterr().out == ""
 
 

@@ -36,7 +36,7 @@ class Preview(NamedTuple):
         return "\n".join([*lines, "", summary.funnel_rows(self.funnels), *self.faults, *advice]).lstrip("\n")
 
 
-def preview(recipe: Recipe, documents: int = 20) -> Preview:
+def preview_calls(recipe: Recipe, documents: int = 20) -> Preview:
     """Annotates the first documents that each tool selects, with every gain computed."""
     tools = [find_tool(name, settings) for name, settings in recipe.tools.items()]
     model = loading.load_model(recipe.model.name, recipe.model.dtype, recipe.model.mesh)

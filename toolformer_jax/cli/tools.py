@@ -49,9 +49,9 @@ def tool(arguments: argparse.Namespace) -> None:
 
 def preview(arguments: argparse.Namespace) -> None:
     """Show the calls that annotation finds in a few documents."""
-    from toolformer_jax.preview import preview
+    from toolformer_jax.preview import preview_calls
 
-    print(preview(api.load_recipe(arguments.config, arguments.overrides), arguments.documents))
+    print(preview_calls(api.load_recipe(arguments.config, arguments.overrides), arguments.documents))
 
 
 def index(arguments: argparse.Namespace) -> None:

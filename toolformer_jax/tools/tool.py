@@ -4,7 +4,7 @@ import dataclasses
 import datetime
 import functools
 import random
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from concurrent.futures import Future
 from typing import Any, NamedTuple
 
@@ -12,7 +12,7 @@ from toolformer_jax.tools import sources
 from toolformer_jax.tools.runner import Runner
 from toolformer_jax.tools.settings import ToolSettings
 from toolformer_jax.tools.signature import Signature
-from toolformer_jax.tools.worker import Batched, Outcome
+from toolformer_jax.tools.worker import Arguments, Batched, Outcome
 
 
 class Context(NamedTuple):
@@ -66,11 +66,18 @@ class Tool:
 
     def submit(self, input: str, context: Context = NOWHERE) -> Future[Outcome]:
         """Starts a call. Raises ArgumentError if the input does not fit the function."""
-        hidden = {self.signature.supplied: context} if self.signature.supplied else {}
-        return self._runner.submit(self.signature.parse(input) | hidden, repr((input, hidden)))
+        return self._submit(self.signature.parse(input), input, context)
 
     def run(self, input: str, context: Context = NOWHERE) -> Outcome:
         return self.submit(input, context).result()
+
+    def call(self, arguments: Mapping[str, Any], context: Context = NOWHERE) -> Outcome:
+        """`run`, for the JSON arguments of a chat model."""
+        return self._submit(self.signature.validate(arguments), sorted(arguments.items()), context).result()
+
+    def _submit(self, arguments: Arguments, as_given: object, context: Context) -> Future[Outcome]:
+        hidden = {self.signature.supplied: context} if self.signature.supplied else {}
+        return self._runner.submit(arguments | hidden, repr((as_given, hidden)))
 
     @functools.cached_property
     def _runner(self) -> Runner:

@@ -16,6 +16,7 @@ _OUTPUT_TOKENS = 128
 _PHRASE_CHARACTERS = 120  # The most that a proposal translates.
 _PHRASE = re.compile(r"[^\W\d_][^\n.!?:;()\[\]\"“”„«»|。！？؟।]*[.!?。！？؟।]?")
 _CLOSING = re.compile(r"[\s.!?:;,()\"“”„«»|]*?(?= ?[^\W_])")  # What lies between a phrase and the next word.
+_ENGLISH = re.compile(r"\b(?:[Tt]he|of|and|with|from|that|is)\b")
 _LANGUAGE_TOKEN = re.compile(r"[a-z]{3}_[A-Z][a-z]{3}|[a-z]{2}(?=_[A-Z]{2}$)|(?<=^__)[a-z]{2,3}(?=__$)")
 
 
@@ -28,6 +29,9 @@ def language(text: str) -> tuple[str, float]:
 
 
 def _is_foreign(text: str) -> bool:
+    """fastText is often sure, and wrong, about one word or about English that is full of names."""
+    if _ENGLISH.search(text) or (text.isascii() and len(re.findall(r"[a-zA-Z]{2,}", text)) < 2):
+        return False
     code, confidence = language(text)
     return code != "en" and confidence > _CONFIDENCE
 
