@@ -12,6 +12,7 @@ from toolformer_jax.data import files
 from toolformer_jax.model.settings import DTypeName
 from toolformer_jax.tools import own
 from toolformer_jax.tools.settings import ToolSettings
+from toolformer_jax.tools.tool import Tool
 
 if TYPE_CHECKING:
     from toolformer_jax.agents.toolformer import Agent
@@ -49,6 +50,16 @@ def _run_config(name: str | Path) -> Path | None:
     return folder / "config.yaml" if (folder / "stages.json").is_file() else None
 
 
+def load_tools(
+    model: str | Path, tools: Iterable[str] = (), config: str | Path | None = None, **decode: Any
+) -> tuple[list[Tool], DecodeSettings]:
+    """What `load_agent` gives the model."""
+    settings, decoding = read_tools(config or _run_config(model), tools)
+    decoding = dataclasses.replace(decoding, **decode)
+    # Without calls, an index or an extra that is missing here does not matter.
+    return [catalogue.find_tool(name, each) for name, each in settings.items() if decoding.top_k], decoding
+
+
 def load_agent(
     model: str | Path,
     dtype: DTypeName = "auto",
@@ -63,8 +74,5 @@ def load_agent(
     from toolformer_jax.agents.toolformer import Agent
     from toolformer_jax.model.loading import load_model
 
-    settings, decoding = read_tools(config or _run_config(model), tools)
-    decoding = dataclasses.replace(decoding, **decode)
-    # Without calls, an index or an extra that is missing here does not matter.
-    found = [catalogue.find_tool(name, each) for name, each in settings.items() if decoding.top_k]
+    found, decoding = load_tools(model, tools, config, **decode)
     return Agent(load_model(model, dtype), decoding, found)
