@@ -59,15 +59,7 @@ def test_sharded_model_gives_the_same_logits_and_no_device_holds_it_whole(model)
 
 
 def test_full_size_gptj_has_its_published_parameter_count():
-    config = {
-        "model_type": "gptj",
-        "vocab_size": 50400,
-        "n_positions": 2048,
-        "n_layer": 28,
-        "n_embd": 4096,
-        "n_head": 16,
-    }
-    arch = architecture.from_transformers(config)
+    arch = architecture.from_transformers(architecture.GPTJ_6B)
     network = decoder.Decoder(arch, np.float32, sharding.make_mesh(api.MeshSettings()))
     params = decoder.abstract_params(network, np.float32)
     padding = (arch.padded_vocab_size - arch.vocab_size) * (2 * arch.width + 1) + params["head_mean"].size

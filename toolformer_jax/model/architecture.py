@@ -9,6 +9,10 @@ from toolformer_jax.errors import UserError
 # The vocabulary is padded to whole blocks, so that it shards evenly and can be searched block by block.
 VOCAB_BLOCK = 128
 
+# GPT-J 6B's `config.json`, as far as it is read, so that it can be planned for and lowered without the hub.
+GPTJ_6B = {"model_type": "gptj", "vocab_size": 50400, "n_positions": 2048, "rotary_dim": 64}
+GPTJ_6B |= {"n_layer": 28, "n_embd": 4096, "n_head": 16}
+
 
 class RotaryScaling(NamedTuple):
     """Llama 3's: slow rotations are slowed further, to reach beyond the context it was first trained with."""

@@ -3,6 +3,7 @@
 B rows, T tokens, Q picked tokens, S slots that can be attended to, D width, V padded vocabulary.
 """
 
+import dataclasses
 import functools
 from typing import Any, NamedTuple
 
@@ -66,6 +67,7 @@ class Norm(nn.Module):
 class Block(nn.Module):
     arch: Architecture
     dtype: DTypeLike
+    splash_mesh: sharding.AnyMesh | None = None  # Where the TPU's kernel attends within rows.
 
     @nn.compact
     def __call__(
@@ -83,12 +85,15 @@ class Block(nn.Module):
         if picks_BxQ is not None:  # Every token gives a key and a value; only the picked ones go on.
             x, normed, positions, mask = (jax.vmap(_take)(a, picks_BxQ) for a in (x, normed, positions, mask))
         queries = rotate(self.heads("query", arch.heads, normed), positions, arch)
-        attention = attend_causally if cached is None and picks_BxQ is None else attend
-        mixed = (
-            attention(queries, seen, mask, self.dtype, *inputs.starts)
-            .swapaxes(1, 2)
-            .reshape(*x.shape[:2], -1)
-        )
+        if cached is not None or picks_BxQ is not None:
+            mixed = attend(queries, seen, mask, self.dtype, *inputs.starts)
+        elif self.splash_mesh is None or inputs.starts:
+            mixed = attend_causally(queries, seen, mask, self.dtype, *inputs.starts)
+        else:
+            from toolformer_jax.model import splash  # Pallas is slow to import.
+
+            mixed = splash.attend(self.splash_mesh, queries, seen, mask, self.dtype)
+        mixed = mixed.swapaxes(1, 2).reshape(*x.shape[:2], -1)
         x = x + Linear(arch.width, arch.output_bias, self.dtype, name="output")(mixed)
         return x + self.mlp(normed if arch.parallel_block else Norm(arch, name="mlp_norm")(x)), seen
 
@@ -112,8 +117,7 @@ def _take(x: jax.Array, indices: jax.Array) -> jax.Array:
     return x[indices]
 
 
-# Layers are unrolled, since on a CPU a scan copies each layer's weights and cache at every step.
-# Under its own `jit`, the block is still traced only once.
+# Under its own `jit`, the block is traced only once even where the layers are unrolled.
 @functools.partial(jax.jit, static_argnums=0)
 def _run_block(block: Block, params: Params, *arguments: Any) -> Any:
     return block.apply({"params": params}, *arguments)
@@ -134,8 +138,16 @@ def _one_token() -> Inputs:
 class Decoder(nn.Module):
     arch: Architecture
     dtype: DTypeLike
-    mesh: jax.sharding.Mesh
+    mesh: Any  # A `sharding.AnyMesh`. With an abstract one, steps can be lowered but not run.
+    platform: str = dataclasses.field(default_factory=jax.default_backend)
     remat: bool = False  # Recompute each block in the backward pass.
+    scan: bool = False  # Compile one block for all layers. For training: no keys and values are returned.
+
+    @nn.nowrap
+    def for_training(self, remat: bool | None = None, scan: bool | None = None) -> "Decoder":
+        """Both are on by default, except on a CPU, where memory is cheap and a scan is slow."""
+        usual = self.platform != "cpu"
+        return self.clone(remat=usual if remat is None else remat, scan=usual if scan is None else scan)
 
     def setup(self) -> None:
         arch = self.arch
@@ -164,17 +176,48 @@ class Decoder(nn.Module):
             x = x + self.head_mean
         if not self.arch.rotary_size:
             x = x + self.positions[inputs.positions_BxT]
-        block, seen = Block(self.arch, self.dtype, parent=None), []
-        run = _rematerialized_block if self.remat else _run_block
+        if self.scan:
+            assert cache is None and picks_BxQ is None and not inputs.starts
+            stacked = jax.tree.map_with_path(self.stack, *(params.value for params in self.blocks))
+            x, _ = jax.lax.scan(lambda x, params: (self.layer(params, x, inputs)[0], None), x, stacked)
+            return self.final_norm(x), ()
+        seen = []
         for i, params in enumerate(self.blocks):
-            x = jax.lax.with_sharding_constraint(x, sharding.by_rows(self.mesh, x.shape))
             last = i == self.arch.layers - 1
             own = inputs._replace(starts=inputs.starts[i : i + 1])
-            x, key_values = run(
-                block, params.value, x, own, cache[i] if cache else None, picks_BxQ if last else None
+            x, key_values = self.layer(
+                params.value, x, own, cache[i] if cache else None, picks_BxQ if last else None
             )
             seen.append(key_values)
         return self.final_norm(x), tuple(seen)
+
+    @nn.nowrap
+    def layer(
+        self,
+        params: Params,
+        x_BxTxD: jax.Array,
+        inputs: Inputs,
+        cached: KeyValues | None = None,
+        picks_BxQ: jax.Array | None = None,
+    ) -> tuple[jax.Array, KeyValues]:
+        # The kernel would round float32 operands.
+        has_kernel = self.platform == "tpu" and self.dtype == jnp.bfloat16
+        block = Block(self.arch, self.dtype, self.mesh if has_kernel else None, parent=None)
+        x_BxTxD = jax.lax.with_sharding_constraint(x_BxTxD, sharding.by_rows(self.mesh, x_BxTxD.shape))
+        return (_rematerialized_block if self.remat else _run_block)(
+            block, params, x_BxTxD, inputs, cached, picks_BxQ
+        )
+
+    @nn.nowrap
+    def stack(self, path: tuple[Any, ...], *layers: jax.Array) -> jax.Array:
+        """One parameter of every layer. It is stored layer by layer, so that checkpoints suit any device, and
+        this copy is made in each step. For a matrix, it and its gradient have the dtype of the products."""
+        names = [entry.key for entry in path]
+        if names[-1] != "weight" or layers[0].ndim != 2:
+            return jnp.stack(layers)
+        placed = sharding.of_parameter(self.mesh, names, layers[0].shape)
+        stacked = jnp.stack([x.astype(self.dtype) for x in layers])
+        return jax.lax.with_sharding_constraint(stacked, placed.update(spec=jax.P(None, *placed.spec)))
 
     def logits(self, hidden_NxD: jax.Array) -> jax.Array:
         """Less the share of `head_mean`, which is the same for the whole vocabulary."""

@@ -30,16 +30,22 @@ class Sizes(NamedTuple):
 def sizes() -> Sizes:
     if jax.default_backend() == "cpu":
         return Sizes(1024, 128, 128, 128, 16, 4 << 30)
-    memory = jax.local_devices()[0].memory_stats()["bytes_limit"]
-    return Sizes(8192, 2048, 256, 256, 128, memory // 4)
+    return accelerator_sizes(jax.local_devices()[0].memory_stats()["bytes_limit"])
+
+
+def accelerator_sizes(memory: float) -> Sizes:
+    return Sizes(8192, 2048, 256, 256, 128, int(memory // 4))
 
 
 def resolve_dtype(name: DTypeName) -> jnp.dtype:
     """`auto` is bfloat16 wherever the hardware multiplies it natively."""
     if name != "auto":
         return jnp.dtype(name)
-    cpu = Path("/proc/cpuinfo")
-    native = jax.default_backend() != "cpu" or (cpu.exists() and "avx512_bf16" in cpu.read_text())
+    if jax.default_backend() == "cpu":
+        cpu = Path("/proc/cpuinfo")
+        native = cpu.exists() and "avx512_bf16" in cpu.read_text()
+    else:  # NVIDIA's cards before Ampere, such as Colab's T4, do not.
+        native = not getattr(jax.local_devices()[0], "compute_capability", "").startswith(("6.", "7."))
     return jnp.dtype("bfloat16" if native else "float32")
 
 

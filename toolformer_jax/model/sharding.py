@@ -6,13 +6,15 @@ from typing import Any
 
 import jax
 import numpy as np
-from jax.sharding import AxisType, Mesh, NamedSharding, PartitionSpec
+from jax.sharding import AbstractMesh, AxisType, Mesh, NamedSharding, PartitionSpec
 
 from toolformer_jax.errors import UserError
 from toolformer_jax.model.settings import MeshSettings
 
 Axes = tuple[str, ...]
+AnyMesh = Mesh | AbstractMesh
 
+_NAMES, _TYPES = ("data", "fsdp", "tensor"), (AxisType.Auto,) * 3
 _ROWS: Axes = ("data", "fsdp")
 _FSDP: Axes = ("fsdp",)
 _TENSOR: Axes = ("tensor",)
@@ -35,13 +37,21 @@ RULES: dict[str, tuple[Axes, Axes]] = {
 def make_mesh(settings: MeshSettings, devices: Sequence[Any] | None = None) -> Mesh:
     """A mesh on the first `data * fsdp * tensor` of the devices, which by default are those of all hosts."""
     devices = devices or jax.devices()
-    available = len(devices)
+    shape = _shape(settings, len(devices))
+    return jax.make_mesh(shape, _NAMES, _TYPES, devices=devices[: math.prod(shape)])
+
+
+def abstract_mesh(settings: MeshSettings, available: int) -> AbstractMesh:
+    """What `make_mesh` would make of that many devices, for planning and lowering without them."""
+    return AbstractMesh(_shape(settings, available), _NAMES, _TYPES)
+
+
+def _shape(settings: MeshSettings, available: int) -> tuple[int, int, int]:
     fsdp = settings.fsdp or max(1, available // (settings.data * settings.tensor))
     shape = settings.data, fsdp, settings.tensor
     if math.prod(shape) > available:
         raise UserError(f"model.mesh {shape} needs {math.prod(shape)} devices, and there are {available}")
-    devices = devices[: math.prod(shape)]
-    return jax.make_mesh(shape, ("data", "fsdp", "tensor"), (AxisType.Auto,) * 3, devices=devices)
+    return shape
 
 
 def fetch(x: jax.Array) -> np.ndarray:
@@ -56,29 +66,29 @@ def _identity(x: jax.Array) -> jax.Array:
     return x
 
 
-def _place(mesh: Mesh, shape: Sequence[int], rule: Sequence[Axes]) -> NamedSharding:
+def _place(mesh: AnyMesh, shape: Sequence[int], rule: Sequence[Axes]) -> NamedSharding:
     """Follows the rule on the leading dimensions, leaving whole any that does not divide evenly."""
     spec = (axes if size % _count(mesh, axes) == 0 else None for size, axes in zip(shape, rule, strict=False))
     return NamedSharding(mesh, PartitionSpec(*spec))
 
 
-def _count(mesh: Mesh, axes: Axes) -> int:
+def _count(mesh: AnyMesh, axes: Axes) -> int:
     return math.prod(mesh.shape[axis] for axis in axes)
 
 
-def row_shards(mesh: Mesh) -> int:
+def row_shards(mesh: AnyMesh) -> int:
     """A batch spreads over the mesh when its rows are a multiple of this."""
     return _count(mesh, _ROWS)
 
 
-def by_rows(mesh: Mesh, shape: Sequence[int]) -> NamedSharding:
+def by_rows(mesh: AnyMesh, shape: Sequence[int]) -> NamedSharding:
     return _place(mesh, shape, [_ROWS])
 
 
-def by_rows_and_heads(mesh: Mesh, shape: Sequence[int]) -> NamedSharding:
+def by_rows_and_heads(mesh: AnyMesh, shape: Sequence[int]) -> NamedSharding:
     return _place(mesh, shape, [_ROWS, _TENSOR])
 
 
-def of_parameter(mesh: Mesh, path: Sequence[str], shape: Sequence[int]) -> NamedSharding:
+def of_parameter(mesh: AnyMesh, path: Sequence[str], shape: Sequence[int]) -> NamedSharding:
     name = path[-2] if path[-1] == "weight" else path[-1]
     return _place(mesh, shape, RULES[name] if len(shape) == 2 else [])
