@@ -41,4 +41,4 @@ def generate(arguments: Namespace) -> None:
 
 def export(arguments: Namespace) -> None:
     """Write a model as a folder that transformers loads."""
-    api.save_model(api.load_model(arguments.model, "float32"), arguments.output)
+    api.export_model(arguments.model, arguments.output)

@@ -9,6 +9,7 @@ from toolformer_jax.tools.tool import Guide, Tool
 from toolformer_jax.tools.worker import Arguments, Batched
 
 _QUESTION_WORDS, _ANSWER_TOKENS = 12, 16
+_CONTEXT_TOKENS = seq2seq.LENGTHS[-1] - 64  # The rest is the question's.
 _GIVEN_UP = ("unanswerable", "")
 # What may follow a word, the likeliest first.
 _ASKED = {
@@ -35,17 +36,12 @@ class _Reader(Batched):
         inputs = {}
         for n, question in enumerate(call["question"] for call in calls):
             if found := self._index.search(question, self._hits):
-                inputs[n] = self._model.encode(_prompt(question, found))
+                context = self._model.shorten("\n".join(map(": ".join, found)), _CONTEXT_TOKENS)
+                inputs[n] = self._model.encode(f"Answer from this text.\n{context}\nQuestion: {question}")
             else:
                 yield n, None
         for n, answer in self._model.generate(inputs, _ANSWER_TOKENS):
             yield n, None if answer in _GIVEN_UP else answer
-
-
-def _prompt(question: str, passages: Sequence[index.Passage]) -> str:
-    """The question comes first, so that it is the last passage that a long input loses."""
-    texts = "\n".join(f"{title}: {text}" for title, text in passages)
-    return f"Answer the question in a few words, from the context.\nQuestion: {question}\nContext: {texts}"
 
 
 def _questions(before: str) -> Iterator[str]:

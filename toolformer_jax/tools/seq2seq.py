@@ -28,13 +28,21 @@ class Seq2Seq:
         transformers.logging.set_verbosity_error()
         transformers.logging.disable_progress_bar()
         on_gpu = torch.cuda.is_available()
+        native = (
+            torch.cuda.is_bf16_supported(False) if on_gpu else torch.cpu.get_capabilities().get("avx512_bf16")
+        )
+        dtype = torch.bfloat16 if native else torch.float32
         self._most_rows, self._most_tokens = (128, 16384) if on_gpu else (16, 1024)
         self.tokenizer: Any = transformers.AutoTokenizer.from_pretrained(name)
-        self.model: Any = transformers.AutoModelForSeq2SeqLM.from_pretrained(name, dtype=torch.float32)
+        self.model: Any = transformers.AutoModelForSeq2SeqLM.from_pretrained(name, dtype=dtype)
         self.model.to("cuda" if on_gpu else "cpu")
 
     def encode(self, text: str) -> list[int]:
         return self.tokenizer(text, truncation=True, max_length=LENGTHS[-1]).input_ids
+
+    def shorten(self, text: str, tokens: int) -> str:
+        spans = self.tokenizer(text, add_special_tokens=False, return_offsets_mapping=True).offset_mapping
+        return text if len(spans) <= tokens else text[: spans[tokens][0]]
 
     def generate(
         self, inputs: Mapping[int, Sequence[int]], most: int, **options: Any

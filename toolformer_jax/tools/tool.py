@@ -56,10 +56,6 @@ class Tool:
     batched: Batched | None = None  # Does the function's work for many calls at once.
     source: str = ""  # A digest of what results depend on besides the code, such as an index or a model.
 
-    @property
-    def defaults(self) -> ToolSettings:
-        return self.settings
-
     @functools.cached_property
     def signature(self) -> Signature:
         return Signature(self.function, Context, self.name)

@@ -126,9 +126,16 @@ class Worker:
         self._connection, theirs = multiprocessing.Pipe()
         with theirs:
             command = [sys.executable, "-c", _START.format(__name__), str(theirs.fileno()), *sys.path]
+            # PyTorch's idle threads would spin on the cores that the language model needs.
+            environment = {"OMP_WAIT_POLICY": "PASSIVE", **os.environ}
             # What a tool prints goes to standard error, apart from results.
             process = subprocess.Popen(
-                command, stdin=subprocess.DEVNULL, stdout=2, pass_fds=[theirs.fileno()], process_group=0
+                command,
+                stdin=subprocess.DEVNULL,
+                stdout=2,
+                pass_fds=[theirs.fileno()],
+                process_group=0,
+                env=environment,
             )
         self._stop = weakref.finalize(self, _kill, process)
         try:
