@@ -2,6 +2,7 @@ import json
 import os
 from pathlib import Path
 
+import huggingface_hub.constants
 import jax
 import pytest
 from hypothesis import settings
@@ -20,9 +21,11 @@ settings.load_profile("seeded")
 
 
 @pytest.fixture(scope="session", autouse=True)
-def compilation_cache(tmp_path_factory):
-    """Shared with the commands that tests start, and not with the user's."""
-    folder = str(tmp_path_factory.mktemp("xla"))
+def caches(tmp_path_factory):
+    """Caches are shared with the commands that tests start. Only that of models is the user's."""
+    os.environ["HF_HOME"] = huggingface_hub.constants.HF_HOME
+    os.environ["XDG_CACHE_HOME"] = str(tmp_path_factory.mktemp("cache"))
+    folder = os.environ.get("JAX_COMPILATION_CACHE_DIR") or str(tmp_path_factory.mktemp("xla"))
     os.environ["JAX_COMPILATION_CACHE_DIR"] = folder
     os.environ["JAX_PERSISTENT_CACHE_MIN_COMPILE_TIME_SECS"] = "0"
     os.environ["JAX_PLATFORMS"] = "cpu"

@@ -9,7 +9,7 @@ from toolformer_jax.agents.markers import opener_token
 from toolformer_jax.annotate import candidates, merge, proposals, windows
 from toolformer_jax.annotate.settings import AnnotateSettings
 from toolformer_jax.data.corpus import Text
-from toolformer_jax.data.run_folder import Document, RunFolder, read_funnel
+from toolformer_jax.data.run_folder import Document, RunFolder, read_shard
 from toolformer_jax.tools.calculator import CALCULATOR
 
 import naive
@@ -75,9 +75,12 @@ def test_a_long_document_is_annotated_to_its_end(gptj, tmp_path):
         f"Ada has {n} bags and {n + 700} more, so {2 * n + 700} in all." for n in range(101, 400, 3)
     )
     candidates.write_candidates(
-        [job(gptj, {"window_tokens": 40}, proposals="hindsight")], [Text(text)], 1, tmp_path / "c"
+        [job(gptj, {"window_tokens": 40}, proposals="hindsight")],
+        [{0: Text(text)}],
+        1,
+        tmp_path / "candidates",
     )
-    [document] = RunFolder(tmp_path).documents("c")
+    [document] = RunFolder(tmp_path).documents("candidates")
     assert len(gptj.tokenizer.encode(text).ids) > gptj.arch.context
     assert len(document.calls) >= 100
     assert all(text[call.offset :].startswith(f" {call.result} ") for call in document.calls)
@@ -85,8 +88,8 @@ def test_a_long_document_is_annotated_to_its_end(gptj, tmp_path):
 
 def test_gpt2_samples_calls_by_the_recipe_of_the_paper(tmp_path):
     sampled = job(load("openai-community/gpt2", "bfloat16"), positions=3)
-    candidates.write_candidates([sampled], [Text(TEXT)], 1, tmp_path / "c")
-    funnel = read_funnel(tmp_path / "c" / "000000.jsonl")["Calculator"]
+    candidates.write_candidates([sampled], [{0: Text(TEXT)}], 1, tmp_path / "candidates")
+    funnel = read_shard(tmp_path / "candidates" / "000000.jsonl")[0]["Calculator"]
     assert (funnel["positions"], funnel["sampled"]) == (3, 30)
     assert 0 < funnel["executed"] <= funnel["parsed"] <= 30
 

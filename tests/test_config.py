@@ -71,3 +71,13 @@ def test_a_bad_setting_gets_one_line(override, message, refused, tmp_path):
 def test_a_bad_file_gets_one_line(content, message, refused, tmp_path):
     (tmp_path / "a.yaml").write_text(content)
     assert message in refused("train", "--config", tmp_path / "a.yaml")
+
+
+def test_a_recipe_extends_a_shipped_one_or_a_file_beside_it(tmp_path):
+    (tmp_path / "a.yaml").write_text("extends: quickstart\nfinetune: {batch_size: 2}\nevaluate: {tasks: {}}")
+    (tmp_path / "b.yaml").write_text("extends: a.yaml\nseed: 3")
+    changes = ["finetune.batch_size=2", "evaluate.tasks={}", "seed=3", "run_dir=runs/b"]
+    assert api.load_recipe(tmp_path / "b.yaml") == api.load_recipe("quickstart", changes)
+    (tmp_path / "a.yaml").write_text("extends: b.yaml")
+    with pytest.raises(api.UserError, match="extends itself"):
+        api.load_recipe(tmp_path / "b.yaml")

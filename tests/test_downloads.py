@@ -10,11 +10,12 @@ import zipfile
 
 import pytest
 import yaml
-from samples import FILES
 
 import toolformer_jax as api
 from toolformer_jax.cli import main
 from toolformer_jax.evaluate import downloads, tasks
+
+from samples import FILES
 
 PUBLISHED = yaml.safe_load(downloads.CATALOGUE.read_bytes())
 INSIDE = {"lama": "data", "mlqa": "MLQA_V1", "triviaqa": "triviaqa-unfiltered"}

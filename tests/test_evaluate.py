@@ -12,7 +12,6 @@ import numpy as np
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
-from samples import write_benchmarks
 
 import toolformer_jax as api
 from toolformer_jax.agents.toolformer import Generation
@@ -24,6 +23,7 @@ from toolformer_jax.evaluate.problems import Task, TextTask
 from toolformer_jax.evaluate.survey import survey
 
 from conftest import FIXTURES, load, read_jsonl, write_jsonl
+from samples import write_benchmarks
 
 CLOZE = "Please complete the following text so that it is factually correct: "
 ASK = "Answer the following question: "
@@ -373,5 +373,5 @@ def test_the_known_overlaps_of_gsm8k_are_found(data_dir):
     found = survey(
         settings, data_dir, 0, [api.load_task(n, None, data_dir) for n in ("asdiv", "svamp", "mawps")]
     )
-    assert found.overlapping >= {20, 203, 2285, 4192, 5867, 6794, 7071, 7253}
+    assert set(found.overlapping) >= {20, 203, 2285, 4192, 5867, 6794, 7071, 7253}
     assert len(found.overlapping) < 12

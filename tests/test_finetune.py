@@ -1,11 +1,14 @@
 import collections
 import itertools
+import shutil
+from pathlib import Path
 
 import jax
 import numpy as np
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
+from tensorboardX.proto import event_pb2
 
 import toolformer_jax as api
 from toolformer_jax.data import stories
@@ -123,7 +126,7 @@ def test_the_best_checkpoint_is_kept_and_returned_on_any_mesh(tmp_path, monkeypa
     )
     params, _ = train(tmp_path, load("gptj", fsdp=8), checkpoint_every=1)
     np.testing.assert_equal(params, seen[1])
-    assert sorted(path.name for path in (tmp_path / "checkpoints").iterdir()) == ["4", "6"]
+    assert sorted(path.name for path in (tmp_path / "checkpoints").iterdir()) == ["4", "5", "6"]
     for devices in (4, 1):
         np.testing.assert_equal(train(tmp_path, load("gptj", fsdp=devices))[0], seen[1])
 
@@ -161,3 +164,32 @@ def test_lean_training_learns_and_restores(changes, tmp_path):
     params, history = train(tmp_path, **changes)
     assert history[5]["dev_perplexity"] < history[1]["dev_perplexity"]
     np.testing.assert_equal(train(tmp_path, **changes), (params, history))
+
+
+@pytest.mark.parametrize("damage", ["flipped", "cut", "emptied"])
+def test_a_damaged_newest_checkpoint_is_named_and_the_one_before_resumes(damage, plain, tmp_path):
+    train(tmp_path)
+    newest = tmp_path / "checkpoints" / "6"
+    *others, largest = sorted(filter(Path.is_file, newest.rglob("*")), key=lambda path: path.stat().st_size)
+    whole = largest.read_bytes()
+    half = len(whole) // 2
+    largest.write_bytes(whole[:half] + (bytes([whole[half] ^ 1]) + whole[half + 1 :]) * (damage == "flipped"))
+    for path in others * (damage == "emptied"):
+        path.write_bytes(b"")
+    with pytest.raises(api.UserError, match=r"checkpoints.* damaged.* remove"):
+        train(tmp_path)
+    shutil.rmtree(newest)
+    np.testing.assert_equal(train(tmp_path), plain)
+
+
+def test_tensorboard_gets_the_scalars_and_a_profile(tmp_path):
+    _, history = train(tmp_path, profile_steps=(2, 3))
+    [path], scalars = tmp_path.glob("tensorboard/events*"), collections.defaultdict(dict)
+    with path.open("rb") as file:
+        while header := file.read(12):  # A length and its checksum; after the record comes its own.
+            event = event_pb2.Event.FromString(file.read(int.from_bytes(header[:8], "little") + 4)[:-4])
+            for value in event.summary.value:
+                scalars[value.tag][event.step] = value.simple_value
+    assert scalars["loss"] == {entry["step"]: entry["loss"] for entry in history}
+    assert min(scalars["tokens_per_second"].values()) > 0
+    assert list(tmp_path.glob("tensorboard/plugins/profile/*/*.xplane.pb"))

@@ -8,7 +8,6 @@ import re
 from pathlib import Path
 
 import pytest
-from samples import write_benchmarks
 
 import toolformer_jax as api
 from toolformer_jax.cli import main
@@ -16,6 +15,7 @@ from toolformer_jax.data import stories
 from toolformer_jax.report import paper
 
 from conftest import FIXTURES, read_jsonl, write_jsonl
+from samples import write_benchmarks
 
 CONFIG = Path(__file__).parents[1] / "configs" / "paper_gptj.yaml"
 TOOLS = ["QA", "WikiSearch", "Calendar", "Calculator", "MT"]

@@ -4,18 +4,16 @@ import html.parser
 import itertools
 import json
 import shutil
-import subprocess
-import sys
-import time
 
 import filelock
 import pytest
 
 import toolformer_jax as api
 from toolformer_jax.cli import main
-from toolformer_jax.data import stories
+from toolformer_jax.data import records, stories
 
 from conftest import FIXTURES, read_jsonl, write_jsonl
+from processes import arguments, contents
 
 MARKUP = '<script>alert("x")</script><img src=x> &amp; {{ 7 * 7 }}'
 
@@ -32,19 +30,7 @@ def corpus(tmp_path_factory):
 
 @pytest.fixture(scope="module")
 def command(corpus):
-    def arguments(run, *overrides):
-        return [
-            *["train", "--config", "quickstart", f"run_dir={run}", f"corpus.path={corpus}"],
-            *[f"model.name={FIXTURES / 'gptj'}", "model.dtype=float32", "model.mesh.fsdp=1"],
-            *[
-                "tools.Calculator.proposals=hindsight",
-                "tools.Calculator.threshold=-5",
-                "annotate.shard_documents=4",
-            ],
-            *["finetune.eval_every=3", "evaluate.limit=8", *overrides],
-        ]
-
-    return arguments
+    return lambda run, *overrides: arguments(corpus, run, "model.mesh.fsdp=1", *overrides)
 
 
 @pytest.fixture(scope="module")
@@ -59,20 +45,14 @@ def run(finished, tmp_path):
     return shutil.copytree(finished, tmp_path / "run")
 
 
-def contents(run, *patterns):
-    return {
-        str(path.relative_to(run)): path.read_bytes() for pattern in patterns for path in run.glob(pattern)
-    }
-
-
 def times(run, *patterns):
     return {path: path.stat().st_mtime_ns for pattern in patterns for path in run.glob(pattern)}
 
 
 def test_the_run_folder(finished):
-    records = [record for shard in sorted(finished.glob("annotated/*.jsonl")) for record in read_jsonl(shard)]
-    assert [record["document"] for record in records] == list(range(47))  # The last overlaps a test problem.
-    for record in records:
+    written = [record for shard in sorted(finished.glob("annotated/*.jsonl")) for record in read_jsonl(shard)]
+    assert [record["document"] for record in written] == list(range(47))  # The last overlaps a test problem.
+    for record in written:
         text = record["annotated"]
         for call in record["calls"]:
             text = text.replace(f" [Calculator({call['input']}) -> {call['result']}]", "", 1)
@@ -116,22 +96,29 @@ def test_a_run_folder_is_a_model(finished, tmp_path, capsys):
     assert capsys.readouterr().out.startswith(items[0]["output"])
 
 
-def test_kills_cost_nothing(command, tmp_path):
-    def start(run):
-        return subprocess.Popen([sys.executable, "-m", "toolformer_jax.train", *command(run)[1:]])
+@pytest.mark.parametrize("kept", [0.0, 0.5, "a line"])
+def test_a_shard_cut_short_is_named_or_made_again(kept, command, finished, run, refused):
+    for shard in run.glob("*/000001.jsonl"):
+        whole = shard.read_bytes()
+        shard.write_bytes(whole[: whole.index(b"\n") + 1 if kept == "a line" else int(kept * len(whole))])
+    message = refused(*command(run))
+    assert str(run / "candidates" / "000001.jsonl") in message
+    assert "remove it" in message
+    (run / "candidates" / "000001.jsonl").unlink()
+    assert main(command(run)) == 0
+    assert contents(run) == contents(finished)
 
-    whole, killed = tmp_path / "whole", tmp_path / "killed"
-    assert start(whole).wait() == 0
-    for sign in ("candidates/000001.jsonl", "checkpoints/6*", "evaluation/*"):
-        process = start(killed)
-        while not any(killed.glob(sign)):
-            assert process.poll() is None
-            time.sleep(0.002)
-        process.kill()
-        assert process.wait() == -9
-    assert start(killed).wait() == 0
-    outputs = "candidates/*.jsonl", "annotated/*", "model/*", "metrics.jsonl", "results.json"
-    assert contents(killed, *outputs) == contents(whole, *outputs)
+
+def test_a_corpus_is_read_again_only_if_its_files_change(
+    command, corpus, run, tmp_path, monkeypatch, refused
+):
+    with monkeypatch.context() as patch:
+        patch.setattr(records, "read_records", None)
+        assert main(command(run)) == 0
+    copy = shutil.copy(corpus, tmp_path / "copy.jsonl")
+    assert main(command(run, f"corpus.path={copy}")) == 0
+    copy.write_bytes(copy.read_bytes().replace(b"alert", b"alarm", 1))
+    assert "has changed" in refused(*command(run, f"corpus.path={copy}"))
 
 
 @pytest.mark.parametrize(
@@ -146,16 +133,16 @@ def test_kills_cost_nothing(command, tmp_path):
     ids=range(5),
 )
 def test_a_change_that_outdates_the_candidates_is_refused(override, message, command, run, refused):
-    before = contents(run, "*.*", "annotated/*")
+    before = contents(run, ["*.*", "annotated/*"])
     assert message in refused(*command(run, override))
-    assert contents(run, "*.*", "annotated/*") == before
+    assert contents(run, ["*.*", "annotated/*"]) == before
 
 
 def test_a_higher_threshold_reuses_the_candidates_and_sets_the_rest_aside(command, run):
-    scored, old = times(run, "candidates/*"), contents(run, "annotated/*", "model/*", "results.json")
+    scored, old = times(run, "candidates/*"), contents(run, ["annotated/*", "model/*", "results.json"])
     assert main(command(run, "tools.Calculator.threshold=0")) == 0
     assert times(run, "candidates/*") == scored
-    assert contents(run / "superseded" / "1", "annotated/*", "model/*", "results.json") == old
+    assert contents(run / "superseded" / "1", ["annotated/*", "model/*", "results.json"]) == old
     gains = [
         call["gain"] for shard in run.glob("annotated/*") for r in read_jsonl(shard) for call in r["calls"]
     ]

@@ -17,6 +17,7 @@ from toolformer_jax.data.corpus import CorpusSettings
 from toolformer_jax.errors import UserError, settings, suggestion
 from toolformer_jax.evaluate.settings import EvaluateSettings
 from toolformer_jax.finetune.settings import FinetuneSettings
+from toolformer_jax.hosts.settings import HostSettings
 from toolformer_jax.model.settings import ModelSettings
 from toolformer_jax.tools import read_settings
 from toolformer_jax.tools.settings import ToolSettings
@@ -37,6 +38,7 @@ class Recipe:
     finetune: FinetuneSettings = FinetuneSettings()
     decode: DecodeSettings = DecodeSettings()
     evaluate: EvaluateSettings = EvaluateSettings()
+    hosts: HostSettings = HostSettings()
 
     def __post_init__(self) -> None:
         for name in (name for source in self.corpus.sources for name in source.tools or ()):
@@ -65,8 +67,7 @@ class _Loader(yaml.SafeLoader):
 def load_recipe(config: str | Path, overrides: Iterable[str] = ()) -> Recipe:
     """Reads a YAML file, or a shipped one by its name, and applies overrides such as `corpus.limit=100`."""
     path = _find(str(config))
-    raw = files.validate(dict, _parse(path.read_bytes(), str(path)), path)
-    raw = {key: value for key, value in raw.items() if key not in _PROVENANCE}
+    raw = _read(path)
     raw.setdefault("run_dir", f"runs/{path.stem}")
     for override in overrides:
         _apply(raw, override)
@@ -80,10 +81,29 @@ def load_recipe(config: str | Path, overrides: Iterable[str] = ()) -> Recipe:
     return files.validate(Recipe, raw, config)
 
 
+def _read(path: Path, extended_by: tuple[Path, ...] = ()) -> dict[str, Any]:
+    """A file's keys, over those of the recipe that it `extends`."""
+    if path.resolve() in extended_by:
+        raise UserError(f"{path} extends itself")
+    raw = files.validate(dict, _parse(path.read_bytes(), str(path)), path)
+    raw = {key: value for key, value in raw.items() if key not in _PROVENANCE}
+    if "extends" not in raw:
+        return raw
+    name = files.validate(str, raw.pop("extends"), f"{path}: extends")
+    base = _find(str(path.parent / name) if (path.parent / name).is_file() else name)
+    return _merged(_read(base, (*extended_by, path.resolve())), raw)
+
+
+def _merged(base: Any, over: Any) -> Any:
+    if not (isinstance(base, dict) and isinstance(over, dict) and over):
+        return over
+    return base | {key: _merged(base.get(key), value) for key, value in over.items()}
+
+
 def _find(config: str) -> Path:
     shipped = {path.stem: path for path in sorted(_SHIPPED.glob("*.yaml"))}
-    if Path(config).is_file():
-        return Path(config)
+    if files.user_path(config).is_file():
+        return files.user_path(config)
     if config not in shipped:
         raise UserError(
             f"config {config!r} is neither a file nor a shipped recipe; {suggestion(config, shipped)}"

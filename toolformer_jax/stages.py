@@ -12,7 +12,7 @@ from typing import Any, NamedTuple
 import yaml
 
 from toolformer_jax import config
-from toolformer_jax.data import files, progress
+from toolformer_jax.data import files, progress, storage
 from toolformer_jax.data.run_folder import RunFolder
 from toolformer_jax.errors import UserError
 
@@ -27,7 +27,7 @@ _WITH_CALLS = (*_SUMMARIES, "evaluation/*.calls_on.*", "evaluation/*.top_k_*")
 _FINETUNED = (
     *_WITH_CALLS,
     *(f"{folder}/*.{row}.*" for folder in ("evaluation", "perplexity") for row in ("calls_off", "plain")),
-    *("plain", "model", "metrics.jsonl", "checkpoints"),
+    *("plain", "model", "metrics.jsonl", "tensorboard", "checkpoints"),
 )
 _CHOSEN = (*_FINETUNED, "annotation.json", "annotated")
 # The first that matches a setting holds. Every other setting but those in `_FREE` belongs to the candidates.
@@ -40,13 +40,13 @@ _LATER = (
     Stage(("evaluate.windows",), (*_SUMMARIES, "perplexity/*")),
     Stage(("contents.tasks.*",), (*_SUMMARIES, "evaluation/{task}.*", "perplexity/{task}.*")),
 )
-_OUTPUTS = ("config.yaml", "corpus.json", "candidates", "evaluation", "perplexity", *_CHOSEN)
+_OUTPUTS = ("config.yaml", "corpus.json", "survey.json", "candidates", "evaluation", "perplexity", *_CHOSEN)
 # These say where things are, what else to measure, or how work is laid out, or show in `contents`.
 _FREE = (
     *("run_dir", "data_dir", "corpus.path", "corpus.mix", "evaluate.tasks.*", "model.name", "model.mesh.*"),
     *(f"tools.*.{key}" for key in ("function", "index", "passages", "model", "timeout", "workers", "cache")),
     *("evaluate.plain_corpus", "evaluate.top_k.*", "evaluate.decontaminate"),
-    *("finetune.micro_batch_size", "finetune.remat", "finetune.checkpoint_every"),
+    *("finetune.micro_batch_size", "finetune.remat", "finetune.checkpoint_every", "finetune.profile_steps"),
 )
 _NAMES = {
     "contents.model": "the model (model.name)",
@@ -63,7 +63,7 @@ def reconcile(run: RunFolder, recipe: config.Recipe, contents: Mapping[str, Any]
     Candidates are costly, so a change that outdates them is refused. Later output is moved aside.
     `contents` holds digests of the model, the corpus, the tools, the tasks, and what overlaps the tasks.
     """
-    resolved = json.loads(json.dumps(dataclasses.asdict(recipe), default=str))
+    resolved = _resolved(recipe)
     now = {
         k: v for k, v in config.flatten(resolved | {"contents": contents}).items() if not _matches(k, _FREE)
     }
@@ -84,6 +84,18 @@ def reconcile(run: RunFolder, recipe: config.Recipe, contents: Mapping[str, Any]
     with files.atomic_text(run / "config.yaml") as file:
         packages = {name: importlib.metadata.version(name) for name in _PACKAGES}
         yaml.safe_dump(files.versioned(resolved | {"packages": packages}), file, sort_keys=False)
+
+
+def digest(recipe: config.Recipe) -> str:
+    """The same on every host of a run."""
+    return files.digest_of(_resolved(recipe))
+
+
+def _resolved(recipe: config.Recipe) -> dict[str, Any]:
+    """As JSON, and without `hosts`, which says where one process runs and nothing of the run."""
+    return json.loads(
+        json.dumps({k: v for k, v in dataclasses.asdict(recipe).items() if k != "hosts"}, default=str)
+    )
 
 
 def pruning_floor(run: RunFolder, tool: str) -> float:
@@ -133,11 +145,9 @@ def _set_aside(run: RunFolder, changed: list[str]) -> None:
     if not stale:
         return
     target = next(p for n in itertools.count(1) if not (p := run / "superseded" / str(n)).exists())
-    target.mkdir(parents=True)
-    (target / "config.yaml").write_bytes((run / "config.yaml").read_bytes())
+    with files.atomic_text(target / "config.yaml") as file:
+        file.write((run / "config.yaml").read_text(encoding="utf-8"))
     for path in stale:
-        moved = target / path.relative_to(run.root)
-        moved.parent.mkdir(exist_ok=True)
-        path.rename(moved)
+        storage.move(path, target / path.relative_to(run.root))
     keys = ", ".join(_NAMES.get(key, key).replace("contents.", "evaluate.") for key in changed)
     progress.say(f"{keys} changed: what depends on it is redone, and was moved to {target}")

@@ -69,7 +69,7 @@ def annotate(setup: Setup, work: Annotation) -> list[dict[str, Any]]:
     job = proposals.Job(_model(setup), CALCULATOR, per_tool, AnnotateSettings(unpruned_every=None), seed=0)
     with tempfile.TemporaryDirectory() as folder:
         candidates.write_candidates(
-            [job], map(Text, work.texts), len(work.texts), Path(folder) / "candidates"
+            [job], [dict(enumerate(map(Text, work.texts)))], len(work.texts), Path(folder) / "candidates"
         )
         return [document.to_json() for document in RunFolder(Path(folder)).documents("candidates")]
 

@@ -9,13 +9,12 @@ import dataclasses
 import datetime
 import itertools
 from collections.abc import Callable, Iterable, Iterator, Sequence, Set
-from concurrent.futures import Future
 from typing import NamedTuple
 
 import numpy as np
 
 from toolformer_jax import calls as syntax
-from toolformer_jax.agents import markers
+from toolformer_jax.agents import calling, markers
 from toolformer_jax.agents.settings import DecodeSettings
 from toolformer_jax.calls import Call
 from toolformer_jax.engine import decoding, scoring
@@ -107,7 +106,7 @@ class Agent:
 
 class _Running(NamedTuple):
     call: Call
-    outcome: Future[Outcome] | None  # None for a call that could not be made.
+    outcome: calling.Pending | None  # None for a call that could not be made.
     is_instant: bool
 
 
@@ -208,15 +207,16 @@ class _Draft:
         call, tool = Call(len(self._read(self._plain)), name, input, ""), self.tools.get(name)
         if tool is not None:
             with contextlib.suppress(ArgumentError):
-                return _Running(call, tool.submit(input, self._context), tool.settings.timeout is None)
+                pending = calling.start(self._agent.model, tool, input, self._context)
+                return _Running(call, pending, tool.settings.timeout is None)
         return _Running(call, None, True)
 
     def receive(self) -> None:
         """Waits for the call that is running, if one is, and writes its result."""
         if self._running is None:
             return
-        (call, future, _), self._running = self._running, None
-        result, fault, _ = future.result() if future else Outcome(fault=FAILED)
+        (call, pending, _), self._running = self._running, None
+        result, fault, _ = pending() if pending else Outcome(fault=FAILED)
         response = markers.response_tokens(self._tokenizer, result)
         if len(response) > _RESULT_TOKENS:
             result, fault = self._tokenizer.decode(response[:_RESULT_TOKENS]).strip(), CUT

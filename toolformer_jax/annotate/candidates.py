@@ -3,20 +3,21 @@
 import collections
 import dataclasses
 import random
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from concurrent import futures
 from pathlib import Path
 from typing import NamedTuple
 
+from toolformer_jax.agents import calling
 from toolformer_jax.annotate import loss_filter, proposals, windows
 from toolformer_jax.annotate.proposals import Job, Position, Proposer
 from toolformer_jax.calls import Call
-from toolformer_jax.data import files, progress, streams
+from toolformer_jax.data import progress, run_folder, streams
 from toolformer_jax.data.corpus import Text
 from toolformer_jax.data.run_folder import FAULTS, FUNNEL, Document
+from toolformer_jax.hosts import team
 from toolformer_jax.tools import calendar, tool
 from toolformer_jax.tools.signature import ArgumentError
-from toolformer_jax.tools.worker import Outcome
 
 Funnel = collections.Counter[str]
 
@@ -27,7 +28,7 @@ class Unit(NamedTuple):
 
 
 class Shard(NamedTuple):
-    funnels: dict[str, dict[str, int]]  # For each tool.
+    funnels: run_folder.Funnels
     documents: list[Document]  # Those with a candidate.
     faults: dict[tuple[str, str], str]  # For a tool and a kind of fault, the first call that had it, and why.
 
@@ -35,41 +36,26 @@ class Shard(NamedTuple):
 class _Started(NamedTuple):
     position: Position
     input: str
-    outcome: futures.Future[Outcome]
+    outcome: calling.Pending
 
 
-def shard_path(folder: Path, index: int) -> Path:
-    return folder / f"{index:06}.jsonl"
-
-
-def write_candidates(jobs: Sequence[Job], texts: Iterable[Text], total: int, folder: Path) -> None:
-    """Writes the shards that `folder` lacks. Each depends on its own documents alone."""
-    proposers = [proposals.make_proposer(job) for job in jobs]
-    size, reported = jobs[0].settings.shard_documents, set[tuple[str, str]]()
-    done = sum(
-        min(size, total - start)
-        for start in range(0, total, size)
-        if shard_path(folder, start // size).exists()
-    )
+def write_candidates(
+    jobs: Sequence[Job], shards: Iterable[Mapping[int, Text]], total: int, folder: Path
+) -> None:
+    """Annotates shards of numbered documents, `total` in all. Each depends on its own documents alone."""
+    proposers, reported = [proposals.make_proposer(job) for job in jobs], set[tuple[str, str]]()
     # The next unit is tokenised while the device works.
-    with futures.ThreadPoolExecutor(1) as pool, progress.bar("annotate", total, "doc", done) as bar:
-        units = (
-            (path, pool.submit(prepare, jobs, pending)) for path, pending in _pending(texts, size, folder)
-        )
-        for path, unit in streams.one_ahead(units):
-            shard = annotate(jobs, proposers, unit.result())
-            records = (document.to_json() | {"unpruned": document.unpruned} for document in shard.documents)
-            files.write_stored_lines(path, [{"funnel": shard.funnels}, *records])
+    with futures.ThreadPoolExecutor(1) as pool, progress.bar("annotate", total, "doc") as bar:
+        for prepared in streams.one_ahead(pool.submit(prepare, jobs, texts) for texts in shards):
+            unit = prepared.result()
+            shard = annotate(jobs, proposers, unit)
+            if team.of(jobs[0].model.decoder.mesh).leads:
+                index = min(unit.texts) // jobs[0].settings.shard_documents
+                run_folder.write_shard(folder, index, shard.funnels, shard.documents)
             for kind in sorted(shard.faults.keys() - reported):
                 progress.say(f"{shard.faults[kind]} (the funnel counts any others)")
             reported.update(shard.faults)
-            bar.update(len(unit.result().texts))
-
-
-def _pending(texts: Iterable[Text], size: int, folder: Path) -> Iterator[tuple[Path, dict[int, Text]]]:
-    for index, numbered in enumerate(streams.chunks(enumerate(texts), size)):
-        if not shard_path(folder, index).exists():
-            yield shard_path(folder, index), dict(numbered)
+            bar.update(len(unit.texts))
 
 
 def _context(source: Text) -> tool.Context:
@@ -83,6 +69,8 @@ def prepare(jobs: Sequence[Job], texts: Mapping[int, Text]) -> Unit:
         document = tool.Document(source.text, encoding.ends, _context(source))
         pieces = list(windows.cut(number, source.text, encoding, jobs[0].settings.window_tokens))
         for job, chosen in zip(jobs, selected, strict=True):
+            if source.tools is not None and job.tool.name not in source.tools:
+                continue
             selects = job.tool.selects if job.per_tool.heuristics else None
             if selects is None or selects(document, random.Random(f"{job.seed} {number}")):
                 chosen += pieces
@@ -115,7 +103,7 @@ def _start(
     job: Job, proposed: Iterable[proposals.Proposal], texts: Mapping[int, Text], funnel: Funnel
 ) -> list[_Started]:
     """Starts each distinct call once, as it arrives. Returns them in the order of the text."""
-    outcomes: dict[tuple[str, tool.Context], futures.Future[Outcome]] = {}
+    outcomes: dict[tuple[str, tool.Context], calling.Pending] = {}
     distinct: dict[tuple[int, int, str], _Started | None] = {}
     contexts = {
         n: _context(text) if job.tool.signature.supplied else tool.NOWHERE for n, text in texts.items()
@@ -130,7 +118,7 @@ def _start(
             distinct[number, offset, input] = None
             continue
         if (call := (input, contexts[number])) not in outcomes:
-            outcomes[call] = job.tool.submit(*call)
+            outcomes[call] = calling.start(job.model, job.tool, *call)
         distinct[number, offset, input] = _Started(position, input, outcomes[call])
     funnel["looked_ahead"] += sum(started is None for started in distinct.values())
     return [started for key in sorted(distinct) if (started := distinct[key])]
@@ -150,7 +138,7 @@ def _collect(
     """The calls that gave a usable result."""
     candidates, name = [], job.tool.name
     for (window, offset, loss_plain), input, outcome in calls:
-        result, fault, reason = outcome.result()
+        result, fault, reason = outcome()
         if fault:
             funnel[fault] += 1
             faults.setdefault((name, fault), f"{name}({input}): {fault.replace('_', ' ')}: {reason}")

@@ -3,12 +3,12 @@
 import collections
 import random
 from collections.abc import Mapping, Set
-from typing import Any
 
 from toolformer_jax import calls as syntax
 from toolformer_jax.calls import Call
 from toolformer_jax.data import files, run_folder
 from toolformer_jax.data.run_folder import FAULTS, FUNNEL, Document, RunFolder
+from toolformer_jax.errors import UserError
 from toolformer_jax.tools.settings import ToolSettings
 
 
@@ -34,16 +34,17 @@ def write_annotated(
     filtered: bool,
     seed: int,
     left_out: Set[int],
-) -> dict[str, Any]:
-    """Writes the documents that keep a call, but for those `left_out`. Returns a summary."""
+) -> None:
+    """Writes the documents that keep a call, but for those `left_out`, and then a summary."""
     funnels = {name: collections.Counter(dict.fromkeys(FUNNEL + FAULTS, 0)) for name in tools}
     documents: collections.Counter[str] = collections.Counter()
     written = overlapping = 0
     for shard in run.shards("candidates"):
-        for name, counts in run_folder.read_funnel(shard).items():
+        counted, candidates = run_folder.read_shard(shard)
+        for name, counts in counted.items():
             funnels[name].update(counts)
         records = []
-        for document in run_folder.read_shard(shard):
+        for document in candidates:
             wanted = {
                 name: tool.threshold for name, tool in tools.items() if documents[name] < tool.max_documents
             }
@@ -58,11 +59,18 @@ def write_annotated(
                     funnels[call.tool]["kept"] += 1
         files.write_stored_lines(run / "annotated" / shard.name, records)
         written += len(records)
-    return {
-        "funnel": {name: dict(f) for name, f in funnels.items()},
-        "documents": written,
-        "overlapping": overlapping,
-    }
+    summary = {"funnel": funnels, "documents": written, "overlapping": overlapping}
+    files.write_stored(run / "annotation.json", summary)
+
+
+def is_whole(run: RunFolder) -> bool:
+    """Whether the summary is there, with as many documents as it says. A damaged shard is made again."""
+    try:
+        return files.read_stored(run / "annotation.json")["documents"] == sum(
+            1 for _ in run.documents("annotated")
+        )
+    except UserError:
+        return False
 
 
 def advice(name: str, funnel: Mapping[str, int]) -> str:

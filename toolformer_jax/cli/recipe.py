@@ -1,7 +1,6 @@
 """Commands on a recipe and its run folder."""
 
 from argparse import Namespace
-from pathlib import Path
 
 import toolformer_jax as api
 from toolformer_jax.cli import options
@@ -11,7 +10,7 @@ from toolformer_jax.report import summary
 def register(commands: options.Commands) -> None:
     options.add(commands, train, options.recipe)
     options.add(commands, annotate, options.recipe)
-    options.add(commands, report).add_argument("run_dir", type=Path)
+    options.add(commands, report).add_argument("run_dir")
 
 
 def train(arguments: Namespace) -> None:

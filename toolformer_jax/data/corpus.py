@@ -45,6 +45,10 @@ class CorpusSettings:
     def sources(self) -> list["CorpusSettings"]:
         return [self] if self.path else [source for each in self.mix for source in each.sources]
 
+    @property
+    def is_files(self) -> bool:
+        return bool(self.path and self.path != BUILT_IN and not self.path.startswith(tfds.PREFIX))
+
     def __str__(self) -> str:
         return ", ".join(str(source.path) for source in self.sources)
 
@@ -79,9 +83,7 @@ def _read_all(
 
 def list_parts(corpus: CorpusSettings, data_dir: str | None) -> list[str]:
     """The corpus's files, in the order in which they are read. Any other kind of corpus is one part."""
-    if not corpus.path or corpus.path == BUILT_IN or corpus.path.startswith(tfds.PREFIX):
-        return [str(corpus)]
-    return records.list_files(corpus.path, data_dir)
+    return records.list_files(str(corpus), data_dir) if corpus.is_files else [str(corpus)]
 
 
 def read_part(

@@ -13,7 +13,7 @@ import sys
 import zlib
 from collections.abc import Iterable, Iterator, Set
 from pathlib import Path, PurePath
-from typing import Any, BinaryIO, TextIO, TypeVar
+from typing import Any, BinaryIO, TextIO, TypeVar, cast
 
 import fsspec
 import pydantic
@@ -37,6 +37,11 @@ Location = str | Path  # A local path, or a URL such as gs://bucket/name.
 COMPRESSIONS = {".gz": "gzip", ".zst": "zstd", ".zstd": "zstd", ".bz2": "bz2", ".xz": "xz"}
 
 _NOT_UTF8 = re.compile("[\0\udc80-\udcff]")
+
+
+# Other hosts write in a bucket too, so a listing is never reused.
+for _protocol in ("gs", "gcs"):
+    fsspec.config.conf.setdefault(_protocol, {}).setdefault("use_listings_cache", False)
 
 
 def is_url(location: Location) -> bool:
@@ -166,6 +171,11 @@ def prepare_output(path: Path) -> None:
 @contextlib.contextmanager
 def atomic_text(path: Path) -> Iterator[TextIO]:
     """A file that takes the place of `path` only once it is whole and on the disk."""
+    if is_url(path):  # An upload is whole or absent by itself.
+        with io.StringIO(newline="\n") as text:
+            yield text
+            filesystem(path).pipe_file(str(path), text.getvalue().encode())
+        return
     prepare_output(path)
     partial = path.with_name(f".{path.name}.partial")
     try:
@@ -174,6 +184,9 @@ def atomic_text(path: Path) -> Iterator[TextIO]:
             file.flush()
             os.fsync(file.fileno())
         partial.replace(path)
+    except OSError as error:
+        error.filename = error.filename or str(path)  # A full disk names no file.
+        raise
     finally:
         partial.unlink(missing_ok=True)
 
@@ -195,7 +208,18 @@ def _plain(value: Any) -> Any:
     return sorted(value) if isinstance(value, Set) else str(value)
 
 
+def cache_folder() -> Path:
+    return Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache") / "toolformer-jax"
+
+
 def user_path(path: str | Path) -> Path:
+    if str(path).startswith("gs://"):
+        from etils import epath
+
+        filesystem(path)
+        return cast(Path, epath.Path(path))  # It has the methods that an object store can have.
+    if is_url(path):
+        raise UserError(f"{path}: give a local path, or one on gs://")
     return Path(os.path.expanduser(path))  # noqa: PTH111 - the method raises on an unknown user.
 
 

@@ -1,15 +1,18 @@
 """What lies where in a run folder, and the records of its annotation files."""
 
 import dataclasses
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any, NamedTuple
 
 from toolformer_jax.calls import Call
 from toolformer_jax.data import files
+from toolformer_jax.errors import UserError
 
 FUNNEL = ("documents", "positions", "sampled", "parsed", "executed", "kept")
 FAULTS = ("looked_ahead", "failed", "timed_out", "cut")  # Of distinct calls. One that is cut goes on.
+
+Funnels = dict[str, dict[str, int]]  # For each tool.
 
 
 class Document(NamedTuple):
@@ -20,6 +23,11 @@ class Document(NamedTuple):
 
     def to_json(self) -> dict[str, Any]:
         return {"document": self.number, "text": self.text, "calls": [call.to_json() for call in self.calls]}
+
+    @classmethod
+    def from_json(cls, record: Mapping[str, Any]) -> "Document":
+        calls = [Call.from_json(call) for call in record["calls"]]
+        return cls(record["document"], record["text"], calls, record.get("unpruned", False))
 
 
 @dataclasses.dataclass(frozen=True)
@@ -35,19 +43,37 @@ class RunFolder:
         return RunFolder(self / "plain")
 
     def shards(self, stage: str) -> list[Path]:
-        return sorted((self / stage).glob("[0-9]*.jsonl"))
+        return sorted((self / stage).glob("[0-9]*.jsonl"), key=lambda path: (len(path.name), path.name))
+
+    def missing_shards(self, stage: str, total: int) -> list[int]:
+        present = {path.name for path in self.shards(stage)}
+        return [index for index in range(total) if _shard_name(index) not in present]
 
     def documents(self, stage: str) -> Iterator[Document]:
-        return (document for shard in self.shards(stage) for document in read_shard(shard))
+        for shard in self.shards(stage):
+            is_headed = stage == "candidates"
+            yield from (
+                read_shard(shard)[1] if is_headed else map(Document.from_json, files.read_stored_lines(shard))
+            )
 
 
-def read_shard(path: Path) -> Iterator[Document]:
-    for record in files.read_stored_lines(path):
-        if "funnel" not in record:
-            calls = [Call.from_json(call) for call in record["calls"]]
-            yield Document(record["document"], record["text"], calls, record.get("unpruned", False))
+def _shard_name(index: int) -> str:
+    return f"{index:06}.jsonl"
 
 
-def read_funnel(path: Path) -> dict[str, dict[str, int]]:
-    """The counts for each tool, which head a shard of candidates."""
-    return next(files.read_stored_lines(path))["funnel"]
+def write_shard(folder: Path, index: int, funnels: Funnels, documents: Sequence[Document]) -> None:
+    """A shard of candidates. Its first line has the counts, and says how many documents follow."""
+    records = (document.to_json() | {"unpruned": document.unpruned} for document in documents)
+    files.write_stored_lines(
+        folder / _shard_name(index), [{"funnel": funnels, "documents": len(documents)}, *records]
+    )
+
+
+def read_shard(path: Path) -> tuple[Funnels, list[Document]]:
+    try:
+        head, *records = list(files.read_stored_lines(path)) or [{"documents": None}]
+        if head.get("documents") != len(records):
+            raise UserError(f"{path} has been cut short")
+    except UserError as error:
+        raise UserError(f"{error}. If it is damaged, remove it: the same command makes it again") from None
+    return head["funnel"], list(map(Document.from_json, records))

@@ -79,10 +79,17 @@ class Prediction(NamedTuple):
 
 def predict(logits_NxV: jax.Array, watched: jax.Array) -> jax.Array:
     """The fields of a `Prediction` for each row."""
-    ranks = (logits_NxV > logits_NxV[:, watched, None]).sum(-1)
-    blocks = _blocks(jnp.where(jnp.arange(logits_NxV.shape[-1]) == watched, MASKED, logits_NxV))
-    block = blocks.max(-1).argmax(-1)
-    return jnp.stack([block * VOCAB_BLOCK + blocks[jnp.arange(len(blocks)), block].argmax(-1), ranks], -1)
+    # Counted in arithmetic, which the CPU fuses with the sum. A comparison it would first write out in full.
+    ranks = jnp.clip((logits_NxV - logits_NxV[:, watched, None]) * -MASKED, 0, 1).sum(-1).astype(jnp.int32)
+    blocks, rows = _blocks(logits_NxV), jnp.arange(len(logits_NxV))
+
+    def without_watched(block_N: jax.Array) -> jax.Array:
+        tokens = block_N[:, None] * VOCAB_BLOCK + jnp.arange(VOCAB_BLOCK)
+        return jnp.where(tokens == watched, MASKED, blocks[rows, block_N])
+
+    own = watched // VOCAB_BLOCK
+    block = blocks.max(-1).at[:, own].set(without_watched(jnp.full_like(rows, own)).max(-1)).argmax(-1)
+    return jnp.stack([block * VOCAB_BLOCK + without_watched(block).argmax(-1), ranks], -1)
 
 
 def _blocks(logits_NxV: jax.Array) -> jax.Array:

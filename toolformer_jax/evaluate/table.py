@@ -13,7 +13,9 @@ from toolformer_jax.data.run_folder import RunFolder
 from toolformer_jax.evaluate.problems import Task, TextTask
 from toolformer_jax.evaluate.run import evaluate_task
 from toolformer_jax.evaluate.settings import EvaluateSettings
+from toolformer_jax.hosts import team
 from toolformer_jax.model.loading import Model
+from toolformer_jax.model.replicas import Replica
 from toolformer_jax.tools.tool import Tool
 
 
@@ -35,6 +37,7 @@ def write_results(
     decode: DecodeSettings,
     tools: Sequence[Tool],
     load: Callable[[str], Model],
+    replica: Replica,
 ) -> None:
     """`load` gives the `base` model, the one finetuned on the `plain` corpus, or the `tuned` one."""
     rows = [cell for task in tasks for cell in _rows(task, settings.plain_corpus, decode.top_k)]
@@ -44,11 +47,14 @@ def write_results(
         if isinstance(task, Task)
         for k in sorted(set(settings.top_k.get(task.name, ())))
     ]
-    missing = {cell.path(run): cell for cell in rows + sweep if not cell.path(run).exists()}
-    for name, cells in itertools.groupby(sorted(missing.values(), key=_model), _model):
-        _measure(Agent(load(name), decode, tools), run, list(cells), settings)
-    results = {"tasks": _read(run, rows, "condition"), "top_k": _read(run, sweep, "top_k")}
-    files.write_stored(run / "results.json", results)
+    hosts, cells = team.everyone(), sorted({c.path(run): c for c in rows + sweep}.values(), key=_model)
+    missing = hosts.once(lambda: [n for n, cell in enumerate(cells) if not cell.path(run).exists()])
+    for name, own in itertools.groupby((cells[n] for n in replica.share(missing)), _model):
+        _measure(Agent(load(name), decode, tools), run, list(own), settings)
+    hosts.wait()
+    if hosts.leads:
+        results = {"tasks": _read(run, rows, "condition"), "top_k": _read(run, sweep, "top_k")}
+        files.write_stored(run / "results.json", results)
 
 
 def _rows(task: Task | TextTask, plain_corpus: bool, top_k: int) -> Iterator[_Cell]:
@@ -71,7 +77,9 @@ def _measure(agent: Agent, run: RunFolder, cells: Sequence[_Cell], settings: Eva
         this = dataclasses.replace(agent, settings=decode, tools=agent.tools if cell.top_k else ())
         limit = settings.windows if isinstance(cell.task, TextTask) else settings.limit
         label = f"{cell.task.name}, {cell.condition.replace('_', ' ')}"
-        evaluate_task(this, cell.task, limit, label).save(cell.path(run))
+        evaluation = evaluate_task(this, cell.task, limit, label)
+        if team.of(agent.model.decoder.mesh).leads:
+            evaluation.save(cell.path(run))
 
 
 def _read(run: RunFolder, cells: Sequence[_Cell], key: str) -> Mapping[str, Mapping[Any, Any]]:

@@ -1,16 +1,22 @@
-"""Checkpoints: the latest, to resume from, and the best on the development set."""
+"""Checkpoints: the latest two, to resume from, and the best on the development set."""
 
+import contextlib
+from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
 import jax
+import jax.numpy as jnp
 import orbax.checkpoint as ocp
 from orbax.checkpoint import checkpoint_managers as policies
 
 from toolformer_jax.data import files
+from toolformer_jax.errors import UserError
 from toolformer_jax.finetune.trainer import State
 
 History = list[dict[str, Any]]  # The metrics of every step so far.
+
+_UNSAVED = "could not be written; earlier checkpoints are intact"
 
 
 def best_step(history: History) -> int:
@@ -21,7 +27,8 @@ def best_step(history: History) -> int:
     )
 
 
-def open_checkpoints(folder: Path) -> ocp.CheckpointManager:
+@contextlib.contextmanager
+def open_checkpoints(folder: Path) -> Iterator[ocp.CheckpointManager]:
     best = policies.BestN(
         get_metric_fn=lambda metrics: metrics["dev_perplexity"],
         reverse=True,
@@ -31,7 +38,7 @@ def open_checkpoints(folder: Path) -> ocp.CheckpointManager:
     options = ocp.CheckpointManagerOptions(
         best_fn=lambda metrics: metrics["dev_perplexity"],
         best_mode="min",
-        preservation_policy=policies.AnyPreservationPolicy([policies.LatestN(1), best]),
+        preservation_policy=policies.AnyPreservationPolicy([policies.LatestN(2), best]),
         cleanup_tmp_directories=True,
     )
     # Weights hardly compress, and trying takes several times as long as writing them.
@@ -39,27 +46,57 @@ def open_checkpoints(folder: Path) -> ocp.CheckpointManager:
         "state": ocp.PyTreeCheckpointHandler(use_compression=False),
         "history": ocp.JsonCheckpointHandler(),
     }
-    return ocp.CheckpointManager(folder.resolve(), options=options, item_handlers=handlers)
+    with _explained(folder, "cannot be read; if its newest checkpoint is damaged, remove that one"):
+        manager = ocp.CheckpointManager(folder.resolve(), options=options, item_handlers=handlers)
+    try:
+        yield manager
+    finally:
+        with _explained(folder, _UNSAVED):
+            manager.close()
 
 
 def save(manager: ocp.CheckpointManager, state: State, history: History) -> None:
     """Returns once the state is copied; the writing goes on in the background."""
-    last = history[-1]
-    items = ocp.args.Composite(
-        state=ocp.args.PyTreeSave(state), history=ocp.args.JsonSave(files.versioned({"history": history}))
-    )
+    last, record = history[-1], files.versioned({"history": history, "checksum": int(_checksum(state))})
+    items = ocp.args.Composite(state=ocp.args.PyTreeSave(state), history=ocp.args.JsonSave(record))
     metrics = {"dev_perplexity": last["dev_perplexity"]} if "dev_perplexity" in last else None
-    manager.save(last["step"], args=items, metrics=metrics, force=True)
+    with _explained(manager.directory, _UNSAVED):
+        manager.save(last["step"], args=items, metrics=metrics, force=True)
 
 
 def restore(manager: ocp.CheckpointManager, step: int, state: State) -> tuple[State, History]:
-    """Replaces `state`, which is freed first. The mesh need not be the one that saved."""
-    manager.wait_until_finished()
+    """Replaces `state`, which is freed first. The mesh and the hosts need not be those that saved."""
+    with _explained(manager.directory, _UNSAVED):
+        manager.wait_until_finished()
     like = jax.tree.map(ocp.utils.to_shape_dtype_struct, state)
     for x in jax.tree.leaves(state):
         x.delete()
     arrays = ocp.args.PyTreeRestore(like, restore_args=ocp.checkpoint_utils.construct_restore_args(like))
-    restored = manager.restore(step, args=ocp.args.Composite(state=arrays, history=ocp.args.JsonRestore()))
-    return restored["state"], files.check_version(restored["history"], f"{manager.directory}/{step}")[
-        "history"
-    ]
+    # It is not removed here: a store that is out of reach for a moment gives the same errors.
+    folder, earlier = manager.directory / str(step), [s for s in manager.all_steps() if s < step]
+    remedy = f"remove it, and the same command goes on from step {max(earlier, default=0)}"
+    with _explained(folder, f"cannot be read. If it is damaged, {remedy}"):
+        restored = manager.restore(
+            step, args=ocp.args.Composite(state=arrays, history=ocp.args.JsonRestore())
+        )
+    record = files.check_version(restored["history"], str(folder))
+    if record["checksum"] != _checksum(restored["state"]).item():
+        raise UserError(f"{folder} is damaged, as its checksum shows; {remedy}")
+    return restored["state"], record["history"]
+
+
+@jax.jit
+def _checksum(state: State) -> jax.Array:
+    """The same on every mesh, since integers add up in any order."""
+    return jnp.stack(
+        [jax.lax.bitcast_convert_type(x, jnp.uint32).sum() for x in jax.tree.leaves(state)]
+    ).sum()
+
+
+@contextlib.contextmanager
+def _explained(folder: object, fault: str) -> Iterator[None]:
+    try:
+        yield
+    except Exception as error:  # Orbax and TensorStore raise many kinds.
+        reason = str(error.__cause__ or error).partition("[")[0].strip() or str(error)
+        raise UserError(f"{folder} {fault} ({reason[-200:]})") from error

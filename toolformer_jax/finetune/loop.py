@@ -1,5 +1,6 @@
 """The training loop. It resumes from the latest checkpoint, and ends on the best."""
 
+import collections
 import dataclasses
 import math
 from collections.abc import Iterable
@@ -8,12 +9,13 @@ from typing import Any
 import grain
 import numpy as np
 
-from toolformer_jax.data import files, progress
 from toolformer_jax.data.run_folder import Document, RunFolder
 from toolformer_jax.errors import UserError
 from toolformer_jax.finetune import checkpoints, data
+from toolformer_jax.finetune.monitor import Monitor
 from toolformer_jax.finetune.settings import FinetuneSettings
-from toolformer_jax.finetune.trainer import Metrics, Trainer, make_schedule
+from toolformer_jax.finetune.trainer import Metrics, Trainer
+from toolformer_jax.hosts import lifetime
 from toolformer_jax.model.loading import Model
 
 
@@ -34,38 +36,37 @@ def finetune(
     if settings.epochs:
         steps = min(steps, math.ceil(settings.epochs * len(rows) / settings.batch_size))
     batches = shuffled(rows, settings.batch_size, seed)
-    trainer, schedule = Trainer(model, settings, steps, seed), make_schedule(settings, steps)
-    history: checkpoints.History = []
+    trainer, history = Trainer(model, settings, steps, seed), checkpoints.History()
 
-    with checkpoints.open_checkpoints(run / "checkpoints") as manager:
+    with lifetime.saving_first() as must_stop, checkpoints.open_checkpoints(run / "checkpoints") as manager:
         if (latest := manager.latest_step()) is not None:
             trainer.state, history = checkpoints.restore(manager, latest, trainer.state)
-        files.write_stored_lines(run / "metrics.jsonl", history)  # Drops what a killed run logged after that.
-        with (
-            (run / "metrics.jsonl").open("a", buffering=1) as log,
-            progress.bar("finetune", steps, "step", len(history)) as bar,
-        ):
-
-            def record(metrics: Metrics) -> None:
-                history.append(_checked(len(history) + 1, metrics))
-                log.write(files.to_line(files.versioned(history[-1])))
-                bar.set_postfix(loss=f"{history[-1]['loss']:.3f}", refresh=False)
-                bar.update()
-
-            unread = None  # Metrics are read one step late, so that the device stays busy.
-            for done in range(len(history), steps):
-                metrics = trainer.step(batches[done])
-                if unread:
-                    record(unread)
-                unread = metrics | {"learning_rate": schedule(done)}
-                is_measured = (done + 1) % settings.eval_every == 0 or done + 1 == steps
+        with Monitor(run, model.decoder, history, steps) as monitor:
+            first, last = settings.profile_steps or (0, 0)
+            unread = collections.deque[tuple[Metrics, data.Rows]]()
+            for number in range(len(history) + 1, steps + 1):
+                if number == first:
+                    monitor.start_profile()
+                batch = batches[number - 1]
+                metrics = trainer.step(batch) | {"learning_rate": trainer.schedule(number - 1)}
+                is_measured = number % settings.eval_every == 0 or number == steps
                 if is_measured and dev_rows:
-                    unread["dev_perplexity"] = trainer.perplexity(dev_rows)
-                if is_measured or (done + 1) % settings.checkpoint_every == 0:
-                    record(unread)
-                    unread = None
+                    metrics["dev_perplexity"] = trainer.perplexity(dev_rows)
+                is_last = must_stop()
+                is_saved = is_last or is_measured or number % settings.checkpoint_every == 0
+                # Metrics are read one step late where they can be, so that the device stays busy.
+                unread.append((metrics, batch))
+                while len(unread) > (0 if is_saved or number == last else 1):
+                    metrics, batch = unread.popleft()
+                    history.append(_checked(len(history) + 1, metrics))
+                    monitor.step_done(data.lengths(batch))
+                if number == last:
+                    monitor.stop_profile()
+                if is_saved:
                     checkpoints.save(manager, trainer.state, history)
-        if (best := checkpoints.best_step(history)) != steps:
+                if is_last:
+                    break
+        if len(history) == steps and (best := checkpoints.best_step(history)) != steps:
             trainer.state, _ = checkpoints.restore(manager, best, trainer.state)
     return dataclasses.replace(model, params=trainer.merged_params())
 

@@ -25,6 +25,7 @@ class FinetuneSettings:
     dev_documents: NonNegativeInt = 1000  # Held out; never more than a twentieth of the data.
     eval_every: PositiveInt = 500
     checkpoint_every: PositiveInt = 100
+    profile_steps: tuple[PositiveInt, PositiveInt] | None = None  # The first and the last to trace.
 
     @property
     def param_dtype(self) -> str | None:
@@ -34,3 +35,5 @@ class FinetuneSettings:
     def __post_init__(self) -> None:
         if self.micro_batch_size and self.batch_size % self.micro_batch_size:
             raise ValueError("batch_size must be a multiple of micro_batch_size")
+        if self.profile_steps and self.profile_steps[0] > self.profile_steps[1]:
+            raise ValueError("profile_steps is the first step, then the last")

@@ -117,7 +117,7 @@ class Trainer:
             lambda x: x if x.ndim == 2 else jax.device_put(x, jax.NamedSharding(mesh, jax.P())),
             optimizer.init(params),
         )
-        self.state = State(params, moments)
+        self.state, self.schedule = State(params, moments), make_schedule(settings, steps)
         self._grads = optax.tree.zeros_like(params)
         placed = jax.tree.map(lambda x: x.sharding, self.state)
         jit = functools.partial(jax.jit, compiler_options=LEAN_SCHEDULE if settings.remat else None)

@@ -82,7 +82,7 @@ def _ending_together() -> Iterator[None]:
     watcher.start()
     try:
         yield
-        team.everyone().gather(None)
+        team.everyone().wait()
     except errors.ENDINGS as error:
         status, message = errors.ending(error)
     except Exception:

@@ -5,6 +5,7 @@ time out while one host waits for another to finish its share.
 """
 
 import collections
+import functools
 import json
 from collections.abc import Callable
 from typing import Any, NamedTuple, TypeVar
@@ -38,8 +39,12 @@ class Team(NamedTuple):
     members: tuple[int, ...]
 
     @property
+    def rank(self) -> int:
+        return self.members.index(jax.process_index())
+
+    @property
     def leads(self) -> bool:
-        return jax.process_index() == self.members[0]
+        return self.rank == 0
 
     def gather(self, value: T) -> list[T]:
         """Every member's value."""
@@ -52,6 +57,9 @@ class Team(NamedTuple):
         store().key_value_delete(f"{name}/{now - 1}/{jax.process_index()}")  # Everyone has read it by now.
         return values
 
+    def wait(self) -> None:
+        self.gather(None)
+
     def once(self, make: Callable[[], T]) -> T:
         """The leader does the work, and all get its result."""
         return self.gather(make() if self.leads else None)[0]  # type: ignore[return-value]
@@ -61,6 +69,7 @@ def everyone() -> Team:
     return Team(tuple(range(jax.process_count())))
 
 
+@functools.cache
 def of(mesh: jax.sharding.Mesh) -> Team:
     """The hosts that hold one model between them, and so must step together."""
     return Team(tuple(sorted({device.process_index for device in mesh.devices.flat})))

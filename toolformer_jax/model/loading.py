@@ -13,8 +13,9 @@ import jax
 from huggingface_hub import errors as hub_errors
 from jax.typing import DTypeLike
 
-from toolformer_jax.data import files
+from toolformer_jax.data import files, storage
 from toolformer_jax.errors import UserError
+from toolformer_jax.hosts import team
 from toolformer_jax.model import architecture, runtime, sharding, tensor_files, tokenizer, weights
 from toolformer_jax.model.decoder import Decoder, Params
 from toolformer_jax.model.settings import DTypeName, MeshSettings
@@ -48,18 +49,18 @@ class Model:
 def find_model(name: str | Path) -> Path:
     """The folder with the model's files, downloaded if `name` is a hub name or `NAME@REVISION`."""
     path = files.user_path(name)
-    if not path.is_dir():
+    if not (files.is_url(path) or path.is_dir()):
         return _download(str(name))
     for folder in (path, path / RUN_SUBFOLDER):
         if (folder / "config.json").exists():
-            return folder
+            return storage.on_disk(folder)
     raise UserError(f"{name} is neither a model folder (it has no config.json) nor a finished run")
 
 
 def find_config(name: str | Path) -> Config:
     """A model's architecture, without fetching its weights."""
-    is_local = files.user_path(name).is_dir()
-    return read_config(find_model(name) if is_local else _download(str(name), with_weights=False))
+    is_folder = files.is_url(name) or files.user_path(name).is_dir()
+    return read_config(find_model(name) if is_folder else _download(str(name), with_weights=False))
 
 
 def _download(name: str, with_weights: bool = True) -> Path:
@@ -147,7 +148,7 @@ def save_model(model: Model, folder: Path, shard_bytes: int = tensor_files.SHARD
     Where the model spans hosts, all of them call this, and the first writes.
     """
     tensors = weights.of_params(model.arch, model.params)
-    if jax.process_index() == min(device.process_index for device in model.decoder.mesh.devices.flat):
+    if team.of(model.decoder.mesh).leads:
         _write(model.folder, tensors, model.params["embedding"].dtype.name, folder, shard_bytes)
     else:
         for name in tensors.sizes:
@@ -166,13 +167,14 @@ def export_model(name: str | Path, folder: Path, shard_bytes: int = tensor_files
 def _write(source: Path, tensors: weights.Tensors, dtype: str, folder: Path, shard_bytes: int) -> None:
     if folder.exists() and any(folder.iterdir()):
         raise UserError(f"{folder} is not empty; choose a new folder")
-    folder.mkdir(parents=True, exist_ok=True)
-    tensor_files.write_shards(folder, tensors.sizes, tensors.read, shard_bytes)
-    for name in _COMPANIONS:
-        if name != "config.json" and (source / name).exists():
-            shutil.copyfile(source / name, folder / name)
+    with storage.mirrored(folder) as (local, _):
+        tensor_files.write_shards(local, tensors.sizes, tensors.read, shard_bytes)
+        for name in _COMPANIONS:
+            if name != "config.json" and (source / name).exists():
+                shutil.copyfile(source / name, local / name)
     # transformers would round the weights to the precision that the original model was stored in.
     config = files.read_json(dict, source / "config.json")
     config.pop("torch_dtype", None)
     # Written last: a folder without it is not taken for a model.
-    (folder / "config.json").write_text(json.dumps(config | {"dtype": dtype}, indent=2))
+    with files.atomic_text(folder / "config.json") as file:
+        json.dump(config | {"dtype": dtype}, file, indent=2)

@@ -28,7 +28,7 @@ class Example(NamedTuple):
 
 
 def write_report(run_dir: str | Path) -> Path:
-    run = RunFolder(Path(run_dir))
+    run = RunFolder(files.user_path(run_dir))
     if not (run / "annotation.json").exists():
         raise UserError(f"{run_dir} is not a run folder whose annotation has finished")
     counts, stages = files.read_stored(run / "annotation.json"), files.read_stored(run / "stages.json")

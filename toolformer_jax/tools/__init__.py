@@ -71,6 +71,7 @@ def _located(key: str, value: Any, folders: Sequence[str | Path]) -> Any:
     path, colon, name = value.rpartition(":") if key == "function" else (value, "", "")
     if not path or (key == "function" and not path.endswith(".py")):
         return value
-    candidates = (files.user_path(folder) / files.user_path(path) for folder in folders)
+    local = [] if files.is_url(path) else [folder for folder in folders if not files.is_url(folder)]
+    candidates = (files.user_path(folder) / files.user_path(path) for folder in local)
     found = (c.resolve() for c in candidates if c.exists() or glob.glob(str(c)))  # noqa: PTH207
     return f"{next(found, path)}{colon}{name}"
