@@ -117,6 +117,9 @@ def test_your_own_task_is_the_same_in_a_table(tmp_path):
     task = api.load_task("units", str(path))
     assert ([p.answers for p in task.problems], task.protocol.words) == ([("1972",), ("x",)], 20)
     assert task.problems[1].date == datetime.date(2020, 11, 20)
+    (tmp_path / "a.csv").write_text("prompt;answer\nHalf of 5 is;2,5\n")
+    with pytest.raises(api.UserError, match=r"a\.csv:2: write the answer '2,5' as"):
+        api.load_task("units", str(tmp_path / "a.csv"))
     write_jsonl(path, [{"prompt": "A", "answer": 1}, {"prompt": "B", "answer": None}])
     with pytest.raises(api.UserError, match=r"a\.jsonl:2: needs a prompt"):
         api.load_task("units", str(path))

@@ -31,6 +31,7 @@ _GOOGLE_RE = {
 }
 # Quotes within a quoted description are not escaped.
 _DESCRIPTION = re.compile(r'\(description (?:"(.*?)"|([^\s()"]+))\)(?= \(description|\)$)')
+_DIGITS = re.compile(r"[-+]?[0-9.'’\s]+,[0-9]+|[0-9]{1,3}(?:['’\s][0-9]{3})+(?:\.[0-9]+)?")  # 2,5 or 1 000
 
 
 @dataclasses.dataclass
@@ -212,5 +213,11 @@ def own(file: str) -> Read:
         answers = given if isinstance(given, list) else [given]
         if not (prompt and answers and all(type(a) in (str, int, float) and str(a).strip() for a in answers)):
             raise UserError(f"{record.where}: needs a prompt, and as its answer a number, a text or a list")
-        date = record.date("date") if record.get("date") else None
-        yield Problem(prompt, tuple(str(answer).strip() for answer in answers), prompt, date=date)
+        texts = tuple(str(int(a) if type(a) is float and a.is_integer() else a).strip() for a in answers)
+        if unclear := [text for text in texts if _DIGITS.fullmatch(text) and not is_number(text)]:
+            raise UserError(f"{record.where}: write the answer {unclear[0]!r} as in 1234.5")
+        yield Problem(prompt, texts, prompt, date=record.date("date") if record.get("date") else None)
+
+
+def is_number(text: str) -> bool:
+    return re.fullmatch(rf"[-+]?{NUMBER}(?:[eE][-+]?[0-9]{{1,2}})?", text) is not None

@@ -60,6 +60,7 @@ def evaluate_task(
         "with_call": _accuracy(called),
         "without_call": _accuracy([item for item in items if not item["calls"]]),
         "faults": dict(collections.Counter(sorted(f for g in generations.values() for f in g.faults))),
+        "words": task.protocol.words,
         "shortened": sum(ours != given for ours, given in zip(problems, task.problems, strict=False)),
         "available": len(task.problems),
         "skipped": task.skipped,

@@ -8,11 +8,10 @@ import re
 from collections.abc import Callable
 from typing import NamedTuple
 
-from toolformer_jax.data import corpus, files, records, stories
+from toolformer_jax.data import corpus, files, progress, records, stories
 from toolformer_jax.errors import UserError, suggestion
 from toolformer_jax.evaluate import dateset, formats, problems
 from toolformer_jax.evaluate.problems import LAMA, MATH, MLQA, QA, TEMPORAL, Problem, Protocol, Task, TextTask
-from toolformer_jax.tools.arithmetic import NUMBER
 
 HELD_OUT = "held_out"
 
@@ -119,7 +118,9 @@ def _own_task(name: str, path: str | None, data_dir: str | None) -> Task:
             f"{error} ({name} is read as a task of your own; {suggestion(name, NAMES)})"
         ) from None
     answers = [str(answer) for problem in _some(name, path, found) for answer in problem.answers]
-    if not all(re.fullmatch(rf"-?{NUMBER}(?:e[-+]\d\d)?", answer) for answer in answers):
+    if words := [answer for answer in answers if not formats.is_number(answer)]:
+        if len(words) < len(answers) / 2:
+            progress.say(f"{path}: the answer {words[0][:40]!r} is no number, so all are scored as text")
         return Task(name, found, protocol=problems.OWN_TEXT)
     return Task(
         name, [p._replace(answers=tuple(float(str(a).replace(",", "")) for a in p.answers)) for p in found]
