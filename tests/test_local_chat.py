@@ -170,6 +170,15 @@ def test_a_batch_gives_what_each_request_gives_alone(chat_model):
     assert replies[0].prompt_tokens == len(chat_model.format.prompt(requests[0]))
 
 
+def test_a_finetuned_chat_model_follows_its_run(folder, tmp_path, say):
+    shutil.copytree(folder, tmp_path / "model")
+    (tmp_path / "stages.json").write_text("{}")
+    (tmp_path / "config.yaml").write_text("{tools: {convert: {}}, decode: {top_k: 3}}")
+    model, asked = LocalModel(load(tmp_path)), Request(HISTORY[:1], TOOLS)
+    assert model.model.tokenizer.decode(model.format.prompt(asked)[1:]) == "Question: Hi\nAnswer:"
+    assert [say(model, asked, rank, "convert(1, m) ->")[2] for rank in (2, 3)] == ["calls", "stop"]
+
+
 def test_a_checkpoint_pauses_at_the_arrow_and_resumes_after_the_result(gptj, say):
     model, asked = LocalModel(gptj), Request(HISTORY[:1], TOOLS)
     arguments = '{"amount": 2, "unit": "12"}'

@@ -2,7 +2,7 @@
 
 import itertools
 import json
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from typing import Any
 
 from toolformer_jax import calls as syntax
@@ -16,14 +16,20 @@ _USER, _ASSISTANT = "Question:", "Answer:"
 
 
 class BracketFormat:
-    """A reply is one line. It pauses at a call's arrow, and goes on once a tool has answered."""
+    """A reply is one line. It pauses at a call's arrow, and goes on once a tool has answered.
 
-    def __init__(self, tokenizer: Tokenizer, settings: DecodeSettings | None = None) -> None:
-        self._tokenizer, self._settings = tokenizer, settings or DecodeSettings()
+    Tools are listed at the top, but for those that the model has `learned`: it calls these better unprompted.
+    """
+
+    def __init__(
+        self, tokenizer: Tokenizer, settings: DecodeSettings | None = None, learned: Collection[str] = ()
+    ) -> None:
+        self._tokenizer, self._settings, self._learned = tokenizer, settings or DecodeSettings(), learned
         self.ends, self.watched = {tokenizer.eos}, markers.opener_token(tokenizer)
 
     def prompt(self, request: Request) -> list[int]:
-        text = _described(request.tools) + transcript(request.messages)
+        new = [tool for tool in request.tools if tool["function"]["name"] not in self._learned]
+        text = _described(new) + transcript(request.messages)
         return [self._tokenizer.bos, *self._tokenizer.encode(text).ids]
 
     def next_token(self, request: Request, written: str, token: int, watched_rank: int) -> int:

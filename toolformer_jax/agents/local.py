@@ -3,13 +3,17 @@
 from collections.abc import Collection, Sequence
 from typing import Protocol
 
+import yaml
+
 from toolformer_jax.agents import chat
 from toolformer_jax.agents.brackets import BracketFormat
 from toolformer_jax.agents.chat import Message, Reply, Request, ToolCall, Write
+from toolformer_jax.agents.settings import DecodeSettings
 from toolformer_jax.agents.template import TemplateFormat, find_template
+from toolformer_jax.data import files
 from toolformer_jax.engine import decoding
 from toolformer_jax.errors import UserError
-from toolformer_jax.model.loading import Model
+from toolformer_jax.model.loading import RUN_SUBFOLDER, Model
 
 
 class Format(Protocol):
@@ -38,13 +42,7 @@ class LocalModel:
     """Greedy, so a request always gets the same reply."""
 
     def __init__(self, model: Model, name: str = "local", format: Format | None = None) -> None:
-        if format is None:
-            source = find_template(model.folder)
-            tokenizer = model.tokenizer
-            format = (
-                TemplateFormat(model.folder, source, tokenizer.eos) if source else BracketFormat(tokenizer)
-            )
-        self.model, self.name, self.format = model, name, format
+        self.model, self.name, self.format = model, name, format or _format(model)
 
     def answer(self, requests: Sequence[Request]) -> list[Reply]:
         return self._decode(requests, None)
@@ -84,7 +82,7 @@ class LocalModel:
 
     def _script(self, request: Request, prompt: list[int], show: Write | None) -> decoding.Script[Reply]:
         format, room = self.format, min(request.max_tokens, self.model.arch.context - len(prompt))
-        fed, tokens, written, is_over = prompt, [], "", False
+        fed, tokens, written, is_over = prompt, list[int](), "", False
         while not is_over and len(tokens) < max(room, 1):
             token = format.next_token(request, written, *(yield fed))
             if is_over := token in format.ends:
@@ -105,3 +103,15 @@ class LocalModel:
             len(prompt),
             len(tokens),
         )
+
+
+def _format(model: Model) -> Format:
+    """A model that a run finetuned writes bracket calls, even if it began as a chat model."""
+    config = model.folder.resolve().parent / "config.yaml"
+    if model.folder.resolve().name == RUN_SUBFOLDER and config.with_name("stages.json").exists():
+        recipe = yaml.safe_load(config.read_text(encoding="utf-8"))
+        settings = files.validate(DecodeSettings, recipe["decode"], config)
+        return BracketFormat(model.tokenizer, settings, learned=recipe["tools"])
+    if source := find_template(model.folder):
+        return TemplateFormat(model.folder, source, model.tokenizer.eos)
+    return BracketFormat(model.tokenizer)

@@ -154,7 +154,8 @@ def _environment() -> jinja2.Environment:
 
 
 def _json(value: Any, **options: Any) -> str:
-    return json.dumps(value, **options | {"ensure_ascii": False})
+    options["ensure_ascii"] = False
+    return json.dumps(value, **options)
 
 
 def _parsed(text: str) -> Any:
