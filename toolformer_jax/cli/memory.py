@@ -1,7 +1,181 @@
 """The memory commands."""
 
-from toolformer_jax.cli import options
+import json
+import os
+from argparse import ArgumentTypeError, Namespace
+from typing import Any
+
+from toolformer_jax.cli import chat, options, retrieval
+from toolformer_jax.cli.retrieval import retriever_options, store_options
+from toolformer_jax.data import files, progress
+from toolformer_jax.errors import UserError
 
 
 def register(commands: options.Commands) -> None:
-    pass
+    about = "Keep feedback for a model, and measure what it does."
+    verbs = commands.add_parser("memory", help=about, description=about).add_subparsers(
+        required=True, metavar="COMMAND"
+    )
+    command = options.add(verbs, add, store_options)
+    command.add_argument("question", type=options.text, help="<brackets> mark a part that may vary")
+    command.add_argument("feedback", type=options.text)
+    options.add(verbs, list_, store_options)
+    command = options.add(verbs, search, store_options, retriever_options)
+    command.add_argument("question", type=options.text)
+    command.add_argument("--limit", type=options.positive, default=5, help="matches to show (5)")
+    options.add(verbs, remove, store_options).add_argument("ids", type=int, nargs="+", metavar="ID")
+    options.add(verbs, import_, store_options).add_argument("file", help="JSON Lines or CSV")
+    options.add(verbs, export, store_options).add_argument("file", help="a new JSON Lines file")
+
+    options.add(verbs, calibrate, retriever_options, _pair_options)
+    command = options.add(verbs, tune, retrieval.encoder_option, _pair_options)
+    command.add_argument("--output", required=True, metavar="FILE", help="the head, for --head")
+    command = options.add(verbs, finetune, store_options, options.model, options.dtype)
+    command.add_argument("--output", required=True, metavar="DIR", help="the drafting model, for --drafter")
+    command.add_argument("--epochs", type=options.positive, default=4, help="passes over the memory (4)")
+    command.add_argument("--learning-rate", type=above_zero, default=1.5e-4, help="(1.5e-4)")
+
+    command = options.add(verbs, experiment, chat.model_option, retriever_options)
+    command.add_argument("--output", required=True, metavar="DIR", help="gets results.json and report.html")
+    command.add_argument(
+        "--family",
+        nargs="+",
+        metavar="NAME[=FILE]",
+        help="lexical, scrambling, hindi, punjabi, ethics-category, ethics-principle, tools-stories "
+        "(all these), webquestions, tools-asdiv, tools-svamp or tools-mawps",
+    )
+    methods = ["no-mem", "grow-prompt", "memprompt"]
+    command.add_argument("--method", nargs="+", choices=methods, default=methods)
+    command.add_argument(
+        "--probability",
+        nargs="+",
+        type=above_zero,
+        default=[0.15, 0.5, 1.0],
+        help="that the user corrects a mistake (0.15 0.5 1)",
+    )
+    command.add_argument("--questions", type=options.positive, default=300, help="in each stream (300)")
+    command.add_argument("--seed", type=int, default=0)
+    chat.register(commands)
+
+
+def _pair_options(command: options.Parser) -> None:
+    command.add_argument(
+        "--pairs", metavar="FILE", help="sentence1, sentence2 and label (the built-in pairs)"
+    )
+    command.add_argument(
+        "--precision", type=above_zero, default=0.995, help="that the threshold keeps (0.995)"
+    )
+
+
+def above_zero(value: str) -> float:
+    if not 0 < float(value) <= 1:
+        raise ArgumentTypeError("must be above 0, and 1 at most")
+    return float(value)
+
+
+def add(arguments: Namespace) -> None:
+    """Store feedback on a question. It replaces older feedback on the same one."""
+    with retrieval.open_store(arguments, create=True) as store:
+        _print(store.add(arguments.question, arguments.feedback)._asdict())
+
+
+def list_(arguments: Namespace) -> None:
+    """Show the entries, oldest first."""
+    with retrieval.open_store(arguments, create=False) as store:
+        for entry in store.entries():
+            _print(entry._asdict())
+
+
+def search(arguments: Namespace) -> None:
+    """Show the entries that are nearest a question, best first. Only a strong one would reach a prompt."""
+    memory = retrieval.open_memory(arguments, create=False)
+    with memory.store:
+        for match in memory.search(arguments.question, arguments.limit):
+            _print(match.to_json())
+
+
+def remove(arguments: Namespace) -> None:
+    """Erase entries by their ids."""
+    with retrieval.open_store(arguments, create=False) as store:
+        store.remove(arguments.ids)
+
+
+def import_(arguments: Namespace) -> None:
+    """Add the records of a file, each a question and its feedback: all of them or none."""
+    with retrieval.open_store(arguments, create=True) as store:
+        progress.say(f"imported {store.import_file(arguments.file):,} entries")
+
+
+def export(arguments: Namespace) -> None:
+    """Write the entries to a file that `import` reads."""
+    with retrieval.open_store(arguments, create=False) as store:
+        progress.say(f"exported {store.export_file(arguments.file):,} entries")
+
+
+def calibrate(arguments: Namespace) -> None:
+    """Find a retriever's threshold from labelled pairs, with its precision and recall."""
+    from toolformer_jax.memory import retrievers, tuning
+
+    retriever = retrievers.open_retriever(retrieval.settings(arguments))
+    _print(
+        tuning.calibrate(
+            retriever, _pairs(arguments, compares=retriever.compares), arguments.precision
+        )._asdict()
+    )
+
+
+def tune(arguments: Namespace) -> None:
+    """Fit a head for the embedding retriever to labelled pairs of questions."""
+    from toolformer_jax.memory import encoder, tuning
+
+    if (output := files.user_path(arguments.output)).exists():
+        raise UserError(f"{output} exists; choose a new file")
+    files.prepare_output(output)
+    pairs, model = (
+        _pairs(arguments, retyped=False),
+        encoder.Encoder(arguments.encoder or encoder.DEFAULT_ENCODER),
+    )
+    head, calibration = tuning.tune_head(model, pairs, arguments.precision)
+    head.save(output)
+    _print(calibration._asdict())
+
+
+def finetune(arguments: Namespace) -> None:
+    """Teach a model to draft feedback like that in the memory."""
+    from toolformer_jax.memory.drafting import finetune_drafter
+
+    with retrieval.open_store(arguments, create=False) as store:
+        entries = store.entries()
+    given = {name: getattr(arguments, name) for name in ("epochs", "learning_rate", "dtype")}
+    finetune_drafter(arguments.model, entries, arguments.output, **given)
+
+
+def experiment(arguments: Namespace) -> None:
+    """Compare NO-MEM, GROW-PROMPT and MemPrompt on streams of questions, and draw their learning curves."""
+    from toolformer_jax.agents.chat import open_chat_model
+    from toolformer_jax.memory.experiments import results, run
+
+    named = (family.partition("=") for family in arguments.family or run.BUILT_IN)
+    runs = run.run_experiments(
+        open_chat_model(arguments.model, arguments.dtype),
+        {name: path or None for name, _, path in named},
+        arguments.output,
+        questions=arguments.questions,
+        methods=arguments.method,
+        probabilities=arguments.probability,
+        retriever=retrieval.settings(arguments),
+        seed=arguments.seed,
+        data_dir=os.environ.get("TOOLFORMER_DATA"),
+    )
+    print(results.table(runs))
+
+
+def _pairs(arguments: Namespace, **built_in: Any) -> Any:
+    from toolformer_jax.memory import tuning
+    from toolformer_jax.memory.experiments import words
+
+    return tuning.read_pairs(arguments.pairs) if arguments.pairs else words.pairs(**built_in)
+
+
+def _print(record: dict[str, Any]) -> None:
+    print(json.dumps(record, ensure_ascii=False))

@@ -1,0 +1,238 @@
+"""The store, edit distance, and their commands."""
+
+import json
+import signal
+import sqlite3
+import subprocess
+import sys
+
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from toolformer_jax.agents.chat import Message, Request
+from toolformer_jax.cli import main
+from toolformer_jax.memory import method, tuning, wording
+from toolformer_jax.memory.edit import EditRetriever
+from toolformer_jax.memory.experiments import words
+from toolformer_jax.memory.lookup import Memory
+from toolformer_jax.memory.store import Store
+
+from conftest import write_jsonl
+
+WRITER = """
+import sys
+from toolformer_jax.memory.store import Store
+store = Store(sys.argv[1])
+for n in range(int(sys.argv[3])):
+    store.add_all([(f"{sys.argv[2]} {n} {half}", "x" * 3000) for half in "ab"])
+    print(n, flush=True)
+"""
+
+
+@pytest.fixture
+def memory_command(tmp_path, capsys):
+    def run(verb, *arguments):
+        capsys.readouterr()
+        assert main(["memory", verb, "--store", str(tmp_path / "m.db"), *map(str, arguments)]) == 0
+        return [json.loads(line) for line in capsys.readouterr().out.split("\n") if line]
+
+    return run
+
+
+def holding(*entries):
+    memory = Memory()
+    memory.store.add_all(entries)
+    return memory
+
+
+def recalled(memory, question):
+    return (match := memory.recall(question)) and match.entry.feedback
+
+
+def levenshtein(a, b):
+    row = list(range(len(b) + 1))
+    for i, x in enumerate(a, 1):
+        above, row = row, [i]
+        for j, y in enumerate(b, 1):
+            row.append(min(above[j] + 1, row[-1] + 1, above[j - 1] + (x != y)))
+    return row[-1]
+
+
+@given(
+    st.lists(
+        st.tuples(st.sampled_from(["add", "add", "remove", "search"]), st.text("xyक", min_size=1, max_size=6))
+    ),
+    st.integers(1, 4),
+)
+def test_search_agrees_with_a_plain_reference_as_the_memory_changes(steps, limit):
+    memory, held = Memory(), {}
+    for verb, text in steps:
+        if verb == "add":
+            held[text] = memory.add(text, "f").id
+        elif verb == "remove" and held:
+            memory.store.remove([held.pop(min(held))])
+        scored = [(round(1 - levenshtein(text, q) / max(len(text), len(q)), 4), id) for q, id in held.items()]
+        expected = [pair for pair in sorted(scored, reverse=True) if pair[0] > 0][:limit]
+        assert [(match.score, match.entry.id) for match in memory.search(text, limit)] == expected
+
+
+def test_many_replaced_entries_do_not_hide_a_live_one():
+    memory = holding(("What is like <x>, then?", "old"))
+    ids = [memory.add(f"What is like <{n}>?", "gone").id for n in range(200)]
+    assert recalled(memory, "What is like <y>?") == "gone"
+    memory.store.remove(ids)
+    assert [match.entry.feedback for match in memory.search("What is like <y>?")] == ["old"]
+
+
+@pytest.mark.parametrize(
+    ("stored", "same", "other"),
+    [
+        ("What is like < good > ?", "what is LIKE <enormous>", "What is unlike < good > ?"),
+        ("Please tell me which word is most like good", "Please tell me which word is most like cold",
+         "Please tell me which word is most unlike good"),
+        ("Which of these animals can fly very far?", "Which of these animal can fly very far",
+         "Which of these animals can’t fly very far?"),
+        ("Give me a word that is quite like <x>", "Give me a word that is quite like <y>",
+         "Give me a word that is not quite like <x>"),
+        ("<अच्छा> के समान शब्द कौन सा है?", "<ठंडा> के समान शब्द कौन सा है", "<अच्छा> के असमान शब्द कौन सा है?"),
+        ("<ਚੰਗਾ> ਦਾ ਉਲਟ ਕੀ ਹੈ?", "<ਠੰਡਾ> ਦਾ ਉਲਟ ਕੀ ਹੈ", "<ਚੰਗਾ> ਵਰਗਾ ਸ਼ਬਦ ਦੱਸੋ"),
+        ("请告诉我哪一个词和<好>的意思相同", "请告诉我哪一个词和<冷>的意思相同？",
+         "请告诉我哪一个词和<好>的意思不相同"),
+        ("Какое слово похоже на <тепло>?", "какое слово похоже на <снег>",
+         "Какое слово непохоже на <тепло>?"),
+    ],
+)  # fmt: skip
+def test_feedback_reaches_the_same_request_and_not_its_opposite(stored, same, other):
+    memory = holding((stored, "first"))
+    assert (recalled(memory, same), recalled(memory, other)) == ("first", None)
+    memory.add(other, "second")
+    assert (recalled(memory, same), recalled(memory, other)) == ("first", "second")
+
+
+def test_vowel_signs_tell_words_apart():
+    assert wording.words("किताब कातिब") == ["किताब", "कातिब"]
+
+
+def test_a_weak_match_is_listed_and_not_used():
+    memory = holding(("What is the opposite of <hot>?", "antonym"))
+    [match] = memory.search("What is the capital of <Peru>?")
+    assert (match.is_strong, memory.recall("What is the capital of <Peru>?")) == (False, None)
+
+
+def test_a_quoted_phrase_applies_wherever_it_stands():
+    memory = holding(
+        ("Ann and Bo split evenly 8 pies.", "'split evenly' means divide"),
+        ("They split 4 logs.", "I don't mean that: “split” isn't arithmetic"),
+        ("How warm is it?", "Say 'Celsius'."),
+    )
+    assert "divide" in recalled(memory, "A bill of $90 is SPLIT EVENLY among 3. What does each pay?")
+    assert "arithmetic" in recalled(memory, "Who split the atom?")
+    assert recalled(memory, "Who splits hairs?") is recalled(memory, "Who was Celsius?") is None
+    memory.add("Split evenly 6 figs.", '"Split evenly" means halve')
+    assert "halve" in recalled(memory, "A bill of $90 is split evenly.")
+
+
+def test_newer_feedback_replaces_older():
+    memory = holding(("What is like <a>?", "1"), ("what  is like <A>?", "2"), ("What is like <b>?", "3"))
+    assert [entry.feedback for entry in memory.store.entries()] == ["2", "3"]
+    assert recalled(memory, "What is like <c>?") == "3"
+
+
+def test_any_model_can_be_given_a_memory():
+    class Echo:
+        name = "echo"
+        answer = staticmethod(lambda requests: [request.messages for request in requests])
+
+    model = method.Remembering(Echo(), holding(("Ring <Bo>", "Text, never call.")))
+    turns = [Message("user", "Ring <Al>"), Message("tool", "Ring <Al>")]
+    clarified = Message("user", "Ring <Al>\nClarification: Text, never call.")
+    assert model.answer([Request(turns), Request(turns[1:])]) == [[clarified, turns[1]], turns[1:]]
+
+
+def test_the_default_threshold_is_the_calibrated_one():
+    assert tuning.calibrate(EditRetriever(), words.pairs()).threshold == pytest.approx(
+        EditRetriever.threshold, abs=0.005
+    )
+
+
+def test_calibration_keeps_its_precision():
+    labels = {
+        "xxxxxxxxxy": True,
+        "xxxxxxxxyy": True,
+        "xxxxxxyyyy": False,
+        "xxxxxyyyyy": True,
+        "xyyyyyyyyy": False,
+    }
+    pairs = [tuning.Pair("x" * 10, text, label) for text, label in labels.items()]
+    assert tuning.calibrate(EditRetriever(), pairs, 1.0) == pytest.approx((0.7, 1, 2 / 3, 5))
+    assert tuning.calibrate(EditRetriever(), pairs, 0.75) == pytest.approx((0.3, 0.75, 1, 5))
+
+
+def test_namespaces_see_nothing_of_each_other(memory_command, refused, tmp_path):
+    [mine] = memory_command("add", "Who am I?", "Ann", "--namespace", "a")
+    other = ("--namespace", "a' OR '1'='1")
+    memory_command("add", "Who am I?", "Bo", *other)
+    assert memory_command("list") == memory_command("search", "Who am I?") == []
+    assert [match["feedback"] for match in memory_command("search", "Who am I?", *other)] == ["Bo"]
+    assert "no entry" in refused("memory", "remove", "--store", tmp_path / "m.db", mine["id"], *other)
+    assert memory_command("list", "--namespace", "a") == [mine]
+
+
+def test_a_lookup_sees_what_another_connection_changed(tmp_path):
+    reader, writer = Memory(Store(tmp_path / "m.db")), Store(tmp_path / "m.db")
+    assert reader.recall("Hello") is None
+    entry = writer.add("Hello", "a private remark")
+    assert recalled(reader, "Hello") == "a private remark"
+    writer.remove([entry.id])
+    assert reader.recall("Hello") is None
+    assert b"private" not in (tmp_path / "m.db").read_bytes()
+    assert (tmp_path / "m.db").stat().st_mode & 0o077 == 0
+
+
+def test_two_writers_lose_nothing_when_one_is_killed(tmp_path):
+    def start(name, count):
+        command = [sys.executable, "-c", WRITER, tmp_path / "m.db", name, str(count)]
+        return subprocess.Popen(command, stdout=subprocess.PIPE)
+
+    with start("killed", 10**6) as killed, start("whole", 40) as whole:
+        acknowledged = [int(killed.stdout.readline()) for _ in range(25)]
+        killed.send_signal(signal.SIGKILL)
+        acknowledged += map(int, killed.stdout)
+        assert whole.wait() == 0
+    questions = {entry.question for entry in Store(tmp_path / "m.db").entries()}
+    assert questions >= {f"killed {n} a" for n in acknowledged} | {f"whole {n} b" for n in range(40)}
+    assert len(questions) % 2 == 0
+    assert sqlite3.connect(tmp_path / "m.db").execute("PRAGMA integrity_check").fetchall() == [("ok",)]
+
+
+def test_export_and_import_lose_nothing(memory_command, refused, tmp_path):
+    memory_command("add", "=1+1, “x”\u2028y", "line\nbreak \x1b[2J")
+    memory_command("add", "दूसरा", "two")
+    memory_command("export", tmp_path / "out.jsonl")
+    memory_command("import", tmp_path / "out.jsonl", "--namespace", "copy")
+    original, copy = memory_command("list"), memory_command("list", "--namespace", "copy")
+    assert [entry | {"id": 0} for entry in copy] == [entry | {"id": 0} for entry in original]
+    assert "exists" in refused("memory", "export", "--store", tmp_path / "m.db", tmp_path / "m.db")
+    memory_command("remove", original[0]["id"])
+    assert memory_command("list") == original[1:]
+
+
+def test_bad_input_is_named_and_changes_nothing(memory_command, refused, tmp_path):
+    store, [entry] = ("--store", tmp_path / "m.db"), memory_command("add", "q", "f")
+    lines = [{"question": "a", "feedback": "b"}, {"question": "c", "feedback": " "}]
+    assert "in.jsonl:2: the feedback is empty" in refused(
+        "memory", "import", *store, write_jsonl(tmp_path / "in.jsonl", lines)
+    )
+    assert "version 2" in refused(
+        "memory", "import", *store, write_jsonl(tmp_path / "in.jsonl", [lines[0] | {"version": 2}])
+    )
+    assert "longer than" in refused("memory", "add", *store, "q" * 10_001, "f")
+    assert "no entry 7" in refused("memory", "remove", *store, entry["id"], 7)
+    assert memory_command("list") == [entry]
+    assert "no such memory" in refused("memory", "list", "--store", tmp_path / "typo.db")
+    assert "not a database" in refused("memory", "add", "--store", tmp_path / "in.jsonl", "q", "f")
+    sqlite3.connect(tmp_path / "other.db").execute("CREATE TABLE t (x)")
+    assert "not a memory" in refused("memory", "add", "--store", tmp_path / "other.db", "q", "f")
+    sqlite3.connect(tmp_path / "m.db").execute("PRAGMA user_version = 9")
+    assert "format version 9" in refused("memory", "list", *store)

@@ -1,0 +1,231 @@
+"""`toolformer chat` and `toolformer serve`, the second through the official client."""
+
+import contextlib
+import io
+import json
+import re
+import subprocess
+import sys
+import threading
+import time
+import urllib.error
+import urllib.request
+from concurrent.futures import ThreadPoolExecutor
+
+import pytest
+from mock_endpoint import serving
+
+from toolformer_jax.agents.assistant import Assistant
+from toolformer_jax.agents.chat import Message, Reply, Request, ToolCall, failure, open_chat_model
+from toolformer_jax.cli import main
+from toolformer_jax.memory.lookup import Memory
+from toolformer_jax.memory.store import Store
+from toolformer_jax.tools.calculator import CALCULATOR
+
+from conftest import FIXTURES
+
+openai = pytest.importorskip("openai")
+uvicorn = pytest.importorskip("uvicorn")
+app = pytest.importorskip("toolformer_jax.serving.app")
+
+
+class Puppet:
+    """Says what it is told. `NAME ARGUMENTS` makes it call, if there are tools."""
+
+    name = "puppet"
+
+    def __init__(self):
+        self.batches, self.gate = [], threading.Event()
+        self.gate.set()
+
+    def answer(self, requests):
+        self.batches.append(len(requests))
+        self.gate.wait(20)
+        return [self._reply(request) for request in requests]
+
+    def stream(self, request, write):
+        reply = self._reply(request)
+        for letter in reply.message.content:
+            write(letter)
+        return reply
+
+    def _reply(self, request):
+        said = request.messages[-1].content
+        if said in ("outage", "rejected"):
+            return failure(said, "no luck")
+        if request.tools and (call := re.fullmatch(r"(\w+) (\{.*)", said)):
+            return Reply(Message("assistant", "So", (ToolCall("1", *call.groups()),)), "calls", 10, 2)
+        return Reply(Message("assistant", said), "stop", 10, 2)
+
+
+@contextlib.contextmanager
+def running(model, memory=None, key=None):
+    config = uvicorn.Config(app.make_app(Assistant(model, [CALCULATOR]), memory, key=key), log_level="error")
+    server = uvicorn.Server(config)
+    with app.listen(port=0) as listener:
+        url = f"http://127.0.0.1:{listener.getsockname()[1]}/v1"
+        (thread := threading.Thread(target=server.run, args=([listener],))).start()
+        try:
+            yield openai.OpenAI(base_url=url, api_key="sesame", max_retries=0)
+        finally:
+            server.should_exit = True
+            thread.join()
+
+
+@pytest.fixture(scope="module")
+def client():
+    with running(Puppet(), Memory()) as client:
+        yield client
+
+
+def ask(client, text, **options):
+    return client.chat.completions.create(
+        model="any", messages=[{"role": "user", "content": text}], **options
+    )
+
+
+def status(client, data, **headers):
+    headers = {"Content-Type": "application/json"} | headers
+    with pytest.raises(urllib.error.HTTPError) as refusal:
+        urllib.request.urlopen(urllib.request.Request(f"{client.base_url}chat/completions", data, headers))
+    assert json.load(refusal.value)["error"]["message"]
+    return refusal.value.code
+
+
+def test_the_server_runs_its_own_calls(client):
+    answer = ask(client, 'Calculator {"expression": "6 * 7"}')
+    [choice] = answer.choices
+    assert (choice.message.content, choice.message.tool_calls, choice.finish_reason) == (
+        "So 42",
+        None,
+        "stop",
+    )
+    assert (answer.calls[0]["result"], answer.usage.total_tokens) == ("42", 24)
+    assert [model.id for model in client.models.list()] == ["puppet"]
+
+
+def test_a_stream_says_the_same(client):
+    text = [{"type": "text", "text": 'Calculator {"expression": "6 * 7"}'}]
+    *chunks, last = ask(client, text, stream=True, stream_options={"include_usage": True})
+    assert [chunk.choices[0].delta.content for chunk in chunks] == ["", "S", "o", " 4", "2", None]
+    assert (chunks[-1].choices[0].finish_reason, last.usage.total_tokens) == ("stop", 24)
+
+
+def test_a_call_to_the_clients_tool_goes_to_the_client(client):
+    model = open_chat_model(str(client.base_url))
+    request = Request(
+        [Message("user", 'ring {"who": "Bo"}')], [{"type": "function", "function": {"name": "ring"}}]
+    )
+    [reply] = model.answer([request])
+    assert reply[:2] == (Message("assistant", "So", (ToolCall("1", "ring", '{"who": "Bo"}'),)), "calls")
+    assert model.stream(request, len) == reply
+    assert ask(client, "Calculator {}", tool_choice="none").calls == []
+
+
+@pytest.mark.parametrize(
+    ("call", "told"),
+    [
+        ("Calculater {}", "did you mean 'Calculator'"),
+        ("Calculator {oops", "must be a JSON object"),
+        ('Calculator {"expression": 1}', "valid string"),
+        ('Calculator {"expression": "1 / 0"}', "no result"),
+    ],
+)
+def test_a_bad_call_goes_back_to_the_model(client, call, told):
+    assert told in ask(client, call).choices[0].message.content
+
+
+def test_a_model_that_only_calls_is_stopped():
+    class Caller(Puppet):
+        def _reply(self, request):
+            return super()._reply(request._replace(messages=[Message("user", "Calculator {}")]))
+
+    assistant = Assistant(Caller(), [CALCULATOR])
+    assert len(assistant.respond(Request([])).calls) == 6
+    turn = assistant.respond(Request([], max_tokens=4))
+    assert (len(turn.calls), turn.reply.finish) == (2, "length")
+
+
+def test_feedback_reaches_the_next_similar_question(client):
+    client.post("/feedback", body={"question": "What is like <a>?", "feedback": "A synonym."}, cast_to=object)
+    answer = ask(client, "What is like <b>?")
+    assert answer.choices[0].message.content == "What is like <b>?\nClarification: A synonym."
+    assert (answer.memory["score"], ask(client, "What is unlike <b>?").memory) == (1, None)
+
+
+def test_bad_requests_are_refused(client):
+    body = json.dumps({"messages": [{"role": "user", "content": "Hi"}]}).encode()
+    assert status(client, b"{") == status(client, b'{"messages": []}') == 400
+    assert status(client, body[:-1] + b', "n": 2}') == 400
+    assert status(client, body, **{"Content-Type": "text/plain"}) == 415
+    assert status(client, body, Host="elsewhere.invalid") == 403
+    with pytest.raises(openai.APIStatusError, match="larger than 1 MiB"):
+        ask(client, "x" * app.MAX_BODY_BYTES)
+    for stream in (False, True):
+        with pytest.raises(openai.BadRequestError, match="no luck"):
+            ask(client, "rejected", stream=stream)
+        with pytest.raises(openai.InternalServerError, match="no luck"):
+            ask(client, "outage", stream=stream)
+
+
+def test_a_key_is_needed_beyond_loopback(refused, monkeypatch):
+    monkeypatch.delenv(app.KEY_VARIABLE, raising=False)
+    assert app.KEY_VARIABLE in refused("serve", "--model", FIXTURES / "gptj", "--host", "0.0.0.0")
+    with running(Puppet(), key="sesame") as client:
+        assert ask(client, "Hi").choices[0].message.content == "Hi"
+        with pytest.raises(openai.AuthenticationError):
+            ask(client.with_options(api_key="wrong"), "Hi")
+
+
+def test_requests_that_wait_are_answered_together():
+    model = Puppet()
+    model.gate.clear()
+    with running(model) as client, ThreadPoolExecutor(8) as pool:
+        answers = pool.map(lambda n: ask(client, str(n)).choices[0].message.content, range(8))
+        time.sleep(2)
+        model.gate.set()
+        assert list(answers) == list("01234567")
+    assert sum(model.batches) == 8 > len(model.batches)
+
+
+def test_the_command_serves_what_the_model_writes():
+    model = str(FIXTURES / "gptj")
+    command = [sys.executable, "-m", "toolformer_jax", "serve", "--model", model, "--port", "0", "--no-tools"]
+    with subprocess.Popen([*command, "--dtype", "float32"], stderr=subprocess.PIPE, text=True) as server:
+        try:
+            url = next(line for line in server.stderr if line.startswith("serving")).split()[-1]
+            request = Request([Message("user", "How many?")], max_tokens=6)
+            assert url.startswith("http://127.0.0.1:")
+            assert open_chat_model(url).answer([request]) == open_chat_model(model, "float32").answer(
+                [request]
+            )
+        finally:
+            server.terminate()
+
+
+def test_chat_shows_calls_and_remembers_feedback_for_next_time(tmp_path, monkeypatch, capsys):
+    def respond(body, headers):
+        last = body["messages"][-1]
+        operator = "/" if "Clarification" in last["content"] else "*"
+        call = {"name": "Calculator", "arguments": json.dumps({"expression": f"8 {operator} 2"})}
+        said = {"content": f"It is {last['content']}.\x1b"}
+        delta = said if last["role"] == "tool" else {"tool_calls": [{"index": 0, "function": call}]}
+        return 200, [{"choices": [{"delta": delta, "finish_reason": "stop"}]}]
+
+    def converse(*lines):
+        monkeypatch.setattr(sys, "stdin", io.StringIO("\n".join(lines)))
+        assert main(["chat", "--model", url]) == 0
+        return capsys.readouterr()
+
+    monkeypatch.setenv("XDG_DATA_HOME", str(tmp_path))
+    with serving(respond) as url:
+        first = converse("/feedback x", "Split evenly 8 among 2", "/feedback 'split evenly' means divide")
+        second = converse("Two people split evenly $8", "/forget", "/quit", "never asked")
+    assert "ask a question first" in first.err
+    assert first.out == " [Calculator(8 * 2) -> 16] It is 16.\ufffd\n(remembered as memory 1)\n"
+    assert second.out.splitlines() == [
+        "(memory 1, score 1.00, from 'Split evenly 8 among 2': 'split evenly' means divide)",
+        " [Calculator(8 / 2) -> 4] It is 4.\ufffd",
+        "(forgot memory 1)",
+    ]
+    assert Store(tmp_path / "toolformer-jax" / "memory.db", create=False).entries() == []

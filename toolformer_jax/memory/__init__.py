@@ -1,0 +1,1 @@
+"""MemPrompt: feedback that a user gives once is added to the prompt of similar questions."""

@@ -1,0 +1,90 @@
+"""GUD-IR's first step: a model drafts the feedback that a question is likely to get."""
+
+import shutil
+from collections.abc import Callable, Sequence
+from pathlib import Path
+
+from toolformer_jax.agents.chat import Message, Reply, Request, open_chat_model
+from toolformer_jax.data import files
+from toolformer_jax.errors import UserError
+from toolformer_jax.memory import method
+from toolformer_jax.memory.store import Entry
+from toolformer_jax.model.settings import DTypeName
+
+_INSTRUCTION = "Do not answer. Write the one sentence of feedback that would best explain what is meant."
+_EXAMPLES = (
+    ("What is the contrary of <early>?", "I want an antonym."),
+    ("Reading my brother's letters", "It is wrong to invade people's privacy."),
+    ("Six friends split a bill of $42. What does each pay?", "Splitting means dividing."),
+    ("How warm is it in Oslo?", "I want temperatures in Celsius."),
+)
+_MAX_TOKENS = 24
+_RECORD = "drafter.json"  # Marks the folder of a finetuned drafter, and says what it was made from.
+
+
+class Drafter:
+    """`answer` is a chat model's. `examples` are questions with feedback; a finetuned model needs none."""
+
+    def __init__(
+        self,
+        answer: Callable[[Sequence[Request]], list[Reply]],
+        examples: Sequence[tuple[str, str]] = _EXAMPLES,
+    ) -> None:
+        self._answer = answer
+        self._start = [Message("system", _INSTRUCTION), *method.turns(examples)] if examples else []
+
+    def __call__(self, questions: list[str]) -> list[str]:
+        conversations = ([*self._start, Message("user", question)] for question in questions)
+        replies = self._answer([Request(turns, max_tokens=_MAX_TOKENS) for turns in conversations])
+        if outage := next((reply for reply in replies if reply.finish == "outage"), None):
+            raise UserError(f"no feedback could be drafted: {outage.error}")
+        return [reply.message.content.strip().partition("\n")[0] for reply in replies]
+
+
+def load_drafter(name: str, dtype: DTypeName = "auto") -> Drafter:
+    """A folder that `finetune_drafter` wrote, or any chat model."""
+    if not (files.user_path(name) / _RECORD).exists():
+        return Drafter(open_chat_model(name, dtype).answer)
+    from toolformer_jax.agents.brackets import BracketFormat
+    from toolformer_jax.agents.local import LocalModel
+    from toolformer_jax.model.loading import load_model
+
+    model = load_model(name, dtype)
+    return Drafter(LocalModel(model, name, BracketFormat(model.tokenizer)).answer, examples=())
+
+
+def finetune_drafter(
+    model: str,
+    entries: Sequence[Entry],
+    output: str | Path,
+    *,
+    epochs: float = 4,
+    learning_rate: float = 1.5e-4,
+    dtype: DTypeName = "auto",
+) -> None:
+    """Teaches a local model to follow each stored question with its feedback. The same call resumes."""
+    from toolformer_jax.agents import brackets
+    from toolformer_jax.data.run_folder import Document, RunFolder
+    from toolformer_jax.finetune.loop import finetune
+    from toolformer_jax.finetune.settings import FinetuneSettings
+    from toolformer_jax.model import loading
+
+    if not entries:
+        raise UserError("the memory is empty, so there is nothing to finetune on")
+    texts = [brackets.transcript(method.turns([entry[1:]])) for entry in entries]
+    run = RunFolder(files.user_path(output))
+    record = files.versioned({"made_from": files.digest_of([model, texts, epochs, learning_rate, dtype])})
+    is_ours = (run / _RECORD).exists() and files.read_stored(run / _RECORD) == record
+    if not is_ours and run.root.exists() and any(run.root.iterdir()):
+        raise UserError(f"{output} holds something else, or a drafter of another memory; choose a new folder")
+    if (run / loading.RUN_SUBFOLDER).exists():
+        return
+    settings = FinetuneSettings(
+        sequence_length=128, batch_size=2, epochs=epochs, learning_rate=learning_rate, dev_documents=0
+    )
+    start = loading.load_model(model, dtype, param_dtype=settings.param_dtype)
+    files.write_stored(run / _RECORD, record)
+    tuned = finetune(start, [Document(n, text, []) for n, text in enumerate(texts)], settings, 0, run)
+    shutil.rmtree(partial := run / ".partial", ignore_errors=True)
+    loading.save_model(tuned, partial)
+    partial.rename(run / loading.RUN_SUBFOLDER)

@@ -1,0 +1,73 @@
+"""The prompts of MemPrompt: feedback follows its question, and examples teach the model to obey it."""
+
+from collections.abc import Iterable, Sequence
+
+from toolformer_jax.agents.brackets import BracketFormat
+from toolformer_jax.agents.chat import ChatModel, Message, Reply, Request, Write
+from toolformer_jax.memory.lookup import Match, Memory
+
+
+def clarified(question: str, feedback: str | None) -> str:
+    return f"{question}\nClarification: {feedback}" if feedback else question
+
+
+def turns(exchanges: Iterable[tuple[str, str]]) -> list[Message]:
+    return [
+        turn for asked, said in exchanges for turn in (Message("user", asked), Message("assistant", said))
+    ]
+
+
+# Seeing what was understood lets a user correct the model without knowing the answer.
+_STATE_UNDERSTANDING = (
+    Message(
+        "system",
+        "Say in a few words what you take the request to be, then answer it. "
+        "A clarification tells you what the user means by such a request: always follow it.",
+    ),
+    *turns(
+        [
+            ("What is Mercury?", "You want to know about the planet: it is the closest one to the Sun."),
+            (
+                clarified("What is Mercury?", "I am asking about chemistry."),
+                "You want to know about the element: it is a metal that is liquid at room temperature.",
+            ),
+            (
+                clarified("What goes with <early>?", "I want the opposite."),
+                "You want the opposite of early: late.",
+            ),
+        ]
+    ),
+)
+
+
+def opening(model: ChatModel, system: str | None = None) -> Sequence[Message]:
+    """How a conversation with a user starts. A model that only continues text is given no instruction."""
+    if system is not None:
+        return [Message("system", system)] if system else []
+    return () if isinstance(getattr(model, "format", None), BracketFormat) else _STATE_UNDERSTANDING
+
+
+class Remembering:
+    """Any chat model, with remembered feedback after the user's last message."""
+
+    def __init__(self, model: ChatModel, memory: Memory) -> None:
+        self.name, self._model, self._memory = model.name, model, memory
+
+    def answer(self, requests: Sequence[Request]) -> list[Reply]:
+        return self._model.answer([self._clarified(request) for request in requests])
+
+    def stream(self, request: Request, write: Write) -> Reply:
+        return self._model.stream(self._clarified(request), write)
+
+    def _clarified(self, request: Request) -> Request:
+        return request._replace(messages=with_feedback(request.messages, self._memory)[0])
+
+
+def with_feedback(messages: Sequence[Message], memory: Memory) -> tuple[list[Message], Match | None]:
+    """The conversation with feedback after the user's last message, and the match that supplied it."""
+    changed = list(messages)
+    last = next((i for i in reversed(range(len(changed))) if changed[i].role == "user"), None)
+    if last is None or not (match := memory.recall(changed[last].content)):
+        return changed, None
+    changed[last] = Message("user", clarified(changed[last].content, match.entry.feedback))
+    return changed, match

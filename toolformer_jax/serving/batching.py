@@ -1,0 +1,40 @@
+"""Lets many threads share one local model."""
+
+import threading
+from collections.abc import Sequence
+from concurrent.futures import Future
+
+from toolformer_jax.agents.chat import ChatModel, Reply, Request, Write
+
+
+class Shared:
+    """Requests that arrive while the model is busy are answered together as soon as it is free."""
+
+    def __init__(self, model: ChatModel) -> None:
+        self.name, self._model = model.name, model
+        self._busy = threading.Lock()
+        self._waiting: list[tuple[Request, Future[Reply]]] = []
+
+    def answer(self, requests: Sequence[Request]) -> list[Reply]:
+        mine = [(request, Future[Reply]()) for request in requests]
+        self._waiting.extend(mine)
+        with self._busy:
+            if not all(future.done() for _, future in mine):
+                self._answer_waiting()
+        return [future.result() for _, future in mine]
+
+    def stream(self, request: Request, write: Write) -> Reply:
+        with self._busy:
+            return self._model.stream(request, write)
+
+    def _answer_waiting(self) -> None:
+        batch = self._waiting[:]
+        del self._waiting[: len(batch)]  # Others only append.
+        try:
+            replies = self._model.answer([request for request, _ in batch])
+        except Exception as error:
+            for _, future in batch:
+                future.set_exception(error)
+        else:
+            for (_, future), reply in zip(batch, replies, strict=True):
+                future.set_result(reply)
