@@ -33,6 +33,8 @@ def _product(a: jax.Array, b: jax.Array, transpose_b: bool) -> jax.Array:
 
 def _row_major(x: jax.Array) -> jax.Array:
     """On the CPU, a transpose that XLA folds into a bfloat16 product makes that product run in float32."""
+    if jax.typeof(x).sharding.mesh.size > 1:  # The partitioner would gather the whole array on every device.
+        return x
     pinned = functools.partial(with_layout_constraint, layouts=Layout(tuple(range(x.ndim))))
     return jax.lax.platform_dependent(x, cpu=pinned, default=lambda x: x)
 
