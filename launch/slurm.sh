@@ -16,7 +16,8 @@ if [[ ${1-} == --as-job ]]; then
   # Only scancel and pre-emption signal this shell. It waits for the save, and leaves requeueing to Slurm.
   is_signalled=false status=0
   trap 'is_signalled=true' TERM
-  srun toolformer "${@:2}" || status=$?
+  # JAX takes 75% of a card unless told otherwise.
+  XLA_PYTHON_CLIENT_MEM_FRACTION=${XLA_PYTHON_CLIENT_MEM_FRACTION:-0.92} srun toolformer "${@:2}" || status=$?
   if ((status == 75)) && ! "$is_signalled"; then scontrol requeue "$SLURM_JOB_ID"; fi
   exit "$status"
 fi

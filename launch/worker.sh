@@ -13,7 +13,7 @@ case $1 in
     python3 -m pip --version >/dev/null || { sudo apt-get -q update && sudo apt-get -qy install python3-pip; }
     python3 -m pip install --quiet --upgrade --target "$ROOT/uv" uv
     "$ROOT/uv/bin/uv" venv --quiet --allow-existing --python 3.12 "$ROOT/venv"
-    "$ROOT/uv/bin/uv" pip install --quiet --python "$ROOT/venv" --editable ".${2:+[$2]}" 'jax[tpu]' gcsfs
+    "$ROOT/uv/bin/uv" pip install --quiet --python "$ROOT/venv" --editable ".[gcs${2:+,$2}]" 'jax[tpu]'
     mkdir -p "$ROOT/data"
     [[ -z $3 ]] || gcloud storage rsync --recursive "$3" "$ROOT/data"
     ;;

@@ -101,7 +101,7 @@ def test_the_life_of_a_slice(route, cloud):
     assert "--labels=team=a b" in cloud.calls("create")[0]
     cloud.tpu(route, "--data", "gs://bucket/my data", "--extras", "a,b", "setup")
     assert [call[3] for call in cloud.calls("rsync")] == ["gs://bucket/my data"] * 2
-    assert "--editable .[a,b] jax[tpu]" in (cloud.folder / "homes/worker-1/uv").read_text()
+    assert "--editable .[gcs,a,b] jax[tpu]" in (cloud.folder / "homes/worker-1/uv").read_text()
 
     cloud.tpu(route, "run", *TRAIN, *AWKWARD)
     cloud.wait_for(route, "running")

@@ -2,7 +2,6 @@
 
 import ctypes
 import functools
-import os
 import platform
 from pathlib import Path
 from typing import NamedTuple
@@ -10,6 +9,7 @@ from typing import NamedTuple
 import jax
 import jax.numpy as jnp
 
+from toolformer_jax.data import files
 from toolformer_jax.model.settings import DTypeName
 
 # From glibc's malloc.h.
@@ -65,6 +65,5 @@ def configure() -> None:
     """Process-wide settings, made once, before the first model loads."""
     keep_freed_memory()
     if jax.config.values["jax_compilation_cache_dir"] is None:
-        cache = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache")
-        jax.config.update("jax_compilation_cache_dir", str(cache / "toolformer-jax" / "xla"))
+        jax.config.update("jax_compilation_cache_dir", str(files.cache_folder() / "xla"))
         jax.config.update("jax_persistent_cache_min_compile_time_secs", 0.1)
