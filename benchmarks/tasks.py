@@ -1,6 +1,6 @@
 """Times each task, and the reading of a corpus in each format, at two sizes.
 
-python -m benchmarks.tasks --run runs/all_tools --corpus c4.jsonl.gz
+python -m benchmarks.tasks --model runs/all_tools --corpus c4.jsonl.gz
 """
 
 import argparse
@@ -16,11 +16,11 @@ from pathlib import Path
 import pyarrow.parquet
 
 import toolformer_jax as api
+from toolformer_jax.agents.toolformer import Agent
 from toolformer_jax.data import corpus, files
 from toolformer_jax.evaluate import tasks
 from toolformer_jax.evaluate.problems import Task, TextTask
 from toolformer_jax.evaluate.survey import survey
-from toolformer_jax.toolbox import load_agent
 
 
 def timed(work: Callable[[], object]) -> float:
@@ -29,25 +29,24 @@ def timed(work: Callable[[], object]) -> float:
     return time.perf_counter() - start
 
 
-def time_tasks(run: str, chosen: list[Task | TextTask], sizes: list[int], calls: bool) -> None:
-    """A first pass compiles, on other problems than those timed, so that no tool's result is in the cache."""
-    agent = load_agent(run) if calls else load_agent(run, top_k=0)
+def time_tasks(agent: Agent, chosen: list[Task | TextTask], sizes: list[int]) -> None:
+    """Problems, or an eighth as many windows. The first task of each kind is run twice, to compile."""
     print(f"| Task | {' | '.join(map(str, sizes))} |")
+    warm = set()
     for task in chosen:
-        rates = []
-        for n, size in enumerate(sizes):
-            if isinstance(task, TextTask):
-                api.evaluate_task(agent, task, 1)
-                start = time.perf_counter()
-                tokens = api.evaluate_task(agent, task, max(1, size // 8)).summary["tokens"]
-                rates.append(f"{tokens / (time.perf_counter() - start):,.0f} tokens/s")
-                continue
-            api.evaluate_task(agent, task._replace(problems=task.problems[-size:]))
-            part = task._replace(problems=task.problems[sum(sizes[:n]) :][:size])
-            rates.append(
-                f"{len(part.problems) / timed(functools.partial(api.evaluate_task, agent, part)):.1f}"
-            )
-        print(f"| {task.name} | {' | '.join(rates)} |", flush=True)
+        kind = task.protocol if isinstance(task, Task) else None
+        rates = [rate(agent, task, size) for size in sizes * (1 if kind in warm else 2)]
+        print(f"| {task.name} | {' | '.join(rates[-len(sizes) :])} |", flush=True)
+        warm.add(kind)
+
+
+def rate(agent: Agent, task: Task | TextTask, size: int) -> str:
+    start = time.perf_counter()
+    summary = api.evaluate_task(agent, task, size if isinstance(task, Task) else max(1, size // 8)).summary
+    seconds = time.perf_counter() - start
+    return (
+        f"{summary['n'] / seconds:.1f}" if isinstance(task, Task) else f"{summary['tokens'] / seconds:,.0f}"
+    )
 
 
 def saved(rows: list[dict[str, str]], folder: Path) -> Iterator[Path]:
@@ -82,19 +81,23 @@ def time_reading(path: str, against: list[Task | TextTask]) -> None:
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--run", required=True, help="a finished run, whose model, tools and tasks are used")
-    parser.add_argument("--tasks", nargs="*", help="some of its tasks")
-    parser.add_argument("--sizes", nargs="*", type=int, default=[16, 128], help="problems; none to skip them")
+    parser.add_argument("--config", default="all_tools", help="the recipe whose tasks and tools are used")
+    parser.add_argument("--model", help="is timed on each task")
+    parser.add_argument("--tasks", nargs="*", help="some of the tasks")
+    parser.add_argument("--sizes", nargs="*", type=int, default=[8, 64])
     parser.add_argument("--no-tools", action="store_true")
     parser.add_argument("--corpus", help="is saved in each format, once and ten times over, and read")
     arguments = parser.parse_args()
-    recipe = api.load_recipe(Path(arguments.run) / "config.yaml")
+    recipe = api.load_recipe(arguments.config)
     names = arguments.tasks or [name for name in recipe.evaluate.tasks if name != tasks.HELD_OUT]
     chosen = [api.load_task(name, recipe.evaluate.tasks[name], recipe.data_dir) for name in names]
     if arguments.corpus:
         time_reading(arguments.corpus, chosen)
-    if arguments.sizes:
-        time_tasks(arguments.run, chosen, arguments.sizes, not arguments.no_tools)
+    if arguments.model:
+        uncached = [f"{name}.cache=false" for name in recipe.tools]
+        top_k = 0 if arguments.no_tools else recipe.decode.top_k
+        agent = api.load_agent(arguments.model, tools=uncached, config=arguments.config, top_k=top_k)
+        time_tasks(agent, chosen, arguments.sizes)
 
 
 if __name__ == "__main__":

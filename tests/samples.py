@@ -1,7 +1,9 @@
 """A few made-up records in each benchmark's published format, where `toolformer data` would put it."""
 
-import contextlib
+import io
 import json
+
+import pyarrow.parquet
 
 
 def _lines(*records):
@@ -19,7 +21,7 @@ _PARAGRAPH = {
 _ADA = {"sub_label": "Ada Lind", "obj_label": "Oslo"}
 _TEAMS = {"answer": [{"name": "Mill FC"}, {"name": "Norway"}], "date": "2014"}
 
-FILES = {
+_TEXTS = {
     "lama/Squad/test.jsonl": _lines(
         {"masked_sentences": ["The mill grinds [MASK]."], "obj_label": "corn"},
         {"masked_sentences": ["The [MASK] grinds corn."], "obj_label": "mill"},
@@ -65,14 +67,17 @@ FILES = {
 }
 
 
-def write_benchmarks(folder):
-    for name, text in FILES.items():
-        (folder / name).parent.mkdir(parents=True, exist_ok=True)
-        (folder / name).write_text(text)
-    with contextlib.suppress(ImportError):
-        import pyarrow.parquet
+def _wikitext():
+    table, stream = pyarrow.table({"text": ["", " = Mill = \n", "", " It grinds corn . \n"]}), io.BytesIO()
+    pyarrow.parquet.write_table(table, stream)
+    return stream.getvalue()
 
-        (folder / "wikitext-2-raw").mkdir()
-        rows = pyarrow.table({"text": ["", " = Mill = \n", "", " It grinds corn . \n"]})
-        pyarrow.parquet.write_table(rows, folder / "wikitext-2-raw" / "test.parquet")
+
+FILES = {name: text.encode() for name, text in _TEXTS.items()} | {"wikitext-2-raw/test.parquet": _wikitext()}
+
+
+def write_benchmarks(folder):
+    for name, content in FILES.items():
+        (folder / name).parent.mkdir(parents=True, exist_ok=True)
+        (folder / name).write_bytes(content)
     return folder

@@ -10,6 +10,7 @@ import sys
 import tracemalloc
 
 import fsspec
+import pyarrow.parquet
 import pytest
 from fsspec.implementations.memory import MemoryFileSystem
 from hypothesis import given
@@ -106,13 +107,12 @@ def test_plain_text(unit, texts, tmp_path):
 
 
 def test_parquet_with_nested_fields_nulls_and_timestamps(tmp_path):
-    pyarrow, parquet = pytest.importorskip("pyarrow"), pytest.importorskip("pyarrow.parquet")
     rows = [
         {"text": "a", "meta": {"url": "u", "on": datetime.datetime(2020, 11, 20, 9)}},
         {"text": None, "meta": None},
         {"text": "b", "meta": None},
     ]
-    parquet.write_table(pyarrow.Table.from_pylist(rows), tmp_path / "a.parquet", row_group_size=1)
+    pyarrow.parquet.write_table(pyarrow.Table.from_pylist(rows), tmp_path / "a.parquet", row_group_size=1)
     expected = [Text("a", "u", datetime.date(2020, 11, 20)), Text("b")]
     assert read(tmp_path / "a.parquet", date_field="meta.on") == expected
     (tmp_path / "b.parquet").write_text(JSONL)

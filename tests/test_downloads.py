@@ -23,9 +23,7 @@ INSIDE = {"lama": "data", "mlqa": "MLQA_V1", "triviaqa": "triviaqa-unfiltered"}
 
 def content(name, url):
     """The samples of a data set, packed as its publisher packs it."""
-    own = {
-        path.partition("/")[2]: text.encode() for path, text in FILES.items() if path.startswith(f"{name}/")
-    }
+    own = {path.partition("/")[2]: data for path, data in FILES.items() if path.startswith(f"{name}/")}
     if name not in INSIDE:
         return next(iter(own.values()), b"not read")
     members = {f"{INSIDE[name]}/{path}": data for path, data in own.items()} | {"README": b"not wanted"}
@@ -95,7 +93,7 @@ def test_every_task_finds_its_download_and_licences_are_stated(server, tmp_path,
         ("svamp", b"[]", 0, "its SHA-256 is"),
         ("templama", b"<html>Sign in</html>", 0, "is not what it should be"),
         ("lama", b"<html>Sign in</html>", 0, "is not what it should be"),
-        ("templama", FILES["templama/test.json"].encode(), 9, "9 bytes to go"),
+        ("templama", FILES["templama/test.json"], 9, "9 bytes to go"),
         ("nq-open", None, 0, "404"),
     ],
     ids=range(5),

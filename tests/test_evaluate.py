@@ -319,7 +319,6 @@ def test_the_interval_of_perplexity_covers_the_truth():
 
 
 def test_wikitext_is_the_same_from_the_hub_and_from_the_original(samples, tmp_path):
-    pytest.importorskip("pyarrow")
     (tmp_path / "wiki.test.raw").write_bytes(b" \r\n = Mill = \r\n \r\n It grinds corn . \r\n")
     assert api.load_task("wikitext", str(tmp_path / "wiki.test.raw")) == api.load_task(
         "wikitext", None, samples

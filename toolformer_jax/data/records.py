@@ -182,10 +182,8 @@ def _header(
 
 
 def _parquet(file: files.Location) -> Iterator[Record]:
-    try:
-        import pyarrow.parquet
-    except ImportError:
-        raise UserError(f"{file}: to read Parquet, install toolformer-jax[parquet]") from None
+    import pyarrow.parquet  # Slow to import.
+
     with files.open_bytes(file) as stream:
         try:
             # Buffered, so that a row group need not fit in memory.

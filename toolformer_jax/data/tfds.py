@@ -16,11 +16,12 @@ def read_records(path: str, split: str) -> Iterator[Record]:
     try:
         import tensorflow_datasets as tfds
     except ImportError:
-        raise UserError(f"{path}: install toolformer-jax[tfds]") from None
+        raise UserError(f'{path}: needs the tfds extra: pip install ".[tfds]"') from None
     try:
         source = tfds.data_source(path.removeprefix(PREFIX), split=split)
     except Exception as error:  # Each data set's builder raises what it likes.
-        raise UserError(f"{path}: {str(error).strip().partition(chr(10))[0]}") from None
+        reason = str(error).strip().partition("\n")[0]
+        raise UserError(f"{path}: {reason}") from None
     for start in range(0, len(source), _BATCH):
         numbers = range(start, min(start + _BATCH, len(source)))
         for number, example in zip(numbers, source.__getitems__(list(numbers)), strict=True):

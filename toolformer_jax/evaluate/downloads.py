@@ -60,8 +60,7 @@ def download(name: str, data_dir: str | Path) -> Path:
         try:
             _unpack(source, fetched, staged)
             for task, path in tasks.PATHS.items():
-                # Parquet needs an extra to read, and has its checksum.
-                if path.startswith(f"{name}/") and not path.endswith(".parquet"):
+                if path.startswith(f"{name}/"):
                     tasks.load_task(task, f"{scratch}/{path}")
         except (UserError, zipfile.BadZipFile, tarfile.TarError) as error:
             raise UserError(f"{source.url} is not what it should be: {error}") from None

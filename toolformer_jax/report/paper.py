@@ -45,7 +45,7 @@ def differences(recipe: Mapping[str, Any], documents: int) -> list[str]:
     tools, model = recipe["tools"], recipe["model"]["name"]
     found = [] if "gpt-j-6b" in model.lower() else [f"the model is {model}, not GPT-J 6B"]
     source = recipe["corpus"]["path"] or "a mix"
-    found.append(f"the corpus is {documents:,} documents of {source}, not its CCNet subset")
+    found.append(f"the corpus is {documents:,} documents of {source}, not the paper's CCNet subset")
     if absent := [name for name in _TOOLS if name not in tools]:
         found.append(f"there is no {', '.join(absent)}")
     if helped := [name for name, tool in tools.items() if tool["proposals"] != "sampled"]:
@@ -54,6 +54,6 @@ def differences(recipe: Mapping[str, Any], documents: int) -> list[str]:
         found.append(f"QA is search with {tools['QA']['model']} as its reader, not Atlas")
     if tools.keys() & {"QA", "WikiSearch"}:
         found.append(
-            "the index is not KILT's Wikipedia (in a small one that holds the answers, search is easy)"
+            "the paper searched all of Wikipedia, and a small index that holds the answers is far easier"
         )
     return found

@@ -8,6 +8,7 @@ lama_google_re:
   note: &templates Statements are made from LAMA's templates; the paper does not say how it made them.
 lama_trex:
   scores: [31.9, 33.2, 34.9, 53.5, 39.8]
+  records: 34039
   note: *templates
   top_k:  # All, with a call, without a call, and the share with a call.
     0: [34.9, null, 34.9, 0.0]
