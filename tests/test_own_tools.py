@@ -16,7 +16,7 @@ import pytest
 import toolformer_jax as api
 from toolformer_jax.cli import main
 from toolformer_jax.data.run_folder import RunFolder
-from toolformer_jax.toolbox import load_agent
+from toolformer_jax.toolbox import load_agent, load_tools
 from toolformer_jax.tools.own import as_tool
 from toolformer_jax.tools.tool import Context
 from toolformer_jax.tools.worker import Batched
@@ -241,6 +241,19 @@ def test_several_tools_annotate_one_corpus_each_up_to_its_cap(recipe, tmp_path, 
 
     write(tmp_path / "calendar.py", WILD + "# Edited.")
     assert "the code, index or model" in refused("annotate", "--config", recipe)
+
+
+def test_a_run_folder_runs_only_code_that_the_user_has_named(tmp_path, refused):
+    ran = tmp_path / "ran"
+    write(tmp_path / "theirs.py", f"open({str(ran)!r}, 'w').close()\ndef f(x: str): ...")
+    write(tmp_path / "stages.json", "{}")
+    write(
+        tmp_path / "config.yaml",
+        "{model: {name: a}, corpus: {path: a}, tools: {F: {function: 'theirs.py:f'}}}",
+    )
+    assert f"add --config {tmp_path}" in refused("generate", "--model", tmp_path, "--tool", "Calendar", "Hi")
+    assert not ran.exists()
+    assert load_tools(tmp_path, config=tmp_path)[0][0].name == load_tools(tmp_path)[0][0].name == "F"
 
 
 def test_a_preview_shows_calls_and_writes_nothing(recipe, tmp_path, capsys):

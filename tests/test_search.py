@@ -14,17 +14,10 @@ from toolformer_jax.tools import index, passages
 
 from conftest import write_jsonl
 
-pytest.importorskip("tantivy")
-
 PAGES = [
     {"title": "Nile", "text": 'A river in Africa. The Nile, called "Iteru", is 6,650 km long. It floods.'},
     {"title": "Zürich", "text": "The largest city of Switzerland."},
 ]
-
-
-@pytest.fixture(autouse=True)
-def cache(tmp_path, monkeypatch):
-    monkeypatch.setenv("XDG_CACHE_HOME", str(tmp_path / "cache"))
 
 
 def test_index_then_search(tmp_path, capsys, refused):
@@ -53,6 +46,16 @@ def test_a_query_has_no_syntax_and_changed_passages_are_indexed_again(tmp_path):
         api.find_tool("WikiSearch", passages=str(source), words=3).run('title:( NOT -zurich* "').result
         == "Zurich > A lake."
     )
+
+
+def test_queries_come_from_the_text_before_a_new_fact(tmp_path):
+    tool = api.find_tool("WikiSearch", passages=str(write_jsonl(tmp_path / "pages.jsonl", PAGES)))
+    before = "We saw the Blue Nile. The river rises in"
+    queries = ["The river rises in", "Blue Nile The river rises in"]
+    assert list(tool.guide.inputs(before)) == queries
+    proposed = tool.hindsight(before + " Ethiopia, as does the Blue Nile.")
+    assert [query for offset, query in proposed if offset >= len(before)] == queries
+    assert not list(tool.guide.inputs("We saw the Blue Nile."))
 
 
 def test_a_bad_record_leaves_no_index(tmp_path, refused):

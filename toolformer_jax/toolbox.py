@@ -1,5 +1,6 @@
 """Which tools a model gets: those of its run, those of a recipe, and those that the user adds."""
 
+import contextlib
 import dataclasses
 from collections.abc import Iterable
 from pathlib import Path
@@ -10,7 +11,7 @@ from toolformer_jax.agents.settings import DecodeSettings
 from toolformer_jax.config import load_recipe
 from toolformer_jax.data import files
 from toolformer_jax.model.settings import DTypeName
-from toolformer_jax.tools import own
+from toolformer_jax.tools import own, sources
 from toolformer_jax.tools.settings import ToolSettings
 from toolformer_jax.tools.tool import Tool
 
@@ -26,9 +27,8 @@ def read_tools(
     A change adds a tool, as `QA` or `file.py:function`, or sets something, as `QA.index=wiki`.
     """
     changes = list(changes)
-    overrides = [
-        f"tools.{change}" for change in changes if ".function=" in change
-    ]  # Its file may have moved.
+    # Reading a recipe loads its functions, whose files may have moved.
+    overrides = [f"tools.{change}" for change in changes if ".function=" in change]
     recipe = load_recipe(_run_config(config) or config, overrides) if config else None
     start = recipe.tools if recipe else {tool.name: tool.settings for tool in catalogue.READY}
     given = {name: dataclasses.asdict(settings) for name, settings in start.items()}
@@ -54,7 +54,13 @@ def load_tools(
     model: str | Path, tools: Iterable[str] = (), config: str | Path | None = None, **decode: Any
 ) -> tuple[list[Tool], DecodeSettings]:
     """What `load_agent` gives the model."""
-    settings, decoding = read_tools(config or _run_config(model), tools)
+    tools, run = list(tools), None if config else _run_config(model)
+    for change in tools:  # What the user names is known from then on.
+        key, _, value = change.rpartition("=")
+        if ":" in value and (not key or key.endswith(".function")):
+            sources.load(value)
+    with sources.only_known(str(model)) if run else contextlib.nullcontext():
+        settings, decoding = read_tools(config or run, tools)
     decoding = dataclasses.replace(decoding, **decode)
     # Without calls, an index or an extra that is missing here does not matter.
     return [catalogue.find_tool(name, each) for name, each in settings.items() if decoding.top_k], decoding

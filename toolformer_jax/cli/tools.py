@@ -4,7 +4,6 @@ import argparse
 import datetime
 import os
 import sys
-from pathlib import Path
 
 import toolformer_jax as api
 from toolformer_jax.cli import decoding, options
@@ -23,7 +22,7 @@ def register(commands: options.Commands) -> None:
     command.add_argument(
         "sources", nargs="+", metavar="FILE", help="KILT, DPR's TSV, or records with title and text"
     )
-    command.add_argument("--output", type=Path, required=True, help="a new or empty folder")
+    command.add_argument("--output", required=True, help="a new or empty folder")
 
 
 def tool(arguments: argparse.Namespace) -> None:

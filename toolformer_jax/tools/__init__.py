@@ -1,7 +1,7 @@
 """The tools that a model can call. Plain Python, no JAX."""
 
+import contextlib
 import dataclasses
-import glob
 from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
 from typing import Any
@@ -69,9 +69,10 @@ def _located(key: str, value: Any, folders: Sequence[str | Path]) -> Any:
     if key not in ("function", "index", "model") or not isinstance(value, str):
         return value
     path, colon, name = value.rpartition(":") if key == "function" else (value, "", "")
-    if not path or (key == "function" and not path.endswith(".py")):
+    if files.is_url(path) or (key == "function" and not path.endswith(".py")):
         return value
-    local = [] if files.is_url(path) else [folder for folder in folders if not files.is_url(folder)]
-    candidates = (files.user_path(folder) / files.user_path(path) for folder in local)
-    found = (c.resolve() for c in candidates if c.exists() or glob.glob(str(c)))  # noqa: PTH207
-    return f"{next(found, path)}{colon}{name}"
+    for folder in folders:
+        with contextlib.suppress(UserError):
+            found = files.locate(path, str(folder))
+            return f"{found if files.is_url(found) else Path(found).resolve()}{colon}{name}"
+    return value

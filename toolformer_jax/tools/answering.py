@@ -3,7 +3,7 @@
 import re
 from collections.abc import Iterator, Sequence
 
-from toolformer_jax.tools import extras, index, phrases, seq2seq
+from toolformer_jax.tools import index, phrases, seq2seq
 from toolformer_jax.tools.settings import AnswerSettings
 from toolformer_jax.tools.tool import Guide, Tool
 from toolformer_jax.tools.worker import Arguments, Batched
@@ -60,7 +60,7 @@ def _before_facts(text: str) -> Iterator[tuple[int, str]]:
 
 
 def question_answering(settings: AnswerSettings) -> Tool:
-    extras.require("tools", "QA")
+    seq2seq.require_extra("QA")
     opened = index.open_index("QA", settings)
     reader = _Reader(opened, settings.model, settings.hits)
     return Tool(

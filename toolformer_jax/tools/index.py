@@ -13,7 +13,6 @@ import filelock
 
 from toolformer_jax.data import files, progress, records
 from toolformer_jax.errors import UserError
-from toolformer_jax.tools import extras, runner
 from toolformer_jax.tools.passages import Passage, read_passages
 from toolformer_jax.tools.settings import IndexSettings
 
@@ -44,15 +43,12 @@ def terms(text: str) -> list[str]:
 
 def build_index(sources: Sequence[str | Path], folder: str | Path, data_dir: str | None = None) -> int:
     """Indexes files, folders or globs in a new folder. Returns the number of passages."""
-    extras.require("search", "an index")
-    folder = files.user_path(folder)
+    folder = _local(folder)
     if folder.exists() and any(folder.iterdir()):
         raise UserError(f"{folder} is not empty; choose a new folder")
     found = [file for source in sources for file in records.list_files(str(source), data_dir)]
     folder.parent.mkdir(parents=True, exist_ok=True)
-    with tempfile.TemporaryDirectory(
-        prefix=f".{folder.name}.", dir=folder.parent, ignore_cleanup_errors=True
-    ) as scratch:
+    with tempfile.TemporaryDirectory(prefix=f".{folder.name}.", dir=folder.parent) as scratch:
         partial = Path(scratch) / "index"
         partial.mkdir()
         count = _write(read_passages(found), partial)
@@ -60,6 +56,12 @@ def build_index(sources: Sequence[str | Path], folder: str | Path, data_dir: str
             raise UserError(f"{', '.join(map(str, sources))}: no passages")
         partial.replace(folder)
     return count
+
+
+def _local(folder: str | Path) -> Path:
+    if files.is_url(folder):
+        raise UserError(f"{folder}: an index must be on a local disk")
+    return files.user_path(folder)
 
 
 def _write(passages: Iterable[Passage], folder: Path) -> int:
@@ -72,16 +74,18 @@ def _write(passages: Iterable[Passage], folder: Path) -> int:
     index.register_tokenizer("words", _analyzer())
     threads = min(os.cpu_count() or 1, 8)
     writer, digest, count = index.writer(threads * _THREAD_BYTES, threads), hashlib.sha256(), 0
-    with progress.bar("index", None, "passage") as bar:
-        for title, text in passages:
-            document = tantivy.Document()
-            document.add_text("passage", joined := f"{title}\n{text}")
-            writer.add_document(document)
-            digest.update(f"{joined}\n".encode())
-            count += 1
-            bar.update()
-    writer.commit()
-    writer.wait_merging_threads()
+    try:
+        with progress.bar("index", None, "passage") as bar:
+            for title, text in passages:
+                document = tantivy.Document()
+                document.add_text("passage", joined := f"{title}\n{text}")
+                writer.add_document(document)
+                digest.update(f"{joined}\n".encode())
+                count += 1
+                bar.update()
+        writer.commit()
+    finally:
+        writer.wait_merging_threads()  # After an error too, so that the folder can be removed.
     files.write_stored(folder / _ABOUT, {"passages": count, "digest": digest.hexdigest()[:16]})
     return count
 
@@ -128,10 +132,10 @@ def open_index(tool: str, settings: IndexSettings) -> Index:
             f"{tool} needs either `index`, a folder from `toolformer index`, or `passages`, files to index"
         )
     if settings.index:
-        return Index(files.user_path(settings.index))
+        return Index(_local(settings.index))
     found = [file for source in settings.passages for file in records.list_files(source)]
     stamps = [(file, str(files.filesystem(file).ukey(file))) for file in found]
-    folder = runner.cache_folder() / "indexes" / files.digest_of([files.FORMAT_VERSION, stamps])
+    folder = files.cache_folder() / "indexes" / files.digest_of([files.FORMAT_VERSION, stamps])
     with filelock.FileLock(f"{folder}.lock"):
         if not folder.exists():
             build_index(found, folder)

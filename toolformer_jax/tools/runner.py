@@ -2,11 +2,9 @@
 
 import collections
 import hashlib
-import os
 import threading
 from collections.abc import Sequence
 from concurrent.futures import Future
-from pathlib import Path
 from typing import NamedTuple
 
 import diskcache
@@ -17,10 +15,6 @@ from toolformer_jax.tools.settings import ToolSettings
 from toolformer_jax.tools.worker import Arguments, Batched, Outcome, Routine, Worker
 
 _BATCHED_CALLS = 512  # Handed to a model at once, for it to sort by length.
-
-
-def cache_folder() -> Path:
-    return Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache") / "toolformer-jax"
 
 
 class _Request(NamedTuple):
@@ -34,7 +28,7 @@ class Runner:
         """Results are cached under `source`, unless it is None."""
         self._routine, self._settings = routine, settings
         self._source = (files.FORMAT_VERSION, source, settings.max_characters)
-        results = str(cache_folder() / "results")
+        results = str(files.cache_folder() / "results")
         self._cache = None if source is None else diskcache.Cache(results, disk=diskcache.JSONDisk)
         self._idle = [Worker(name, routine, settings) for _ in range(settings.workers)]
         self._waiting: collections.deque[_Request] = collections.deque()

@@ -1,13 +1,15 @@
 """A user's code: finding it by name, and knowing when it has changed."""
 
 import ast
+import contextlib
+import contextvars
 import hashlib
 import importlib
 import inspect
 import pickle
 import sys
 import traceback
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from pathlib import Path
 from types import ModuleType
 from typing import Any
@@ -17,12 +19,36 @@ import cloudpickle
 from toolformer_jax.data import files
 from toolformer_jax.errors import UserError, suggestion
 
+_NAMED_BY: contextvars.ContextVar[str | None] = contextvars.ContextVar("named_by", default=None)
+
+
+@contextlib.contextmanager
+def only_known(run: str) -> Iterator[None]:
+    """Refuses code that the user has never named here. A run folder may be a stranger's."""
+    token = _NAMED_BY.set(run)
+    try:
+        yield
+    finally:
+        _NAMED_BY.reset(token)
+
+
+def _allow(place: str, name: str) -> None:
+    reference = f"{files.user_path(place).resolve() if place.endswith('.py') else place}:{name}"
+    mark = files.cache_folder() / "functions" / hashlib.sha256(ascii(reference).encode()).hexdigest()
+    if (run := _NAMED_BY.get()) and not mark.exists():
+        raise UserError(f"{run} would run the code {reference}; if you trust it, add --config {run}")
+    mark.parent.mkdir(parents=True, exist_ok=True)
+    mark.touch()
+
 
 def load(reference: str) -> tuple[Any, ModuleType]:
     """The object that `file.py:name` or `package.module:name` names, and its module."""
     place, _, name = reference.rpartition(":")
     if not place or not name.isidentifier():
         raise UserError(f"a function is written file.py:name or package.module:name, not {reference!r}")
+    if files.is_url(place):
+        raise UserError(f"{place}: a tool's code must be on a local disk")
+    _allow(place, name)
     try:
         module = (
             _from_file(files.user_path(place)) if place.endswith(".py") else importlib.import_module(place)

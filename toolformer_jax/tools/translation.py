@@ -6,7 +6,7 @@ import re
 from collections.abc import Iterator, Sequence
 from typing import Any
 
-from toolformer_jax.tools import extras, seq2seq
+from toolformer_jax.tools import seq2seq
 from toolformer_jax.tools.settings import TranslationSettings
 from toolformer_jax.tools.tool import Document, Guide, Tool
 from toolformer_jax.tools.worker import Arguments, Batched
@@ -122,7 +122,7 @@ def _just_written(before: str) -> list[str]:
 
 
 def machine_translation(settings: TranslationSettings) -> Tool:
-    extras.require("tools", "MT")
+    seq2seq.require_extra("MT")
     translator = _Translator(settings.model)
     return Tool(
         name="MT",

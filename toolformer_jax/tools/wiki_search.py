@@ -3,7 +3,7 @@
 import dataclasses
 from collections.abc import Iterator
 
-from toolformer_jax.tools import extras, index, phrases
+from toolformer_jax.tools import index, phrases
 from toolformer_jax.tools.settings import SearchSettings
 from toolformer_jax.tools.tool import Guide, Tool
 
@@ -42,7 +42,6 @@ def _before_facts(text: str) -> Iterator[tuple[int, str]]:
 
 
 def wiki_search(settings: SearchSettings) -> Tool:
-    extras.require("search", "WikiSearch")
     opened = index.open_index("WikiSearch", settings)
     return Tool(
         name="WikiSearch",

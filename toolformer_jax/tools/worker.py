@@ -7,7 +7,6 @@ import abc
 import asyncio
 import contextlib
 import copy
-import faulthandler
 import functools
 import inspect
 import multiprocessing
@@ -29,7 +28,7 @@ from toolformer_jax.tools.settings import ToolSettings
 
 FAILED, TIMED_OUT, CUT = "failed", "timed_out", "cut"
 
-_GRACE_SECONDS = 5  # After its timeout, for a worker whose parent is no longer there to stop it.
+_GRACE_SECONDS = 2  # After its timeout, for a worker whose parent is no longer there to stop it.
 _START = "import sys; sys.path[:] = sys.argv[2:]; import {0} as w; w.serve(int(sys.argv[1]))"
 
 Arguments = dict[str, Any]
@@ -170,10 +169,10 @@ def serve(descriptor: int) -> None:
         while True:
             outcomes = execute(routine, pickle.loads(connection.recv_bytes()), settings.max_characters)
             while True:
-                # This watchdog needs no interpreter lock.
-                faulthandler.dump_traceback_later(settings.timeout + _GRACE_SECONDS, exit=True)
+                # An alarm that nothing handles ends the process, even while the interpreter is locked.
+                signal.setitimer(signal.ITIMER_REAL, settings.timeout + _GRACE_SECONDS)
                 outcome = next(outcomes, None)
-                faulthandler.cancel_dump_traceback_later()
+                signal.setitimer(signal.ITIMER_REAL, 0)
                 sys.stdout.flush()
                 if outcome is None:
                     break
