@@ -1,0 +1,1 @@
+"""ToolSandbox: an agent, a user and a world with state. Plain Python; only a local model brings in JAX."""

@@ -1,0 +1,157 @@
+"""A file of scenarios, as its writer wrote it. docs/scenarios.md describes each key."""
+
+import dataclasses
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Annotated, Any, Literal
+
+import pydantic
+
+from toolformer_jax.data import files
+from toolformer_jax.errors import UserError, describe, settings, suggestion
+from toolformer_jax.sandbox.reading import read_yaml
+from toolformer_jax.sandbox.world import Cell
+
+MAX_MILESTONES = 16
+
+# A year or a room number is text too.
+Text = Annotated[str, pydantic.BeforeValidator(lambda v: str(v) if type(v) in (int, float) else v)]
+Rows = dict[str, list[dict[str, Cell]]]  # By table.
+Targets = dict[str, list[dict[str, Any]]]
+Calls = dict[str, dict[str, Any]]  # The listed arguments, by tool.
+
+
+def _none() -> Any:
+    return dataclasses.field(default_factory=dict)
+
+
+@settings
+class Fact:
+    """Something that a text must state. Each field lists alternatives, with `|` between them."""
+
+    value: Text
+    near: str = ""  # Words that introduce the value, where the text may hold others like it.
+    rivals: str = ""  # Wrong answers, which may be mentioned but not given.
+    never: str = ""  # Words that may not occur at all.
+
+
+@settings
+class Start:
+    """How the world differs from the file's."""
+
+    now: str | None = None
+    set: dict[str, Cell] = _none()
+    add: Rows = _none()
+    remove: dict[str, list[Text]] = _none()
+
+
+@settings
+class Expectation:
+    """All that may differ at the end, and what the agent must have said."""
+
+    set: dict[str, Cell] = _none()
+    free: tuple[str, ...] = ()
+    add: Targets = _none()
+    change: dict[str, dict[Text, dict[str, Any]]] = _none()
+    remove: dict[str, list[Text]] = _none()
+    reply: tuple[Text | Fact, ...] = ()
+    unaided: bool = False
+
+
+@settings
+class Milestone:
+    snapshot: Targets = _none()
+    added: Targets = _none()
+    removed: Targets = _none()
+    updated: Targets = _none()
+    unchanged: tuple[str, ...] = ()
+    since: Text | None = None
+    calls: Calls | list[Calls] | None = None
+    attempts: str | None = None
+    says: Any = None
+    message: dict[Literal["sender", "recipient", "content"], Any] = _none()
+    guard: tuple[str, ...] | None = None
+    unguarded: tuple[str, ...] = ()
+
+
+Milestones = Annotated[dict[Text, Milestone], pydantic.Field(max_length=MAX_MILESTONES)]
+
+
+@settings
+class Definition:
+    request: Annotated[str, pydantic.Field(min_length=1)]
+    solution: Annotated[tuple[Text | list[str], ...], pydantic.Field(min_length=1)]
+    expect: Expectation = Expectation()
+    start: Start = Start()
+    tags: tuple[Literal["state_dependency", "canonicalization"], ...] = ()
+    tools: tuple[str, ...] = ()
+    without: tuple[str, ...] = ()
+    history: tuple[Text, ...] = ()
+    goal: str | None = None
+    knows: dict[Text, Text] = _none()
+    then: tuple[str, ...] = ()
+    twin: str | None = None
+    avoid: tuple[str, ...] = ()
+    milestones: Milestones | None = None
+    edges: list[list[Text]] | None = None
+    minefields: Milestones = _none()
+    minefield_edges: list[list[Text]] | None = None
+    limit: Annotated[int, pydantic.Field(ge=1, le=200)] = 30
+
+
+@settings
+class WorldDefinition:
+    """A table given here replaces the built-in one of its name."""
+
+    now: str | None = None
+    zone: str | None = None
+    tables: Rows = _none()
+
+
+@settings
+class File:
+    version: Literal[1]
+    world: WorldDefinition = WorldDefinition()
+    scenarios: dict[Text, Definition]
+
+
+_INHERITED = ("request", "start", "history", "goal", "knows")
+_KEYS = sorted(
+    {
+        field.name
+        for kind in (Fact, Start, Expectation, Milestone, Definition, WorldDefinition, File)
+        for field in dataclasses.fields(kind)
+    }
+)
+
+
+def read_file(path: Path) -> File:
+    raw = files.check_version(files.validate(dict, read_yaml(path), path), path)
+    given = files.validate(dict[Text, dict], raw.get("scenarios"), f"{path}: scenarios")
+    scenarios = {name: _inherited(one, given, f"{path}: {name}") for name, one in given.items()}
+    try:
+        return File(**{str(key): value for key, value in raw.items()} | {"scenarios": scenarios})
+    except pydantic.ValidationError as error:
+        # A misspelt key is also a missing one, and is the better message.
+        for fault in error.errors():
+            if fault["type"] == "unexpected_keyword_argument":
+                where, hint = ".".join(map(str, fault["loc"])), suggestion(str(fault["loc"][-1]), _KEYS)
+                raise UserError(f"{path}: {where}: unknown key; {hint}") from None
+        raise UserError(f"{path}: {describe(error)}") from None
+
+
+def json_schema() -> dict[str, Any]:
+    """For editors. A scenario with a twin may leave its request out."""
+    schema = pydantic.TypeAdapter(File).json_schema()
+    schema["$defs"]["Definition"]["required"].remove("request")
+    return schema
+
+
+def _inherited(raw: dict[str, Any], all: Mapping[str, dict[str, Any]], where: str) -> dict[str, Any]:
+    if "twin" not in raw:
+        return raw
+    solvable = {name: other for name, other in all.items() if "twin" not in other}
+    if (twin := solvable.get(str(raw["twin"]))) is None:
+        hint = suggestion(str(raw["twin"]), solvable)
+        raise UserError(f"{where}: its twin must be a solvable scenario of the same file; {hint}")
+    return {key: twin[key] for key in _INHERITED if key in twin} | raw

@@ -1,0 +1,1 @@
+"""The built-in tools. Every public function of these modules is one, and an agent reads its docstring."""
