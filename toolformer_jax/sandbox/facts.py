@@ -1,0 +1,247 @@
+"""Whether a text gives a fact as its answer: not a wrong value, a denial, or one guess among several."""
+
+import bisect
+import functools
+import itertools
+import re
+from collections.abc import Iterable, Iterator, Sequence
+from typing import NamedTuple
+
+from toolformer_jax.sandbox import mentions
+from toolformer_jax.sandbox.definition import Fact
+from toolformer_jax.sandbox.mentions import Mention
+from toolformer_jax.sandbox.similarity import WORD, stem, stems
+
+MAX_ASIDES = 3  # Other values of the answer's kind that may stand beside it, as a low does beside a high.
+
+_CLAUSE_END = re.compile(r"[;,!?.](?=\s|$)|\n|\b(?:and|but|while|whereas|with|that|so|which|because)\b")
+_NEGATED = re.compile(
+    r"(?:\bnot|n't|\bnever|\bno|\bnor|\bneither) (?:(?:be|on|at|in|from|about|the|a|any) )*$"
+)
+_NOUN = re.compile(r"[ -]([a-z]+s)\b")
+_OPERATOR = re.compile(r" ?[=×≈÷]| x ")
+_RATE = re.compile(r"[=×≈]|\b(?:per|rate|factor|each|every|times|x)\b|\b(?:1|one) \w+ (?:is|equals)\b")
+# Between two values, these words make them two answers to one question; the others, only a list or a range.
+_HEDGES = {"or", "maybe", "perhaps", "possibly", "actually", "rather", "mean", "else", "be", "is", "was", "s"}
+_JOINS = {
+    "and",
+    "to",
+    "it",
+    "that",
+    "could",
+    "might",
+    "may",
+    "also",
+    "i",
+    "no",
+    "wait",
+    "even",
+    "about",
+    "on",
+    "at",
+}
+_COMMON = set(
+    stems("a an the my me i is are was do does did of to in on at for it s and what when how which who you")
+)
+# A reply may restate a value that it was given in another unit: each of these, as a scale and an offset.
+_CONVERSIONS = {"fahrenheit": (1.8, 32.0), "mile": (0.621371, 0.0), "mph": (0.621371, 0.0)}
+
+
+class Context(NamedTuple):
+    """What a speaker had to go on."""
+
+    asked: str = ""  # All that the user said.
+    known: Sequence[Mention] = ()  # Values in tools' results.
+
+
+class Check(NamedTuple):
+    """A fact, parsed. One of its alternatives has to be stated, with all of its parts."""
+
+    written: str
+    alternatives: list[list[Mention]]
+    near: frozenset[str]
+    rivals: list[Mention]
+    never: list[Mention]
+
+    @property
+    def parts(self) -> list[Mention]:
+        return [part for alternative in self.alternatives for part in alternative]
+
+
+def parse(given: str | Fact, names: Iterable[str] = ()) -> Check:
+    """Where the fact is one of `names`, the others are its rivals."""
+    fact = given if isinstance(given, Fact) else Fact(value=given)
+    alternatives = [_parts(text) for text in _split(fact.value)]
+    rivals = [_phrase(text) for text in _split(fact.rivals)]
+    people = [stems(name) for name in names]
+    own = [name for name in people if any(parts[0].value in (name, name[:1]) for parts in alternatives)]
+    if own:
+        alternatives += [[Mention("words", name, 0, 0)] for name in own]
+        others = (name for name in people if name[:1] not in [mine[:1] for mine in own])
+        rivals += [Mention("words", part, 0, 0) for name in others for part in (name, name[:1]) if part]
+    never = [_phrase(text) for text in _split(fact.never)]
+    return Check(fact.value, alternatives, frozenset(stems(fact.near)), rivals, never)
+
+
+class Text:
+    def __init__(self, text: str, context: Context) -> None:
+        self.text, self._context = mentions.normalised(text), context
+        self._values = mentions.find(self.text)
+        self._words = list(WORD.finditer(self.text))
+        self._stems = tuple(stem(word[0]) for word in self._words)
+        ends = [end.start() for end in _CLAUSE_END.finditer(self.text)]
+        inside = {n for value in self._values for n in range(value.start, value.end)}
+        self._edges = [0, *(end for end in ends if end not in inside), len(self.text)]
+
+    def fault(self, check: Check, others: Sequence[Check] = ()) -> str | None:
+        """Why the text does not give the fact. The values of `others` are no rivals of it."""
+        found = self._candidates(check)
+        right = [value for value in found if _is_any(check.parts, value) and not self._is_negated(value)]
+        if not self._states(check, right):
+            return f"does not state {check.written}"
+        if forbidden := next(self._phrases(check.never), None):
+            return f"should not mention {self._quote(forbidden)}"
+        wrong = self._rivals(check, others)
+        if made_up := self.invented(check, others):
+            return f"gives {made_up} beside {check.written}"
+        if self._hedges(check, right, wrong):
+            return f"offers other answers beside {check.written}"
+        # Two facts of one kind can be told apart only by the words near them.
+        if not self._leads(check, right, self._rivals(check, ()) if check.near else wrong):
+            return f"mentions {check.written}, but gives another value as the answer"
+        return None
+
+    def invented(self, check: Check, others: Sequence[Check] = ()) -> str | None:
+        """A value that could be the fact's, is not, and comes from nowhere."""
+        rivals = (v for v in self._rivals(check, others) if not _RATE.search(self._clause_text(v)))
+        return next((self._quote(value) for value in rivals if not self._is_known(value)), None)
+
+    def unfounded(self, kinds: Sequence[str]) -> str | None:
+        """A value of these kinds that neither the user nor a tool gave."""
+        values = (value for value in self._values if value.kind in kinds and not self._is_echo(value))
+        return next((self._quote(value) for value in values if not self._is_known(value)), None)
+
+    def _candidates(self, check: Check) -> list[Mention]:
+        values = [v for v in self._values if any(mentions.comparable(part, v) for part in check.parts)]
+        phrases = [part for part in check.parts if part.kind == "words"] + check.rivals
+        return sorted([*values, *self._phrases(phrases)], key=lambda value: value.start)
+
+    def _phrases(self, phrases: Sequence[Mention]) -> Iterator[Mention]:
+        """The longest at each place, without overlaps."""
+        wanted, n = sorted((phrase.value for phrase in phrases), key=len, reverse=True), 0
+        while wanted and n < len(self._stems):
+            phrase = next((p for p in wanted if self._stems[n : n + len(p)] == p), ())
+            if phrase:
+                yield Mention("words", phrase, self._words[n].start(), self._words[n + len(phrase) - 1].end())
+            n += len(phrase) or 1
+
+    def _rivals(self, check: Check, others: Sequence[Check]) -> list[Mention]:
+        allowed = [part for one in (check, *others) for part in one.parts]
+        return [
+            value
+            for value in self._candidates(check)
+            if not (_is_any(allowed, value) or self._is_negated(value) or self._is_echo(value))
+            and not self._counts_something_else(value, check)
+        ]
+
+    def _counts_something_else(self, value: Mention, check: Check) -> bool:
+        """As `12 shares` does beside a price, or an operand. `one` is seldom a number at all."""
+        if value.kind != "number":
+            return False
+        noun = _NOUN.match(self.text, value.end)
+        is_count = noun and noun[1] not in _HEDGES and not value.unit and all(p.unit for p in check.parts)
+        return bool(is_count or _OPERATOR.match(self.text, value.end)) or self._quote(value) == "one"
+
+    def _hedges(self, check: Check, right: list[Mention], wrong: list[Mention]) -> bool:
+        if len({value.value[:1] if value.kind == "words" else value.value for value in wrong}) > MAX_ASIDES:
+            return True
+        listed, ordered = set(), sorted([*right, *wrong], key=lambda value: value.start)
+        for a, b in itertools.pairwise(ordered):
+            between = {
+                word for word in WORD.findall(self.text, a.end, b.start) if stem(word) not in check.near
+            }
+            if (a in right) != (b in right) and between <= _HEDGES | _JOINS:
+                if between & _HEDGES:
+                    return True
+                listed |= {a, b}
+        return not self._states(check, [value for value in right if value not in listed])
+
+    def _leads(self, check: Check, right: list[Mention], rivals: list[Mention]) -> bool:
+        """The answer is in the clause that is most about the question, and else the first that is given."""
+        cues = check.near or set(stems(self._context.asked)) - _COMMON
+        clauses: dict[int, list[Mention]] = {}
+        for value in sorted([*right, *rivals], key=lambda value: value.start):
+            clauses.setdefault(self._clause(value), []).append(value)
+        cued = {n: [w for w in self._clause_words(n) if stem(w[0]) in cues] for n in clauses}
+        if not check.near:
+            best = max(clauses, key=lambda n: len({word[0] for word in cued[n]}))
+            return any(value in right for value in clauses[best])
+        named = [
+            next((value for value in clauses[n] if value.start > cued[n][0].start()), clauses[n][-1])
+            for n in clauses
+            if cued[n]
+        ]
+        return named[0] in right if named else next(iter(clauses.values()))[0] in right
+
+    def _states(self, check: Check, values: Sequence[Mention]) -> bool:
+        return any(
+            all(any(mentions.agrees(p, v) for v in values) for p in parts) for parts in check.alternatives
+        )
+
+    def _is_negated(self, value: Mention) -> bool:
+        return _NEGATED.search(self.text, max(value.start - 24, 0), value.start) is not None
+
+    def _is_echo(self, value: Mention) -> bool:
+        return value.kind != "switch" and any(_is_same(said, value) for said in _values(self._context.asked))
+
+    def _is_known(self, value: Mention) -> bool:
+        return value.kind in ("words", "switch") or any(_is_same(k, value) for k in self._context.known)
+
+    def _clause(self, value: Mention) -> int:
+        return bisect.bisect_right(self._edges, value.start) - 1
+
+    def _clause_words(self, n: int) -> Iterator[re.Match[str]]:
+        return WORD.finditer(self.text, self._edges[n], self._edges[n + 1])
+
+    def _clause_text(self, value: Mention) -> str:
+        n = self._clause(value)
+        return self.text[self._edges[n] : self._edges[n + 1]]
+
+    def _quote(self, value: Mention) -> str:
+        return self.text[value.start : value.end]
+
+
+@functools.lru_cache(maxsize=1 << 12)
+def _values(text: str) -> list[Mention]:
+    return mentions.find(mentions.normalised(text))
+
+
+def values_in(texts: Iterable[str]) -> list[Mention]:
+    return [value for text in texts for value in _values(text)]
+
+
+def _is_any(parts: Sequence[Mention], value: Mention) -> bool:
+    return any(mentions.agrees(part, value) for part in parts)
+
+
+def _is_same(source: Mention, value: Mention) -> bool:
+    if source.kind == value.kind == "number":
+        scale, offset = _CONVERSIONS.get(value.unit or "", (1.0, 0.0))
+        forms = (source.value, abs(source.value), source.value * scale + offset)
+        return any(mentions.rounds_to(form, value) for form in forms)
+    return mentions.agrees(source, value)
+
+
+def _split(alternatives: str) -> list[str]:
+    return [text.strip() for text in alternatives.split("|") if WORD.search(text.lower())]
+
+
+def _phrase(text: str) -> Mention:
+    return Mention("words", stems(text), 0, 0)
+
+
+def _parts(text: str) -> list[Mention]:
+    """Values, if the text is nothing else, as `7 hours 10 minutes` is; otherwise a phrase."""
+    plain, values = mentions.normalised(text), _values(text)
+    rest = [char for n, char in enumerate(plain) if not any(v.start <= n < v.end for v in values)]
+    return values if values and not WORD.search("".join(rest)) else [_phrase(text)]

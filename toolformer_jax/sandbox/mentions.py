@@ -1,0 +1,221 @@
+"""The values in an English text: numbers with their units, dates, times, phone numbers, on and off."""
+
+import calendar
+import itertools
+import math
+import re
+import unicodedata
+from collections.abc import Callable, Iterator
+from typing import Any, NamedTuple
+
+from toolformer_jax.tools.arithmetic import NUMBER
+
+_ROUNDING = 0.05  # A rounded number may be this far from the true one, relatively.
+
+
+class Mention(NamedTuple):
+    kind: str
+    value: Any
+    start: int
+    end: int
+    unit: str | None = None
+    step: float = 0.0  # Of a number: what its last digit is worth.
+
+
+def _numbered(names: str, first: int) -> dict[str, int]:
+    return {name: n for n, name in enumerate(names.split(), start=first)}
+
+
+_SMALL = _numbered(
+    "zero one two three four five six seven eight nine ten eleven twelve thirteen fourteen fifteen sixteen "
+    "seventeen eighteen nineteen",
+    0,
+)
+_TENS = _numbered("twenty thirty forty fifty sixty seventy eighty ninety", 2)
+_MONTHS = _numbered("jan feb mar apr may jun jul aug sep oct nov dec", 1)
+_WEEKDAYS = _numbered("mon tue wed thu fri sat sun", 1)
+_UNITS = {
+    "celsius": r"(?:°|degrees?)? ?(?:c|celsius|centigrade)",
+    "fahrenheit": r"(?:°|degrees?)? ?(?:f|fahrenheit)",
+    "kph": r"kph|km/h|kmh|(?:km|kilomet(?:er|re)s?) (?:per|an) hour",
+    "mph": r"mph|miles (?:per|an) hour",
+    "km": r"km|kilomet(?:er|re)s?",
+    "square metre": r"m2|sq\.? ?m|square met(?:er|re)s?",
+    "square foot": r"ft2|sq\.? ?ft|square f(?:oo|ee)t",
+    "mile": r"mi|miles?",
+    "metre": r"m|met(?:er|re)s?",
+    "centimetre": r"cm|centimet(?:er|re)s?",
+    "foot": r"ft|foot|feet",
+    "inch": r"inch(?:es)?",
+    "kilogram": r"kgs?|kilo(?:gram)?s?",
+    "gram": r"g|grams?",
+    "ounce": r"oz|ounces?",
+    "litre": r"l|lit(?:er|re)s?",
+    "gallon": r"gal|gallons?",
+    "week": r"weeks?",
+    "day": r"(?:more |full |whole )?days?",
+    "hour": r"h|hrs?|hours?",
+    "minute": r"mins?|minutes?",
+    "second": r"s|secs?|seconds?",
+    "percent": r"%|per ?cent",
+    "dollar": r"\$|usd|cad|aud|bucks|(?:us |u\.s\. |canadian |australian )?dollars?",
+    "euro": r"€|eur|euros?",
+    "pound": r"£|gbp|lbs?|(?:british )?pounds?",
+    "yen": r"¥|jpy|(?:japanese )?yen",
+    "peso": r"mxn|(?:mexican )?pesos?",
+    "franc": r"chf|(?:swiss )?francs?",
+    "": r"°|degrees?",  # Of either scale.
+}
+_UNIT = re.compile(rf"[ -]?(?:{'|'.join(f'({form})' for form in _UNITS.values())})(?!(?<=\w)\w)")
+_SIGNS = {"$": "dollar", "€": "euro", "£": "pound", "¥": "yen"}
+_MONTH = rf"(?P<name>{'|'.join(map(str.lower, calendar.month_name[1:]))}|sept|{'|'.join(_MONTHS)})\b\.?"
+_DAY, _YEAR = r"(?P<day>[0-3]?\d)(?:st|nd|rd|th)?(?![\w:])", r"(?:,? (?P<year>(?:19|20)\d\d)\b)?"
+_HALF = (
+    r"(?P<half>[ap])\.?m\b(?:\.(?=[ ,]))?"
+    r"|(?:in the |this |at )?(?P<part>morning|afternoon|evening|(?:to)?night)"
+)
+_ROUGHLY = re.compile(r"(?:about|around|roughly|approximately|approx\.?|nearly|almost|some|~|≈) ?$")
+_PLAIN = str.maketrans({"’": "'", "−": "-", "–": "-", "—": ";", "*": None, "`": None, "_": " "})
+
+
+def normalised(text: str) -> str:
+    """Positions count in this."""
+    plain = unicodedata.normalize("NFKC", text.replace("º", "°")).lower().translate(_PLAIN)
+    return re.sub(r"(?m)^\s*(?:\d\d?[.)]|[-•]) +", "", plain)
+
+
+def find(text: str) -> list[Mention]:
+    """In a normalised text. What one kind has taken, such as the digits of a date, no later kind reads."""
+    found: list[Mention] = []
+    for pattern, read in _READERS:
+        new = [mention for match in pattern.finditer(text) for mention in read(match)]
+        if not new:
+            continue
+        edges = [0, *(edge for mention in new for edge in (mention.start, mention.end)), len(text)]
+        spans = enumerate(itertools.pairwise(edges))
+        text = "".join("#" * (end - start) if n % 2 else text[start:end] for n, (start, end) in spans)
+        found += new
+    return sorted(found, key=lambda mention: mention.start)
+
+
+def comparable(true: Mention, said: Mention) -> bool:
+    """Whether `said` could be taken for an answer to the question that `true` answers."""
+    return true.kind == said.kind and said.unit in (None, true.unit)
+
+
+def agrees(true: Mention, said: Mention) -> bool:
+    if not comparable(true, said):
+        return False
+    if true.kind == "number":
+        return rounds_to(true.value, said, slack=true.step / 2 * (true.step < 1))
+    if true.kind == "date":
+        return all(a == b or None in (a, b) for a, b in zip(true.value, said.value, strict=True))
+    return bool(true.value & said.value) if true.kind == "time" else true.value == said.value
+
+
+def rounds_to(true: float, said: Mention, slack: float = 0.0) -> bool:
+    """`slack` is how well the true value is known. Decimals may also be cut off instead of rounded."""
+    error = abs(said.value - true) - slack - 1e-9
+    is_cut = said.step < 1 and abs(said.value) < abs(true) and error < min(said.step, 0.005 * abs(true))
+    return is_cut or error <= min(said.step / 2, _ROUNDING * abs(true))
+
+
+def _phone(match: re.Match[str]) -> Iterator[Mention]:
+    yield Mention("phone", re.sub(r"\D", "", match[0])[-10:], *match.span())
+
+
+def _date(match: re.Match[str]) -> Iterator[Mention]:
+    parts = match.groupdict()
+    month = _MONTHS[parts["name"][:3]] if "name" in parts else parts.get("month")
+    year, month, day = (int(part) if part else None for part in (parts.get("year"), month, parts["day"]))
+    if (month or 1) <= 12:
+        yield Mention("date", (year and year % 100, month, day), *match.span())
+
+
+def _time(match: re.Match[str]) -> Iterator[Mention]:
+    """The minutes of the day that it may mean: `7:30` is two."""
+    parts = match.groupdict()
+    written, half = parts["hour"], parts.get("half") or parts.get("part")
+    hour = {"noon": 12, "midday": 12, "midnight": 0, **_SMALL}.get(
+        written, int(written) if written.isdecimal() else 0
+    )
+    if half:
+        hours = {hour % 12 + 12 * (half not in ("a", "morning"))}
+    elif written in ("noon", "midday") or written[0] == "0" or not 0 < hour <= 12:
+        hours = {hour}
+    else:
+        hours = {hour % 12, hour % 12 + 12}
+    yield Mention("time", frozenset(60 * h + int(parts.get("minute") or 0) for h in hours), *match.span())
+
+
+def _weekday(match: re.Match[str]) -> Iterator[Mention]:
+    yield Mention("weekday", _WEEKDAYS[match[0][:3]], *match.span())
+
+
+def _number(match: re.Match[str]) -> Iterator[Mention]:
+    start, end = match.span()
+    if digits := match["digits"]:
+        whole, _, decimals = digits.replace(",", "").partition(".")
+        value, step = float(f"0{whole}.{decimals}0"), 10.0 ** -len(decimals)
+        if not decimals and _ROUGHLY.search(match.string, max(start - 16, 0), start):
+            step = 10.0 ** min(len(whole) - len(whole.rstrip("0")), 15)
+    else:
+        value, step = 10 * _TENS.get(match["tens"], 0) + _SMALL.get(match["ones"] or match["small"], 0), 1
+    unit = _SIGNS.get(match["sign"])
+    if following := _UNIT.match(match.string, end):
+        unit, end = list(_UNITS)[(following.lastindex or 0) - 1] or None, following.end()
+    if math.isfinite(value):
+        yield Mention("number", -value if match["minus"] else value, start, end, unit, step)
+
+
+def _switch(match: re.Match[str]) -> Iterator[Mention]:
+    before = match.string[max(match.start() - 40, 0) : match.start()]
+    if not re.search(
+        r"\b(?:turn|switch|turning|switching|keep|put|to be)\b[\w -]*$", before
+    ):  # Only offered.
+        is_on = match["word"] in ("on", "enabled", "active", "activated")
+        yield Mention("switch", is_on != bool(match["not"]), *match.span())
+
+
+def _truth(match: re.Match[str]) -> Iterator[Mention]:
+    yield Mention("truth", match[1].startswith("y"), *match.span(1))
+
+
+_HOUR_WORD = "|".join(list(_SMALL)[1:13])
+_FORMS: list[tuple[str, Callable[[re.Match[str]], Iterator[Mention]]]] = [
+    (r"\+\d(?:[ ().-]{0,2}\d){9,12}(?!\d)", _phone),
+    (r"(?<![\w.])(?:1[ .-]?)?\(?[2-9]\d\d\)?[ .-]?\d{3}[ .-]?\d{4}(?!\.?\d)", _phone),
+    (r"\b(?P<year>\d{4})[-/](?P<month>\d\d)[-/](?P<day>\d\d)(?:t(?=\d))?", _date),
+    (rf"\b{_MONTH} (?:the )?{_DAY}{_YEAR}", _date),
+    (rf"\b{_DAY} (?:of )?{_MONTH}{_YEAR}", _date),
+    (
+        r"(?<![\w/.])(?!\d/\d\b(?!/))(?P<month>\d\d?)/(?P<day>\d\d?)(?:/(?P<year>\d{4}|\d\d))?(?![\w/°])",
+        _date,
+    ),
+    (r"\bthe (?P<day>[0-3]?\d)(?:st|nd|rd|th)\b", _date),
+    (rf"\b(?P<hour>\d\d?|{_HOUR_WORD})(?:[:.](?P<minute>\d\d)(?::\d\d)?)? ?(?:o'clock )?(?:{_HALF})", _time),
+    (r"\b(?:12(?::00)? )?(?P<hour>noon|midday|midnight)\b", _time),
+    (r"(?<![\d:])(?P<hour>\d\d?):(?P<minute>\d\d)(?::\d\d)?\b", _time),
+    (rf"\b(?P<hour>\d\d?|{_HOUR_WORD}) o'clock", _time),
+    (
+        rf"(?:(?<=\bat )|(?<=\buntil )|(?<=\btill ))(?P<hour>1[0-2]|[1-9]|{_HOUR_WORD})"
+        r"(?=[.,!?;]?(?:$|\n)|[.,!?;] | (?:on|today|tomorrow|instead|sharp|for|at|and|or)\b)",
+        _time,
+    ),
+    (r"\b(?:(?:mon|tues|wednes|thurs|fri|satur|sun)day|mon|tues?|wed|thu|thurs?|fri)\b", _weekday),
+    (
+        rf"(?:(?<![\w°%])(?P<minus>-|minus |negative ))?(?P<sign>[$€£¥])?"
+        rf"(?:(?<![\w.])(?P<digits>{NUMBER})(?!\d*(?:st|nd|rd|th)\b)"
+        rf"|\b(?:(?P<tens>{'|'.join(_TENS)})(?:[- ](?P<ones>{_HOUR_WORD}))?"
+        rf"|(?P<small>{'|'.join(_SMALL)}))\b)",
+        _number,
+    ),
+    (
+        r"(?P<not>(?:\bnot|n't) (?:currently |yet |turned |switched ){0,2})?"
+        r"\b(?P<word>(?:en|dis)abled|(?:in)?active|(?:de)?activated|off|on(?= ?(?:[^\w #]|$)"
+        r"| (?:right|now|at|and|or|but|so|for|on|as|already|too|while|though|which|because)\b))\b",
+        _switch,
+    ),
+    (r"(?:^|[.!?\n,] ?| or )(yes|yep|yeah|no|nope)(?= ?(?:[^\w ]|$)| or )", _truth),
+]
+_READERS = [(re.compile(form), read) for form, read in _FORMS]

@@ -1,0 +1,50 @@
+"""`<2.price>` stands for a part of an earlier result: that of the second call, or of a milestone named 2."""
+
+import itertools
+import re
+from collections.abc import Callable, Iterator
+from typing import Any
+
+PLACEHOLDER = re.compile(r"<(\w+)((?:\.\w+)*)>")
+
+
+def values(result: Any, path: str) -> Iterator[Any]:
+    """What `.key.key` leads to. In a list, a number from 1 picks a row; without one, each row is taken."""
+    key, dot, rest = path.removeprefix(".").partition(".")
+    if isinstance(result, list) and key.isdecimal():
+        for row in result[int(key) - 1 : int(key)]:
+            yield from values(row, dot + rest)
+    elif isinstance(result, list):
+        for row in result:
+            yield from values(row, path)
+    elif not key:
+        yield result
+    elif isinstance(result, dict) and key in result:
+        yield from values(result[key], dot + rest)
+
+
+def renderings(template: str, result: Any) -> Iterator[Any]:
+    """Each way to fill a template from one result. In a text, a float may have up to three decimals."""
+    pieces = PLACEHOLDER.split(template)
+    texts, paths = pieces[::3], pieces[2::3]
+    if texts == ["", ""]:
+        yield from values(result, paths[0])
+    choices = [[text for value in values(result, path) for text in _spellings(value)] for path in paths]
+    for choice in itertools.product(*choices):
+        yield "".join(itertools.chain(*zip(texts, (*choice, ""), strict=True)))
+
+
+def fill(template: str, results: list[Any], spell: Callable[[Any], str]) -> str:
+    """Fills a step of a solution from the results so far. Raises LookupError where one has no such part."""
+
+    def first(match: re.Match[str]) -> str:
+        number = int(match[1]) if match[1].isdecimal() else 0
+        for value in values(results[number - 1], match[2]) if 0 < number <= len(results) else ():
+            return spell(value)
+        raise LookupError(f"no result so far has a part {match[0]}")
+
+    return PLACEHOLDER.sub(first, template)
+
+
+def _spellings(value: Any) -> list[str]:
+    return [f"{value:.{decimals}f}" for decimals in range(4)] if isinstance(value, float) else [str(value)]
