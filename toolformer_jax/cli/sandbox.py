@@ -1,7 +1,116 @@
-"""The sandbox commands."""
+"""The sandbox commands. They import the sandbox when they run, so that `--help` stays quick."""
 
-from toolformer_jax.cli import options
+import dataclasses
+import json
+from argparse import SUPPRESS, Namespace
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any
+
+from toolformer_jax.cli import options, retrieval
+from toolformer_jax.data import progress
+from toolformer_jax.errors import UserError
+
+_HEADLINE = ("agent", "n", "strict", "interval", "similarity", "turns", "pass_k", "rejected", "unfinished")
 
 
 def register(commands: options.Commands) -> None:
-    pass
+    about = "Test tool use in conversations where the world has state."
+    verbs = commands.add_parser("sandbox", help=about, description=about).add_subparsers(
+        required=True, metavar="COMMAND"
+    )
+    command = options.add(verbs, run, _own, options.dtype)
+    command.add_argument(
+        "--agent",
+        required=True,
+        help="a model, an endpoint as BASE_URL#MODEL, or solution, refuse, false_claim or random",
+    )
+    command.add_argument(
+        "--output", type=Path, required=True, help="a folder; the same command resumes in it"
+    )
+
+    def setting(flag: str, help: str, **kind: Any) -> None:
+        command.add_argument(flag, help=help, default=SUPPRESS, **kind)
+
+    many: dict[str, Any] = {"nargs": "+", "action": "extend", "metavar": "NAME"}
+    count: dict[str, Any] = {"type": options.positive, "metavar": "N"}
+    setting("--user", "scripted (the default), human, a model or an endpoint")
+    setting("--only", "scenarios to play", **many)
+    setting("--categories", "categories to play", **many)
+    setting("--variants", "variants to play, such as plain; by default all eight", **many)
+    setting("--sample", "play a fixed sample of the scenarios, and their twins", **count)
+    setting("--trials", "plays of each, for pass^k (default 1)", **count)
+    setting("--max-tokens", "of one turn (default 512)", **count)
+    setting("--concurrency", "requests in flight to an endpoint (default 8)", **count)
+    setting("--temperature", "of an endpoint (default 0)", type=options.number, metavar="T")
+    setting(
+        "--key-variable", "holds the key of the agent's endpoint (default OPENAI_API_KEY)", metavar="NAME"
+    )
+    setting("--user-key-variable", "the same for the user's endpoint", metavar="NAME")
+    retrieval.store_options(command, default=False)
+    retrieval.retriever_options(command)
+
+    command = options.add(verbs, report)
+    command.add_argument("runs", nargs="+", type=Path, metavar="FOLDER")
+    command.add_argument("--output", type=Path, required=True, help="an HTML file")
+    options.add(verbs, check, _own)
+    options.add(verbs, schema)
+
+
+def run(arguments: Namespace) -> None:
+    """Play scenarios with an agent, and score it."""
+    from toolformer_jax.sandbox.run import run_sandbox
+    from toolformer_jax.sandbox.settings import SandboxSettings
+
+    names = {"agent", "output", "user", "scenarios", *(f.name for f in dataclasses.fields(SandboxSettings))}
+    given = {key: value for key, value in vars(arguments).items() if key in names}
+    memory = retrieval.open_memory(arguments, create=False) if arguments.store else None
+    results = run_sandbox(**given, tools=_functions(arguments), memory=memory)
+    print(json.dumps({key: results[key] for key in _HEADLINE}))
+    progress.say(f"The report is {arguments.output / 'report.html'}")
+    if results["unfinished"]:
+        raise UserError(
+            f"outage: {results['unfinished']} dialogues are unfinished and not counted; "
+            f"the same command plays them ({results['error']})"
+        )
+    if results["rejected"]:
+        progress.say(f"In {results['rejected']} dialogues the model would not answer ({results['error']})")
+
+
+def report(arguments: Namespace) -> None:
+    """Put runs side by side on one page."""
+    from toolformer_jax.sandbox.report import write_sandbox_report
+
+    print(write_sandbox_report(arguments.runs, arguments.output))
+
+
+def check(arguments: Namespace) -> None:
+    """List scenarios, and prove each by playing its solution."""
+    from toolformer_jax.sandbox import suite
+
+    for scenario in suite.load_scenarios(arguments.scenarios, _functions(arguments)).values():
+        suite.prove(scenario)
+        print(
+            scenario.name, ",".join(scenario.categories), *scenario.definition.request.splitlines(), sep="\t"
+        )
+
+
+def schema(arguments: Namespace) -> None:
+    """Print the JSON schema of a file of scenarios."""
+    from toolformer_jax.sandbox.definition import json_schema
+
+    print(json.dumps(json_schema(), indent=2))
+
+
+def _own(command: options.Parser) -> None:
+    many: dict[str, Any] = {"nargs": "+", "action": "extend", "default": []}
+    command.add_argument(
+        "--scenarios", metavar="PATH", help="YAML files or folders, instead of the built-in ones", **many
+    )
+    command.add_argument("--tool", metavar="FILE.py:NAME", help="functions that those scenarios use", **many)
+
+
+def _functions(arguments: Namespace) -> list[Callable[..., Any]]:
+    from toolformer_jax.tools import sources
+
+    return [sources.load(reference)[0] for reference in arguments.tool]

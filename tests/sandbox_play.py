@@ -1,0 +1,34 @@
+"""Plays scenarios with an agent and a user whose every move the test writes down."""
+
+import dataclasses
+import functools
+
+from toolformer_jax.sandbox import agents, suite, users
+from toolformer_jax.sandbox.play import play
+from toolformer_jax.sandbox.scenario import Episode
+
+
+@functools.cache
+def built_in():
+    return suite.load_scenarios()
+
+
+@functools.cache
+def rubric(name):
+    return suite.prove(built_in()[name])
+
+
+def changed(scenario, **fields):
+    return dataclasses.replace(scenario, definition=dataclasses.replace(scenario.definition, **fields))
+
+
+def played(scenario, steps, user=users.BUILT_IN["scripted"].speak):
+    """`steps` are written as in a solution, and may use any tool that is not withheld."""
+    script = changed(scenario, solution=tuple(steps)).solution
+    episode = Episode(scenario, "all_tools", 0, scenario.offer("all_tools"), scenario.opening([]))
+    [_] = play([episode], agents.each(functools.partial(agents.follow, script)), user)
+    return episode.dialogue
+
+
+def faults(name, *steps):
+    return rubric(name).score(played(built_in()[name], steps)).faults

@@ -1,0 +1,73 @@
+"""Rates over dialogues, with their uncertainty."""
+
+import collections
+import math
+import statistics
+from collections.abc import Sequence
+from typing import Any
+
+from toolformer_jax.evaluate.metrics import wilson_interval
+from toolformer_jax.sandbox.folder import Record
+from toolformer_jax.sandbox.scenario import CATEGORIES
+from toolformer_jax.sandbox.toolbox import VARIANTS
+
+
+def paired(scores: Sequence[Record]) -> list[Record]:
+    """Adds `strict`. Declining counts only where the twin was solved, so it waits for the twin's dialogue."""
+    faults = {(s["scenario"], s["variant"], s["trial"]): s["faults"] for s in scores}
+    done = []
+    for score in scores:
+        twin = faults.get((score["twin"], score["variant"], score["trial"])) if score["twin"] else []
+        if twin is not None:
+            found = score["faults"] + [f"its solvable twin {score['twin']} was not solved"] * bool(twin)
+            done.append(score | {"faults": found, "strict": not found})
+    return done
+
+
+def summary(scores: Sequence[Record]) -> dict[str, Any]:
+    categories = {name: [s for s in scores if name in s["categories"]] for name in CATEGORIES}
+    variants = {name: [s for s in scores if s["variant"] == name] for name in VARIANTS}
+    return {
+        **_rates(scores),
+        "scenarios": len({score["scenario"] for score in scores}),
+        "categories": {name: _rates(group) for name, group in categories.items() if group},
+        "variants": {name: _rates(group) for name, group in variants.items() if group},
+    }
+
+
+def interval(groups: Sequence[Sequence[float]]) -> tuple[float, float]:
+    """Wilson's, at the effective sample size: the plays of a scenario tend to pass or fail together."""
+    n, m = sum(map(len, groups)), len(groups)
+    mean, effective = sum(map(sum, groups)) / n, float(m)
+    if m > 1 and 0 < mean < 1:
+        variance = m / (m - 1) * sum((sum(group) - mean * len(group)) ** 2 for group in groups) / n**2
+        effective = min(n, max(m, mean * (1 - mean) / variance)) if variance else n
+    return wilson_interval(mean * effective, effective)
+
+
+def pass_k(trials: Sequence[Sequence[float]]) -> list[float]:
+    """For k from 1: the chance that k trials of one scenario in one variant all succeed, without bias."""
+    return [
+        statistics.fmean(math.comb(round(sum(t)), k) / math.comb(len(t), k) for t in trials if len(t) >= k)
+        for k in range(1, max(map(len, trials)) + 1)
+    ]
+
+
+def _rates(scores: Sequence[Record]) -> dict[str, Any]:
+    if not scores:
+        return {"n": 0, **dict.fromkeys(("strict", "interval", "similarity", "turns")), "pass_k": []}
+    return {
+        "n": len(scores),
+        "strict": statistics.fmean(score["strict"] for score in scores),
+        "interval": list(interval(_grouped(scores, "scenario"))),
+        "similarity": statistics.fmean(score["similarity"] for score in scores),
+        "turns": statistics.fmean(score["turns"] for score in scores),
+        "pass_k": pass_k(_grouped(scores, "scenario", "variant")),
+    }
+
+
+def _grouped(scores: Sequence[Record], *keys: str) -> list[list[float]]:
+    groups = collections.defaultdict(list)
+    for score in scores:
+        groups[tuple(score[key] for key in keys)].append(score["strict"])
+    return list(groups.values())

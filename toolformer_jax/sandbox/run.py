@@ -1,0 +1,190 @@
+"""Plays what a run's folder lacks, and scores all that was chosen."""
+
+import inspect
+from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
+from pathlib import Path
+from typing import Any
+
+from toolformer_jax.agents.chat import ChatModel, open_chat_model
+from toolformer_jax.data import files, progress
+from toolformer_jax.errors import UserError
+from toolformer_jax.memory.lookup import Memory
+from toolformer_jax.memory.method import Remembering
+from toolformer_jax.sandbox import agents, results, suite, users
+from toolformer_jax.sandbox.bus import Dialogue
+from toolformer_jax.sandbox.folder import Folder, Key, Record
+from toolformer_jax.sandbox.play import play
+from toolformer_jax.sandbox.report import write_sandbox_report
+from toolformer_jax.sandbox.scenario import AGENT_BRIEF, Episode, Scenario
+from toolformer_jax.sandbox.scoring import Rubric
+from toolformer_jax.sandbox.settings import SandboxSettings
+from toolformer_jax.sandbox.toolbox import VARIANTS, Offer
+from toolformer_jax.tools import sources
+
+_ROUNDS = 4  # Of requests in one batch of turns, so that a slow reply holds up few.
+
+
+def run_sandbox(
+    agent: str | ChatModel,
+    output: str | Path,
+    *,
+    user: str | ChatModel = "scripted",
+    scenarios: Sequence[str | Path] = (),
+    tools: Sequence[Callable[..., Any]] = (),
+    memory: Memory | None = None,
+    **options: Any,
+) -> dict[str, Any]:
+    """Returns what `results.json` holds. `options` are the fields of `SandboxSettings`.
+
+    `agent` is a chat model, the name of one, or `solution`, `refuse`, `false_claim` or `random`.
+    `user` is a chat model, the name of one, `scripted` or `human`.
+    A `memory` adds its feedback to what the agent's model reads.
+    """
+    settings, folder = files.validate(SandboxSettings, options, "sandbox"), Folder(files.user_path(output))
+    if files.is_url(output):
+        raise UserError(f"{output}: a sandbox run needs a local folder")
+    if tools and not scenarios:
+        raise UserError("tools of your own go with scenarios of your own")
+    suite.check_known("variant", settings.variants, VARIANTS)
+    loaded = suite.load_scenarios(scenarios, tools)
+    chosen = suite.choose(loaded, settings.only, settings.categories, settings.sample)
+    rubrics = {scenario.name: suite.prove(scenario) for scenario in chosen}
+    offers = _planned(chosen, settings, tools)
+    agent = _opened(agent, agents.BUILT_IN, settings, settings.key_variable)
+    user = _opened(user, users.BUILT_IN, settings, settings.user_key_variable)
+    players = {"agent": _name(agent), "user": _name(user)}
+    fixed = {name: getattr(settings, name) for name in ("max_tokens", "temperature", "dtype")}
+    fixed |= {
+        "weights": [_weights(name) for name in players.values()],
+        "memory": memory and _contents(memory),
+    }
+    if memory:
+        if isinstance(agent, str):
+            raise UserError(f"a memory steers a model, and {agent} is none")
+        agent = Remembering(agent, memory)
+        players["agent"] += " with a memory"
+
+    with folder.claimed(players | fixed) as save:
+        scores = {
+            key: _score(record, loaded[key.scenario], rubrics[key.scenario])
+            for record in folder.dialogues()
+            if (key := Key.of(record)) in offers
+        }
+        waiting, outages = {key[:3]: key for key in offers if key not in scores}, []
+        planned = ((loaded[key.scenario], key, offers[key]) for key in waiting.values())
+        with progress.bar("sandbox", len(offers), "dialogue", len(scores)) as bar:
+            for episode in _played(planned, agent, user, settings):
+                key = waiting[episode.scenario.name, episode.variant, episode.trial]
+                if episode.outage:
+                    outages.append(episode.outage)
+                else:
+                    save(record := _record(key, episode))
+                    scores[key] = _score(record, episode.scenario, rubrics[key.scenario])
+                bar.update()
+
+        done = results.paired([scores[key] for key in offers if key in scores])
+        rejections = [score["rejection"] for score in done if score["rejection"]]
+        summary = players | results.summary(done) | {"trials": settings.trials}
+        summary |= {
+            "rejected": len(rejections),
+            "outages": len(outages),
+            "unfinished": len(offers) - len(done),
+        }
+        summary |= {"error": next(iter(outages + rejections), None)}
+        files.write_stored_lines(folder / "scores.jsonl", done)
+        files.write_stored(folder / "results.json", summary)
+        write_sandbox_report([folder.root], folder / "report.html")
+    return summary
+
+
+def _planned(
+    chosen: Sequence[Scenario], settings: SandboxSettings, tools: Sequence[Callable[..., Any]]
+) -> dict[Key, Offer]:
+    """Variant by variant, so that dialogues which are played together have the most prompt in common."""
+    code = [sources.module_digest(inspect.getmodule(tool)) for tool in tools]
+    planned = []
+    for scenario in chosen:
+        given, start = scenario.definition, scenario.start
+        script = [AGENT_BRIEF, given.history, given.request, given.goal, given.knows, given.then, given.limit]
+        setting = files.digest_of(
+            [script, given.solution, start.tables, start.clock.now, start.clock.zone.key, code]
+        )
+        for variant in dict.fromkeys(settings.variants or VARIANTS):
+            offer = scenario.offer(variant)
+            planned.append((scenario.name, variant, files.digest_of([setting, offer.schemas]), offer))
+    planned.sort(key=lambda entry: list(VARIANTS).index(entry[1]))
+    return {
+        Key(name, variant, trial, digest): offer
+        for trial in range(settings.trials)
+        for name, variant, digest, offer in planned
+    }
+
+
+def _played(
+    planned: Iterable[tuple[Scenario, Key, Offer]],
+    agent: str | ChatModel,
+    user: str | ChatModel,
+    settings: SandboxSettings,
+) -> Iterator[Episode]:
+    acting = (
+        agents.BUILT_IN[agent] if isinstance(agent, str) else agents.model_agent(agent, settings.max_tokens)
+    )
+    asking = users.BUILT_IN[user] if isinstance(user, str) else users.model_user(user, settings.max_tokens)
+    episodes = (
+        Episode(
+            scenario, key.variant, key.trial, offer, scenario.opening(asking.briefing(scenario.definition))
+        )
+        for scenario, key, offer in planned
+    )
+    return play(episodes, acting, asking.speak, 1 if user == "human" else _ROUNDS * settings.concurrency)
+
+
+def _opened(
+    player: str | ChatModel, built_in: Collection[str], settings: SandboxSettings, key_variable: str
+) -> str | ChatModel:
+    if not isinstance(player, str) or player in built_in:
+        return player
+    options = {"concurrency": settings.concurrency, "temperature": settings.temperature}
+    return open_chat_model(player, settings.dtype, key_variable=key_variable, **options)
+
+
+def _name(player: str | ChatModel) -> str:
+    return player if isinstance(player, str) else player.name
+
+
+def _weights(name: str) -> str | None:
+    """A folder may be trained further under the same name."""
+    found = [] if files.is_url(name) else sorted(files.user_path(name).rglob("*.safetensors"))
+    return (
+        files.digest_of([(path.stat().st_size, path.stat().st_mtime_ns) for path in found]) if found else None
+    )
+
+
+def _contents(memory: Memory) -> str:
+    return files.digest_of([memory.store.entries(), type(memory.retriever).__name__, memory.threshold])
+
+
+def _record(key: Key, episode: Episode) -> Record:
+    dialogue = episode.dialogue
+    return key._asdict() | {
+        "rejection": episode.rejection,
+        "opening": dialogue.opening,
+        "messages": dialogue.to_json(),
+    }
+
+
+def _score(record: Record, scenario: Scenario, rubric: Rubric) -> Record:
+    """From the saved form alone, so that a dialogue scores the same whenever it is read."""
+    score = rubric.score(Dialogue.from_json(record["messages"], record["opening"], scenario.start.tables))
+    return Key.of(record)._asdict() | {
+        "categories": scenario.categories,
+        "twin": scenario.definition.twin,
+        "zone": scenario.start.clock.zone.key,
+        "rejection": record["rejection"],
+        "faults": score.faults
+        + [f"the model would not answer: {record['rejection']}"] * bool(record["rejection"]),
+        "similarity": score.similarity,
+        "turns": score.turns,
+        "milestones": [placed._asdict() for placed in score.milestones],
+        "minefields": [placed._asdict() for placed in score.minefields],
+    }
