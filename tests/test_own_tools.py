@@ -256,6 +256,11 @@ def test_a_run_folder_runs_only_code_that_the_user_has_named(tmp_path, refused):
     assert load_tools(tmp_path, config=tmp_path)[0][0].name == load_tools(tmp_path)[0][0].name == "F"
 
 
+def test_a_model_that_is_no_run_gets_the_tools_that_need_no_setup():
+    for model in (FIXTURES / "gptj", "http://127.0.0.1:1/v1#name"):
+        assert [tool.name for tool in load_tools(model)[0]] == ["Calculator", "Calendar"]
+
+
 def test_a_preview_shows_calls_and_writes_nothing(recipe, tmp_path, capsys):
     assert main(["preview", "--config", str(recipe), "--documents", "1", "tools.Calendar.threshold=99"]) == 0
     lines = capsys.readouterr().out.splitlines()

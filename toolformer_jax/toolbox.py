@@ -46,6 +46,8 @@ def read_tools(
 
 
 def _run_config(name: str | Path) -> Path | None:
+    if str(name).startswith(("http://", "https://")):  # An endpoint.
+        return None
     folder = files.user_path(name)
     return folder / "config.yaml" if (folder / "stages.json").is_file() else None
 
