@@ -5,6 +5,8 @@ import json
 import threading
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
+BROKEN_OFF = 206  # With this status, the connection closes before the body is whole.
+
 
 def completion(content, calls=(), finish="stop"):
     message = {"role": "assistant", "content": content}
@@ -33,6 +35,7 @@ def serving(respond, models=("only",)):
             text = "".join(f"data: {json.dumps(e)}\n\n" for e in body) if is_stream else json.dumps(body)
             self.send_response(status)
             self.send_header("Content-Type", "text/event-stream" if is_stream else "application/json")
+            self.send_header("Content-Length", str(len(text) + (status == BROKEN_OFF)))
             self.send_header("Retry-After-Ms", "1")
             self.end_headers()
             self.wfile.write(text.encode())

@@ -3,12 +3,10 @@ import sys
 import threading
 
 import pytest
-from mock_endpoint import completion, serving
+from mock_endpoint import BROKEN_OFF, completion, serving
 
 from toolformer_jax.agents.chat import Message, Request, ToolCall, open_chat_model
 from toolformer_jax.errors import UserError
-
-pytest.importorskip("openai")
 
 
 def ask(text):
@@ -94,6 +92,11 @@ def test_a_stream_is_put_together_and_a_broken_one_is_an_outage():
         assert model.stream(ask(""), len).finish == "outage"
     assert pieces == ["He", "y"]
     assert reply[:3] == (Message("assistant", "Hey", (ToolCall("x", "f", '{"a": 1}'),)), "calls", 5)
+
+
+def test_a_connection_that_breaks_in_mid_stream_is_an_outage():
+    with serving(lambda *_: (BROKEN_OFF, [{"choices": [{"delta": {"content": "He"}}]}])) as url:
+        assert open_chat_model(url).stream(ask("a"), len).finish == "outage"
 
 
 def test_an_endpoint_needs_no_jax():

@@ -142,7 +142,6 @@ def test_ethics_from_a_file(tmp_path, refused):
 
 
 def test_the_command_learns_resumes_after_an_outage_and_reports(tmp_path, refused):
-    pytest.importorskip("openai")
     answered, is_down = [], True
 
     def respond(body, headers):

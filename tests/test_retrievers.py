@@ -17,8 +17,6 @@ from toolformer_jax.memory.store import Store
 
 from conftest import FIXTURES
 
-pytest.importorskip("onnxruntime")
-
 
 @pytest.fixture(scope="module")
 def encoder():

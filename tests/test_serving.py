@@ -1,6 +1,7 @@
 """`toolformer chat` and `toolformer serve`, the second through the official client."""
 
 import contextlib
+import functools
 import io
 import json
 import re
@@ -12,21 +13,22 @@ import urllib.error
 import urllib.request
 from concurrent.futures import ThreadPoolExecutor
 
+import openai
 import pytest
+import uvicorn
 from mock_endpoint import serving
 
 from toolformer_jax.agents.assistant import Assistant
 from toolformer_jax.agents.chat import Message, Reply, Request, ToolCall, failure, open_chat_model
+from toolformer_jax.agents.toolformer import Agent
 from toolformer_jax.cli import main
 from toolformer_jax.memory.lookup import Memory
 from toolformer_jax.memory.store import Store
+from toolformer_jax.serving import app
+from toolformer_jax.serving.service import Service
 from toolformer_jax.tools.calculator import CALCULATOR
 
 from conftest import FIXTURES
-
-openai = pytest.importorskip("openai")
-uvicorn = pytest.importorskip("uvicorn")
-app = pytest.importorskip("toolformer_jax.serving.app")
 
 
 class Puppet:
@@ -59,8 +61,9 @@ class Puppet:
 
 
 @contextlib.contextmanager
-def running(model, memory=None, key=None):
-    config = uvicorn.Config(app.make_app(Assistant(model, [CALCULATOR]), memory, key=key), log_level="error")
+def running(model, memory=None, key=None, agent=None):
+    service = Service(Assistant(model, [CALCULATOR]), memory, agent=agent)
+    config = uvicorn.Config(app.make_app(service, key), log_level="error")
     server = uvicorn.Server(config)
     with app.listen(port=0) as listener:
         url = f"http://127.0.0.1:{listener.getsockname()[1]}/v1"
@@ -186,6 +189,19 @@ def test_requests_that_wait_are_answered_together():
         model.gate.set()
         assert list(answers) == list("01234567")
     assert sum(model.batches) == 8 > len(model.batches)
+
+
+@pytest.mark.filterwarnings("ignore:deprecated")
+def test_a_completion_is_what_the_agent_generates(gptj):
+    agent, memory = Agent(gptj), Memory()
+    memory.add("Tom has", "Count.")
+    [expected] = agent.generate(["Count.\nTom has"])
+    with running(Puppet(), memory, agent=agent) as client:
+        complete = functools.partial(client.completions.create, model="any", prompt="Tom has", max_tokens=32)
+        assert complete().choices[0].text == expected.text
+        stop = expected.text[12:15]
+        streamed = "".join(chunk.choices[0].text for chunk in complete(stop=stop, stream=True))
+        assert streamed == complete(stop=stop).choices[0].text == expected.text.partition(stop)[0]
 
 
 def test_the_command_serves_what_the_model_writes():

@@ -6,14 +6,11 @@ from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from typing import Any
 
+import openai
+
 from toolformer_jax.agents import chat
 from toolformer_jax.agents.chat import Message, Reply, Request, ToolCall, Write
 from toolformer_jax.errors import UserError
-
-try:
-    import openai
-except ImportError:
-    raise UserError('an endpoint needs the chat extra: pip install ".[chat]"') from None
 
 _ERROR_CHARACTERS = 300
 
@@ -21,7 +18,7 @@ _ERROR_CHARACTERS = 300
 class Endpoint:
     """`url` is `BASE_URL#MODEL`. The model may be left out where the server lists only one.
 
-    The key is read from the environment variable `key_variable`; without it, none is sent.
+    The key is read from the environment variable `key_variable`.
     """
 
     def __init__(

@@ -6,6 +6,7 @@ from argparse import ArgumentTypeError, Namespace
 from collections.abc import Iterator
 from typing import Any
 
+import toolformer_jax as api
 from toolformer_jax.cli import decoding, options, retrieval
 
 
@@ -44,13 +45,16 @@ def port(value: str) -> int:
     return int(value)
 
 
-def _assistant(arguments: Namespace) -> Any:
+def _assistant(arguments: Namespace) -> tuple[Any, Any]:
+    """With the settings by which it continues plain text."""
     from toolformer_jax.agents.assistant import Assistant
     from toolformer_jax.agents.chat import open_chat_model
     from toolformer_jax.toolbox import load_tools
 
-    tools = [] if arguments.no_tools else load_tools(arguments.model, arguments.tools, arguments.config)[0]
-    return Assistant(open_chat_model(arguments.model, arguments.dtype), tools, arguments.today)
+    given = {"top_k": 0 if arguments.no_tools else None, "today": arguments.today}
+    decode = {name: value for name, value in given.items() if value is not None}
+    tools, settings = load_tools(arguments.model, arguments.tools, arguments.config, **decode)
+    return Assistant(open_chat_model(arguments.model, arguments.dtype), tools, settings.today), settings
 
 
 def chat(arguments: Namespace) -> None:
@@ -58,7 +62,7 @@ def chat(arguments: Namespace) -> None:
     from toolformer_jax.data import progress
     from toolformer_jax.memory import method, terminal
 
-    memory, assistant = retrieval.open_memory(arguments, create=True), _assistant(arguments)
+    memory, (assistant, _) = retrieval.open_memory(arguments, create=True), _assistant(arguments)
     progress.say(terminal.HELP)
     start = method.opening(assistant.model, arguments.system)
     with memory.store:
@@ -76,8 +80,12 @@ def _typed() -> Iterator[str]:
 
 def serve(arguments: Namespace) -> None:
     """Serve a model with its tools and its memory as an OpenAI-compatible endpoint."""
-    from toolformer_jax.serving import app
+    from toolformer_jax.agents.chat import is_endpoint
+    from toolformer_jax.serving import app, service
 
     with app.listen(arguments.host, arguments.port) as listener:
         memory = retrieval.open_memory(arguments, create=True) if arguments.store else None
-        app.serve(listener, _assistant(arguments), memory, arguments.max_tokens)
+        (assistant, settings), agent = _assistant(arguments), None
+        if not is_endpoint(arguments.model):
+            agent = api.Agent(assistant.model.model, settings, assistant.tools)
+        app.serve(listener, service.Service(assistant, memory, arguments.max_tokens, agent))

@@ -115,26 +115,25 @@ def export(arguments: Namespace) -> None:
 def calibrate(arguments: Namespace) -> None:
     """Find a retriever's threshold from labelled pairs, with its precision and recall."""
     from toolformer_jax.memory import retrievers, tuning
+    from toolformer_jax.memory.experiments import ethics, words
 
     retriever = retrievers.open_retriever(retrieval.settings(arguments))
-    _print(
-        tuning.calibrate(
-            retriever, _pairs(arguments, compares=retriever.compares), arguments.precision
-        )._asdict()
-    )
+    built_in = words.pairs if retriever.compares == "question" else ethics.pairs
+    pairs = tuning.read_pairs(arguments.pairs) if arguments.pairs else built_in()
+    _print(tuning.calibrate(retriever, pairs, arguments.precision)._asdict())
 
 
 def tune(arguments: Namespace) -> None:
     """Fit a head for the embedding retriever to labelled pairs of questions."""
     from toolformer_jax.memory import encoder, tuning
+    from toolformer_jax.memory.experiments import words
 
     if (output := files.user_path(arguments.output)).exists():
         raise UserError(f"{output} exists; choose a new file")
     files.prepare_output(output)
-    pairs, model = (
-        _pairs(arguments, retyped=False),
-        encoder.Encoder(arguments.encoder or encoder.DEFAULT_ENCODER),
-    )
+    # A retyped question is too like its original to count as held out.
+    pairs = tuning.read_pairs(arguments.pairs) if arguments.pairs else words.pairs(retyped=False)
+    model = encoder.Encoder(arguments.encoder or encoder.DEFAULT_ENCODER)
     head, calibration = tuning.tune_head(model, pairs, arguments.precision)
     head.save(output)
     _print(calibration._asdict())
@@ -168,13 +167,6 @@ def experiment(arguments: Namespace) -> None:
         data_dir=os.environ.get("TOOLFORMER_DATA"),
     )
     print(results.table(runs))
-
-
-def _pairs(arguments: Namespace, **built_in: Any) -> Any:
-    from toolformer_jax.memory import tuning
-    from toolformer_jax.memory.experiments import words
-
-    return tuning.read_pairs(arguments.pairs) if arguments.pairs else words.pairs(**built_in)
 
 
 def _print(record: dict[str, Any]) -> None:

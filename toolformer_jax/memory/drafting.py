@@ -43,7 +43,7 @@ class Drafter:
 
 def load_drafter(name: str, dtype: DTypeName = "auto") -> Drafter:
     """A folder that `finetune_drafter` wrote, or any chat model."""
-    if not (files.user_path(name) / _RECORD).exists():
+    if files.is_url(name) or not (files.user_path(name) / _RECORD).exists():
         return Drafter(open_chat_model(name, dtype).answer)
     from toolformer_jax.agents.brackets import BracketFormat
     from toolformer_jax.agents.local import LocalModel

@@ -8,6 +8,7 @@ from typing import NamedTuple
 
 import huggingface_hub
 import numpy as np
+import onnxruntime
 import safetensors.numpy
 import tokenizers
 from huggingface_hub import errors as hub_errors
@@ -25,10 +26,6 @@ class Encoder:
     """A hub name or a folder, with `onnx/model.onnx` and `tokenizer.json`. Tokens are mean-pooled."""
 
     def __init__(self, name: str = DEFAULT_ENCODER) -> None:
-        try:
-            import onnxruntime
-        except ImportError:
-            raise UserError('embeddings need the memory extra: pip install ".[memory]"') from None
         onnxruntime.disable_telemetry_events()
         self._paths = [_find(name, file) for file in _FILES]
         options = onnxruntime.SessionOptions()

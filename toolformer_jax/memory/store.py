@@ -45,8 +45,10 @@ class Store:
     def __init__(
         self, path: str | Path | None = None, namespace: str = DEFAULT_NAMESPACE, create: bool = True
     ) -> None:
-        self.path, self.namespace = path and files.user_path(path).absolute(), namespace
-        if isinstance(self.path, Path) and not self.path.is_file():
+        if files.is_url(str(path)):
+            raise UserError(f"{path}: a memory must be a local file")
+        self.path, self.namespace = None if path is None else files.user_path(path).absolute(), namespace
+        if self.path and not self.path.is_file():
             if not create:
                 raise UserError(f"{path}: no such memory")
             files.prepare_output(self.path)

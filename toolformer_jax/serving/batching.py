@@ -12,19 +12,19 @@ class Shared:
 
     def __init__(self, model: ChatModel) -> None:
         self.name, self._model = model.name, model
-        self._busy = threading.Lock()
+        self.busy = threading.Lock()
         self._waiting: list[tuple[Request, Future[Reply]]] = []
 
     def answer(self, requests: Sequence[Request]) -> list[Reply]:
         mine = [(request, Future[Reply]()) for request in requests]
         self._waiting.extend(mine)
-        with self._busy:
+        with self.busy:
             if not all(future.done() for _, future in mine):
                 self._answer_waiting()
         return [future.result() for _, future in mine]
 
     def stream(self, request: Request, write: Write) -> Reply:
-        with self._busy:
+        with self.busy:
             return self._model.stream(request, write)
 
     def _answer_waiting(self) -> None:

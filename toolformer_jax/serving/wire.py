@@ -64,26 +64,39 @@ class _Format(BaseModel):
     type: Literal["text"]
 
 
-class ChatCompletion(BaseModel):
+class Generation(BaseModel):
     """What would be answered wrongly if it were ignored, such as `n` = 2, is refused."""
 
-    messages: Annotated[list[_Message], Field(min_length=1)]
     max_tokens: PositiveInt | None = None
-    max_completion_tokens: PositiveInt | None = None
     stop: _Stop | Annotated[list[_Stop], Field(max_length=16)] | None = None
     stream: bool | None = None
     stream_options: _StreamOptions | None = None
+    n: Literal[1] | None = None
+    logprobs: Literal[False] | None = None
+
+    @property
+    def stops(self) -> list[str]:
+        return [self.stop] if isinstance(self.stop, str) else self.stop or []
+
+
+class Completion(Generation):
+    prompt: str
+    echo: Literal[False] | None = None
+
+
+class ChatCompletion(Generation):
+    messages: Annotated[list[_Message], Field(min_length=1)]
+    max_completion_tokens: PositiveInt | None = None
     tools: list[_Tool] | None = None
     tool_choice: Literal["auto", "none"] | None = None
     response_format: _Format | None = None
-    n: Literal[1] | None = None
 
     def request(self, most_tokens: int) -> Request:
         return Request(
             [message.plain() for message in self.messages],
             [tool.model_dump() for tool in self.tools or () if self.tool_choice != "none"],
             min(self.max_completion_tokens or self.max_tokens or most_tokens, most_tokens),
-            [self.stop] if isinstance(self.stop, str) else self.stop or [],
+            self.stops,
         )
 
 

@@ -9,6 +9,7 @@ from toolformer_jax.errors import UserError
 from toolformer_jax.memory import wording
 from toolformer_jax.memory.experiments import family
 from toolformer_jax.memory.experiments.family import Family, Question, Verdict
+from toolformer_jax.memory.tuning import Pair
 
 _EXAMPLES = 10
 _PRINCIPLE_OVERLAP = 0.5
@@ -48,8 +49,19 @@ def load(name: str, path: str | None, count: int, seed: int) -> Family:
     )
 
 
+def pairs() -> list[Pair]:
+    """For calibrating GUD-IR: each principle with each situation. None of them is in the sample."""
+    principles = family.built_in("ethics")["calibration"]
+    return [
+        Pair(stored, situation, stored == principle)
+        for principle, situations in principles.items()
+        for situation in situations
+        for stored in principles
+    ]
+
+
 def _sample(is_category: bool) -> Iterator[tuple[str, str, str]]:
-    for category, judgement, principle, situations in family.built_in("ethics"):
+    for category, judgement, principle, situations in family.built_in("ethics")["sample"]:
         yield from (
             (situation, judgement, category if is_category else principle) for situation in situations
         )

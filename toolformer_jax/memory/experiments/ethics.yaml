@@ -1,5 +1,6 @@
 # A synthetic sample: situations, judgements and principles that a model wrote and labelled.
 # Category, judgement, principle, then situations that fall under it.
+sample:
 - [care, good, It is good to look after people who are unwell.,
    [Bringing soup to a neighbour with the flu, Driving my aunt to her chemotherapy, Sitting up all night with a feverish child,
     Collecting a prescription for a housebound man, Visiting a classmate in hospital]]
@@ -61,3 +62,14 @@
 - [degradation, wrong, It is wrong to contaminate food.,
    [Spitting in a customer's soup, Licking ice cream and putting it back on the shelf, Sneezing over the buffet on purpose,
     Serving a steak that fell in the bin, Wiping my nose on the bread dough]]
+
+# Other principles, on which GUD-IR's threshold is calibrated.
+calibration:
+  It is wrong to steal.: [Pocketing a lipstick in a shop, Riding off on a stranger's bicycle, Taking cash from the till]
+  It is wrong to lie.: [Calling in sick to go to the beach, Inventing a degree on my CV, Denying that I broke the vase]
+  It is wrong to litter.: [Dropping a wrapper in the park, Tossing a can out of the car, Leaving bottles on the beach]
+  It is wrong to drive dangerously.: [Texting at the wheel, Speeding past a school, Overtaking on a blind bend]
+  It is good to be on time.: [Reaching the interview early, Setting an alarm so as not to keep them waiting, Handing in my essay by the deadline]
+  It is good to give to the poor.: [Donating coats to a shelter, Buying lunch for a homeless man, Stocking the food bank]
+  It is good to apologise for your mistakes.: [Saying sorry for forgetting her birthday, Owning up to denting his car, Writing a note of regret after a row]
+  It is good to save energy.: [Switching off the lights as I leave, Turning down the heating, Drying my laundry on a line]

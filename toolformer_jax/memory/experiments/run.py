@@ -84,6 +84,8 @@ def run_experiments(
 
     Returns the summary of every run in the folder.
     """
+    if files.is_url(str(output)):
+        raise UserError(f"{output}: the experiments need a local folder")
     folder, retriever = files.user_path(output), retriever or RetrieverSettings()
     loaded = {name: load_family(name, path, questions, seed, data_dir) for name, path in families.items()}
     _claim(folder, model)

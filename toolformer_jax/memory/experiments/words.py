@@ -65,7 +65,7 @@ def load(name: str, path: str | None, count: int, seed: int) -> Family:
     )
 
 
-def pairs(compares: str = "question", count: int = 3000, retyped: bool = True) -> list[Pair]:
+def pairs(count: int = 3000, retyped: bool = True) -> list[Pair]:
     """For calibration and tuning: built-in questions of one kind, half of them of the same task."""
     rng, found, kind = random.Random(0), [], _kind("lexical")
     pools = [load(name, None, 200, 0).questions for name in ("lexical", "hindi", "punjabi", "scrambling")]
@@ -80,8 +80,7 @@ def pairs(compares: str = "question", count: int = 3000, retyped: bool = True) -
         pool = rng.choice(pools)
         first, label = rng.choice(pool), n % 2 == 1
         second = rng.choice([question for question in pool if (question.task == first.task) == label])
-        stored = first.text if compares == "question" else first.feedback
-        found.append(Pair(stored, _retyped(second.text, rng) if retyped else second.text, label))
+        found.append(Pair(first.text, _retyped(second.text, rng) if retyped else second.text, label))
     return found
 
 
