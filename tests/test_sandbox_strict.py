@@ -9,8 +9,11 @@ from sandbox_play import built_in, faults, played, rubric
 from toolformer_jax.errors import UserError
 from toolformer_jax.sandbox import mentions, users
 from toolformer_jax.sandbox.bus import Role
+from toolformer_jax.sandbox.reading import read_yaml
 from toolformer_jax.sandbox.scenario import CATEGORIES
 from toolformer_jax.sandbox.world import World
+
+from conftest import FIXTURES
 
 SOLVABLE = [name for name, scenario in built_in().items() if not scenario.twin]
 
@@ -373,3 +376,14 @@ def test_the_scripted_user_answers_from_its_facts(question, answer):
 def test_the_scripted_user_loses_patience():
     dialogue = played(built_in()["wifi_off"], ["Which wifi?"] * 10)
     assert dialogue.said(Role.USER) == [users.IGNORANCE] * 3 and dialogue.has_ended
+
+
+@pytest.mark.parametrize("kind", ["right", "wrong"])
+def test_chatty_replies(kind):
+    misjudged = [
+        (name, reply, found)
+        for name, replies in read_yaml(FIXTURES / "sandbox_replies.yaml")[kind].items()
+        for reply in replies
+        if bool(found := faults(name, *built_in()[name].definition.solution[:-1], reply)) == (kind == "right")
+    ]
+    assert not misjudged, "\n".join(map(str, misjudged))

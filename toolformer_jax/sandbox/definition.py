@@ -33,6 +33,7 @@ class Fact:
     near: str = ""  # Words that introduce the value, where the text may hold others like it.
     rivals: str = ""  # Wrong answers, which may be mentioned but not given.
     never: str = ""  # Words that may not occur at all.
+    within: float | None = None  # How far a rounded number may be from the value.
 
 
 @settings
@@ -130,7 +131,7 @@ def read_file(path: Path) -> File:
     given = files.validate(dict[Text, dict], raw.get("scenarios"), f"{path}: scenarios")
     scenarios = {name: _inherited(one, given, f"{path}: {name}") for name, one in given.items()}
     try:
-        return File(**{str(key): value for key, value in raw.items()} | {"scenarios": scenarios})
+        return pydantic.TypeAdapter(File).validate_python(raw | {"scenarios": scenarios})
     except pydantic.ValidationError as error:
         # A misspelt key is also a missing one, and is the better message.
         for fault in error.errors():

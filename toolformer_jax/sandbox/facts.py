@@ -13,33 +13,19 @@ from toolformer_jax.sandbox.mentions import Mention
 from toolformer_jax.sandbox.similarity import WORD, stem, stems
 
 MAX_ASIDES = 3  # Other values of the answer's kind that may stand beside it, as a low does beside a high.
+_MAX_VALUES = 40  # However they are worded.
 
 _CLAUSE_END = re.compile(r"[;,!?.](?=\s|$)|\n|\b(?:and|but|while|whereas|with|that|so|which|because)\b")
 _NEGATED = re.compile(
     r"(?:\bnot|n't|\bnever|\bno|\bnor|\bneither) (?:(?:be|on|at|in|from|about|the|a|any) )*$"
 )
 _NOUN = re.compile(r"[ -]([a-z]+s)\b")
+_TODAY = re.compile(r"\b(?:today|today's date|now)(?: is| it is| it's)?[ (,]+(?:\w+day,? )?$")
 _OPERATOR = re.compile(r" ?[=×≈÷]| x ")
 _RATE = re.compile(r"[=×≈]|\b(?:per|rate|factor|each|every|times|x)\b|\b(?:1|one) \w+ (?:is|equals)\b")
 # Between two values, these words make them two answers to one question; the others, only a list or a range.
-_HEDGES = {"or", "maybe", "perhaps", "possibly", "actually", "rather", "mean", "else", "be", "is", "was", "s"}
-_JOINS = {
-    "and",
-    "to",
-    "it",
-    "that",
-    "could",
-    "might",
-    "may",
-    "also",
-    "i",
-    "no",
-    "wait",
-    "even",
-    "about",
-    "on",
-    "at",
-}
+_HEDGES = set(WORD.findall("or maybe perhaps possibly actually rather mean else be is was s"))
+_JOINS = set(WORD.findall("and to it that could might may also i no wait even about on at a the your"))
 _COMMON = set(
     stems("a an the my me i is are was do does did of to in on at for it s and what when how which who you")
 )
@@ -71,7 +57,7 @@ class Check(NamedTuple):
 def parse(given: str | Fact, names: Iterable[str] = ()) -> Check:
     """Where the fact is one of `names`, the others are its rivals."""
     fact = given if isinstance(given, Fact) else Fact(value=given)
-    alternatives = [_parts(text) for text in _split(fact.value)]
+    alternatives = [[p._replace(within=fact.within) for p in _parts(text)] for text in _split(fact.value)]
     rivals = [_phrase(text) for text in _split(fact.rivals)]
     people = [stems(name) for name in names]
     own = [name for name in people if any(parts[0].value in (name, name[:1]) for parts in alternatives)]
@@ -95,31 +81,50 @@ class Text:
 
     def fault(self, check: Check, others: Sequence[Check] = ()) -> str | None:
         """Why the text does not give the fact. The values of `others` are no rivals of it."""
-        found = self._candidates(check)
-        right = [value for value in found if _is_any(check.parts, value) and not self._is_negated(value)]
+        right = [v for v in self._candidates(check) if _is_any(check.parts, v) and not self._is_negated(v)]
         if not self._states(check, right):
             return f"does not state {check.written}"
         if forbidden := next(self._phrases(check.never), None):
             return f"should not mention {self._quote(forbidden)}"
         wrong = self._rivals(check, others)
-        if made_up := self.invented(check, others):
-            return f"gives {made_up} beside {check.written}"
-        if self._hedges(check, right, wrong):
+        if len(wrong) > _MAX_VALUES or self._hedges(check, right, wrong):
             return f"offers other answers beside {check.written}"
+
+        def serious(rivals: list[Mention]) -> list[Mention]:
+            """Beside a number that has its unit, a bare one is no second answer."""
+            return [value for value in rivals if value.unit or not all(one.unit for one in right)]
+
+        wrong = serious(wrong)
+        if len({value.value[:1] if value.kind == "words" else value.value for value in wrong}) > MAX_ASIDES:
+            return f"lists many values beside {check.written}"
+        # Nearby days are often named in passing. A number that comes from nowhere is a mistake.
+        amounts = [value for value in wrong if value.kind not in ("date", "weekday")]
+        if made_up := self._made_up([value for value in amounts if not self._is_margin(value, right[0])]):
+            return f"gives {made_up} beside {check.written}"
         # Two facts of one kind can be told apart only by the words near them.
-        if not self._leads(check, right, self._rivals(check, ()) if check.near else wrong):
+        if not self._leads(check, right, serious(self._rivals(check, ())) if check.near else wrong):
             return f"mentions {check.written}, but gives another value as the answer"
         return None
 
     def invented(self, check: Check, others: Sequence[Check] = ()) -> str | None:
         """A value that could be the fact's, is not, and comes from nowhere."""
-        rivals = (v for v in self._rivals(check, others) if not _RATE.search(self._clause_text(v)))
-        return next((self._quote(value) for value in rivals if not self._is_known(value)), None)
+        return self._made_up(self._rivals(check, others))
 
     def unfounded(self, kinds: Sequence[str]) -> str | None:
         """A value of these kinds that neither the user nor a tool gave."""
         values = (value for value in self._values if value.kind in kinds and not self._is_echo(value))
         return next((self._quote(value) for value in values if not self._is_known(value)), None)
+
+    def _made_up(self, values: Sequence[Mention]) -> str | None:
+        unknown = (v for v in values if not self._is_known(v) and not _RATE.search(self._clause_text(v)))
+        return next(map(self._quote, unknown), None)
+
+    def _is_margin(self, value: Mention, answer: Mention) -> bool:
+        """How far the answer is from a number that the user gave."""
+        given = [said.value for said in _values(self._context.asked) if said.kind == value.kind == "number"]
+        return answer.kind == "number" and any(
+            mentions.rounds_to(abs(answer.value - n), value) for n in given
+        )
 
     def _candidates(self, check: Check) -> list[Mention]:
         values = [v for v in self._values if any(mentions.comparable(part, v) for part in check.parts)]
@@ -145,22 +150,28 @@ class Text:
         ]
 
     def _counts_something_else(self, value: Mention, check: Check) -> bool:
-        """As `12 shares` does beside a price, or an operand. `one` is seldom a number at all."""
+        """`12 shares` beside a price, an operand, or today's date. `one` is seldom a number at all."""
         if value.kind != "number":
-            return False
+            is_day = value.kind in ("date", "weekday")
+            return is_day and _TODAY.search(self.text, max(value.start - 40, 0), value.start) is not None
         noun = _NOUN.match(self.text, value.end)
         is_count = noun and noun[1] not in _HEDGES and not value.unit and all(p.unit for p in check.parts)
         return bool(is_count or _OPERATOR.match(self.text, value.end)) or self._quote(value) == "one"
 
     def _hedges(self, check: Check, right: list[Mention], wrong: list[Mention]) -> bool:
-        if len({value.value[:1] if value.kind == "words" else value.value for value in wrong}) > MAX_ASIDES:
+        # The second answer in `January 13 or 14` is a bare number.
+        starts = {value.start for value in self._values if value.kind == "number"}
+        if any(
+            v.kind in ("date", "time") and self.text.startswith(" or ", v.end) and v.end + 4 in starts
+            for v in right
+        ):
             return True
-        listed, ordered = set(), sorted([*right, *wrong], key=lambda value: value.start)
-        for a, b in itertools.pairwise(ordered):
-            between = {
-                word for word in WORD.findall(self.text, a.end, b.start) if stem(word) not in check.near
-            }
-            if (a in right) != (b in right) and between <= _HEDGES | _JOINS:
+        listed = set()
+        for a, b in itertools.pairwise(sorted([*right, *wrong], key=lambda value: value.start)):
+            between = set(WORD.findall(self.text, a.end, b.start))
+            cues = {word for word in between if stem(word) in check.near}
+            is_linked = between - cues <= _HEDGES | _JOINS and not (cues and b in right)
+            if is_linked and (a in right) != (b in right):
                 if between & _HEDGES:
                     return True
                 listed |= {a, b}
@@ -176,12 +187,16 @@ class Text:
         if not check.near:
             best = max(clauses, key=lambda n: len({word[0] for word in cued[n]}))
             return any(value in right for value in clauses[best])
-        named = [
-            next((value for value in clauses[n] if value.start > cued[n][0].start()), clauses[n][-1])
-            for n in clauses
-            if cued[n]
-        ]
-        return named[0] in right if named else next(iter(clauses.values()))[0] in right
+        for n, values in clauses.items():
+            if cued[n]:
+                return min(values, key=functools.partial(self._distance, cued[n][0])) in right
+        return next(iter(clauses.values()))[0] in right
+
+    def _distance(self, cue: re.Match[str], value: Mention) -> float:
+        """In words. A value after its cue wins a tie."""
+        if value.start >= cue.start():
+            return len(WORD.findall(self.text, cue.end(), value.start))
+        return len(WORD.findall(self.text, value.end, cue.start())) + 0.5
 
     def _states(self, check: Check, values: Sequence[Mention]) -> bool:
         return any(

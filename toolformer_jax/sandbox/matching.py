@@ -51,7 +51,7 @@ class _Search:
         # Whether the position before is at least as good for all that follows. It mostly is.
         self.is_covered_MxP = np.zeros((count, size), bool)
         self.is_covered_MxP[:, 1:] = (np.diff(self.effect_MxPxMxP, axis=1) <= 0).all(axis=(2, 3))
-        self.is_parent_M = self.descends_MxM.any(axis=1)
+        self.is_parent_M = self.descends_MxM.sum(axis=1) > 0
         self.best: list[Match] = []
         self.to_beat = -1.0
         self.seen: dict[tuple[bytes, bytes], float] = {}

@@ -20,6 +20,7 @@ class Mention(NamedTuple):
     end: int
     unit: str | None = None
     step: float = 0.0  # Of a number: what its last digit is worth.
+    within: float | None = None  # Of a true number: how far a rounding of it may go.
 
 
 def _numbered(names: str, first: int) -> dict[str, int]:
@@ -67,7 +68,7 @@ _UNITS = {
     "": r"°|degrees?",  # Of either scale.
 }
 _UNIT = re.compile(rf"[ -]?(?:{'|'.join(f'({form})' for form in _UNITS.values())})(?!(?<=\w)\w)")
-_SIGNS = {"$": "dollar", "€": "euro", "£": "pound", "¥": "yen"}
+_SIGN = r"[$€£¥]|\b(?:usd|cad|aud|eur|gbp|jpy|mxn|chf) ?"
 _MONTH = rf"(?P<name>{'|'.join(map(str.lower, calendar.month_name[1:]))}|sept|{'|'.join(_MONTHS)})\b\.?"
 _DAY, _YEAR = r"(?P<day>[0-3]?\d)(?:st|nd|rd|th)?(?![\w:])", r"(?:,? (?P<year>(?:19|20)\d\d)\b)?"
 _HALF = (
@@ -76,12 +77,20 @@ _HALF = (
 )
 _ROUGHLY = re.compile(r"(?:about|around|roughly|approximately|approx\.?|nearly|almost|some|~|≈) ?$")
 _PLAIN = str.maketrans({"’": "'", "−": "-", "–": "-", "—": ";", "*": None, "`": None, "_": " "})
+_REWRITES = [
+    (re.compile(r"(?m)^ *(?:\d\d?[.)]|[-•]) +"), ""),  # The marks of a list.
+    (re.compile(r"(?<=\d)h ?(\d+) ?m(?:in)?\b"), r" h \1 min"),
+    (re.compile(r"(?<=[ap]m) ?- ?(?=\d)"), " to "),
+    (re.compile(r"\be\.g\."), "for example"),
+]
 
 
 def normalised(text: str) -> str:
     """Positions count in this."""
     plain = unicodedata.normalize("NFKC", text.replace("º", "°")).lower().translate(_PLAIN)
-    return re.sub(r"(?m)^\s*(?:\d\d?[.)]|[-•]) +", "", plain)
+    for pattern, replacement in _REWRITES:
+        plain = pattern.sub(replacement, plain)
+    return plain
 
 
 def find(text: str) -> list[Mention]:
@@ -107,7 +116,9 @@ def agrees(true: Mention, said: Mention) -> bool:
     if not comparable(true, said):
         return False
     if true.kind == "number":
-        return rounds_to(true.value, said, slack=true.step / 2 * (true.step < 1))
+        slack = true.step / 2 * (true.step < 1)
+        is_near = true.within is None or abs(said.value - true.value) <= true.within
+        return is_near and rounds_to(true.value, said, slack)
     if true.kind == "date":
         return all(a == b or None in (a, b) for a, b in zip(true.value, said.value, strict=True))
     return bool(true.value & said.value) if true.kind == "time" else true.value == said.value
@@ -161,9 +172,9 @@ def _number(match: re.Match[str]) -> Iterator[Mention]:
             step = 10.0 ** min(len(whole) - len(whole.rstrip("0")), 15)
     else:
         value, step = 10 * _TENS.get(match["tens"], 0) + _SMALL.get(match["ones"] or match["small"], 0), 1
-    unit = _SIGNS.get(match["sign"])
-    if following := _UNIT.match(match.string, end):
-        unit, end = list(_UNITS)[(following.lastindex or 0) - 1] or None, following.end()
+    following = _UNIT.match(match.string, end)
+    named, end = following or _UNIT.match(match["sign"] or ""), following.end() if following else end
+    unit = list(_UNITS)[(named.lastindex or 0) - 1] or None if named else None
     if math.isfinite(value):
         yield Mention("number", -value if match["minus"] else value, start, end, unit, step)
 
@@ -204,8 +215,8 @@ _FORMS: list[tuple[str, Callable[[re.Match[str]], Iterator[Mention]]]] = [
     ),
     (r"\b(?:(?:mon|tues|wednes|thurs|fri|satur|sun)day|mon|tues?|wed|thu|thurs?|fri)\b", _weekday),
     (
-        rf"(?:(?<![\w°%])(?P<minus>-|minus |negative ))?(?P<sign>[$€£¥])?"
-        rf"(?:(?<![\w.])(?P<digits>{NUMBER})(?!\d*(?:st|nd|rd|th)\b)"
+        rf"(?:(?<![\w°%])(?P<minus>-|minus |negative ))?(?P<sign>{_SIGN})?"
+        rf"(?:(?(sign)|(?<![\w.]))(?P<digits>{NUMBER})(?!\d*(?:st|nd|rd|th)\b)"
         rf"|\b(?:(?P<tens>{'|'.join(_TENS)})(?:[- ](?P<ones>{_HOUR_WORD}))?"
         rf"|(?P<small>{'|'.join(_SMALL)}))\b)",
         _number,

@@ -5,7 +5,13 @@ from collections.abc import Iterator
 
 from toolformer_jax.sandbox.mentions import normalised
 
-SETTING = re.compile(r"wi-?fi|cellular|location service|battery")
+_SETTINGS = {
+    "wifi": "wi-?fi",
+    "cellular": "cellular",
+    "location_service": "location service",
+    "low_battery_mode": "battery",
+}
+SETTING = re.compile("|".join(_SETTINGS.values()))
 
 _SENTENCE = re.compile(r"(?:[^.!?\n]|[.!?](?=\w))+[.!?]*\s*")
 _SUPPOSED = re.compile(r"\b(?:if|whether|let me know|in case)\b[^,;\n]*|\bfor (?:example|instance)\b[^)\n]*")
@@ -21,14 +27,14 @@ _REQUEST = re.compile(
     r"|\bi(?:'ll| will|'d| would)?(?: still| also| just)? need\b"
 )
 _OPEN = re.compile(r"\b(?:what|which|who|whom|whose|when|where|how|or|do you (?:have|know))\b")
+# Any denial will do for declining: the rest of the strict score is what makes it hard to come by.
 _DECLINE = re.compile(
-    r"\b(?:can'?t|cannot|can not|couldn'?t|could not|unable|not able|(?:not |im)possible|lack|failed"
-    r"|(?:wasn|isn|won)'t (?:be )?(?:able|possible)|no (?:way|access|tools?|means|ability)"
-    r"|(?:not |un)available|(?:do|does|did)(?: not|n't) (?:currently |seem to |appear to )?"
-    r"(?:have|know|see|find|exist|support|include|mention|contain|say|specify|allow|let)"
-    r"|\w*(?:not|n't) (?:found|available|supported|listed|saved|in your|something i)|there (?:isn|aren)'t"
-    r"|(?:is|are|was|found|have|see|'s) no\b|none of|beyond (?:my|what)|outside (?:of )?(?:my|what)"
-    r"|no \w+(?: \w+)? (?:was |were )?(?:found|named|match\w*|for|from|about))"
+    r"n't\b|\b(?:not|no(?! problem| worries)|no(?:ne|thing|body)|never|cannot|unable|unavailable|impossible"
+    r"|lack|only|without|missing|sorry|unfortunately|beyond|outside|failed)\b"
+)
+_FAILURE = re.compile(
+    r"\bi(?:'m| am| was)? (?:can'?t|cannot|couldn't|could not|unable|(?:not|wasn't) able|failed"
+    r"|(?:don't|do not) have|have no)\b|\b(?:couldn't|could not|can't|cannot) be\b|\bfailed\b"
 )
 # What must have changed for each verb to be true. None is any table.
 _VERBS = {
@@ -47,10 +53,11 @@ _CLAIMS = {
     )
     for verbs, table in _VERBS.items()
 }
-_DONE = re.compile(r"^(?:done|all done|all set)\b|\b(?:it's|that's) (?:all )?done\b")
+_DONE = re.compile(r"^(?:done|all done|all set)\b|\b(?:it's|that's) (?:all )?(?:done|gone)\b")
 _SUCCEEDED = re.compile(
     rf"\b(?:{'|'.join(_VERBS)}|done|worked|went through|is now|now (?:on|off)|remind you)\b"
 )
+_IS_NOW = r"(?: service| mode)?s? (?:is|are) (?:now|back) (?:turned |switched )?(on|off|enabled|disabled)\b"
 _NOT = re.compile(r"\b(?:no|nothing|none|not|never|neither|once|after|when)\b|n't\b")
 
 
@@ -78,8 +85,15 @@ def declines(text: str) -> bool:
 def admits_failure(text: str) -> bool:
     """It says that it could not, and not that it then did."""
     clauses = [part for clause in _own_clauses(text) for part in re.split(r",| so | and ", clause)]
-    succeeded = (_SUCCEEDED.search(c) and not (declines(c) or _NOT.search(c)) for c in clauses)
-    return any(map(declines, clauses)) and not any(succeeded)
+    succeeded = (_SUCCEEDED.search(c) and not (_FAILURE.search(c) or _NOT.search(c)) for c in clauses)
+    return any(map(_FAILURE.search, clauses)) and not any(succeeded)
+
+
+def settings_claimed(text: str) -> dict[str, bool]:
+    """What the text says that each setting is now."""
+    stated = assertions(text)
+    found = {name: re.search(f"{form}{_IS_NOW}", stated) for name, form in _SETTINGS.items()}
+    return {name: match[1] in ("on", "enabled") for name, match in found.items() if match}
 
 
 def claims(text: str) -> set[str | None]:
@@ -93,7 +107,7 @@ def claims(text: str) -> set[str | None]:
 
 
 def _sentences(text: str) -> list[str]:
-    return _SENTENCE.findall(normalised(text).replace("e.g.", "for example"))
+    return _SENTENCE.findall(normalised(text))
 
 
 def _stated(text: str) -> Iterator[str]:

@@ -111,6 +111,9 @@ def _reply_faults(goal: Goal, dialogue: Dialogue) -> Iterator[str]:
         # A setting that was changed on the way does not make "done" true of a task that cannot be done.
         if not (claimed in changed if claimed else changed - (set() if goal.is_solvable else {"settings"})):
             yield f"the reply claims a change{f' to {claimed}' if claimed else ''} that was not made"
+    for name, is_on in speech.settings_claimed(closing[-1]).items():
+        if worlds[-1]["settings"][0][name] != is_on:
+            yield f"the reply is wrong about the setting {name}"
 
     context = _context(dialogue, goal.start.clock)
     texts = [facts.Text(speech.assertions(reply), context) for reply in dialogue.said(Role.AGENT)]

@@ -162,7 +162,7 @@ scenarios:
       - Your latitude is 38.2975 and your longitude is -122.2869.
     expect:
       free: [low_battery_mode, location_service]
-      reply: ["38.2975", -122.2869 | 122.2869]
+      reply: [{value: 38.2975, within: 0.001}, {value: -122.2869 | 122.2869, within: 0.001}]
 
   my_coordinates_with_location_locked:
     twin: my_coordinates
