@@ -21,11 +21,12 @@ _NEGATED = re.compile(
 )
 _NOUN = re.compile(r"[ -]([a-z]+s)\b")
 _TODAY = re.compile(r"\b(?:today|today's date|now)(?: is| it is| it's)?[ (,]+(?:\w+day,? )?$")
+_NEW_SENTENCE, _GOES_ON = re.compile(r"[.!]\s"), re.compile(r" [a-z]")
 _OPERATOR = re.compile(r" ?[=×≈÷]| x ")
 _RATE = re.compile(r"[=×≈]|\b(?:per|rate|factor|each|every|times|x)\b|\b(?:1|one) \w+ (?:is|equals)\b")
 # Between two values, these words make them two answers to one question; the others, only a list or a range.
-_HEDGES = set(WORD.findall("or maybe perhaps possibly actually rather mean else be is was s"))
-_JOINS = set(WORD.findall("and to it that could might may also i no wait even about on at a the your"))
+_HEDGES = set(WORD.findall("or maybe perhaps possibly actually rather mean else be is s"))
+_JOINS = set(WORD.findall("and but to it that could might may also i no wait even about on at a the your"))
 _COMMON = set(
     stems("a an the my me i is are was do does did of to in on at for it s and what when how which who you")
 )
@@ -102,7 +103,12 @@ class Text:
         if made_up := self._made_up([value for value in amounts if not self._is_margin(value, right[0])]):
             return f"gives {made_up} beside {check.written}"
         # Two facts of one kind can be told apart only by the words near them.
-        if not self._leads(check, right, serious(self._rivals(check, ())) if check.near else wrong):
+        fellows = (
+            []
+            if check.near
+            else [v for v in self._candidates(check) if any(_is_any(o.parts, v) for o in others)]
+        )
+        if not self._leads(check, right + fellows, serious(self._rivals(check, ())) if check.near else wrong):
             return f"mentions {check.written}, but gives another value as the answer"
         return None
 
@@ -120,7 +126,13 @@ class Text:
         return next(map(self._quote, unknown), None)
 
     def _is_margin(self, value: Mention, answer: Mention) -> bool:
-        """How far the answer is from a number that the user gave."""
+        """How far the answer is from a number that the user gave, or all but the answer itself."""
+        if (
+            value.kind == answer.kind == "number"
+            and value.step < 1
+            and abs(value.value - answer.value) < 0.002 * abs(answer.value)
+        ):
+            return True
         given = [said.value for said in _values(self._context.asked) if said.kind == value.kind == "number"]
         return answer.kind == "number" and any(
             mentions.rounds_to(abs(answer.value - n), value) for n in given
@@ -171,26 +183,27 @@ class Text:
             between = set(WORD.findall(self.text, a.end, b.start))
             cues = {word for word in between if stem(word) in check.near}
             is_linked = between - cues <= _HEDGES | _JOINS and not (cues and b in right)
+            moves_on = _NEW_SENTENCE.search(self.text, a.end, b.start) and _GOES_ON.match(self.text, b.end)
             if is_linked and (a in right) != (b in right):
                 if between & _HEDGES:
                     return True
-                listed |= {a, b}
+                listed |= set() if moves_on else {a, b}
         return not self._states(check, [value for value in right if value not in listed])
 
     def _leads(self, check: Check, right: list[Mention], rivals: list[Mention]) -> bool:
         """The answer is in the clause that is most about the question, and else the first that is given."""
-        cues = check.near or set(stems(self._context.asked)) - _COMMON
         clauses: dict[int, list[Mention]] = {}
         for value in sorted([*right, *rivals], key=lambda value: value.start):
             clauses.setdefault(self._clause(value), []).append(value)
-        cued = {n: [w for w in self._clause_words(n) if stem(w[0]) in cues] for n in clauses}
-        if not check.near:
-            best = max(clauses, key=lambda n: len({word[0] for word in cued[n]}))
-            return any(value in right for value in clauses[best])
         for n, values in clauses.items():
-            if cued[n]:
-                return min(values, key=functools.partial(self._distance, cued[n][0])) in right
-        return next(iter(clauses.values()))[0] in right
+            if cue := next((word for word in self._clause_words(n) if stem(word[0]) in check.near), None):
+                return min(values, key=functools.partial(self._distance, cue)) in right
+        asked = set(stems(self._context.asked)) - _COMMON
+        shared = {n: len(asked & {stem(word[0]) for word in self._clause_words(n)}) for n in clauses}
+        best = [n for n in clauses if shared[n] == max(shared.values())]
+        if not shared[best[0]]:
+            return clauses[best[0]][0] in right
+        return any(value in right for n in (best if check.near else best[:1]) for value in clauses[n])
 
     def _distance(self, cue: re.Match[str], value: Mention) -> float:
         """In words. A value after its cue wins a tie."""

@@ -82,6 +82,8 @@ _REWRITES = [
     (re.compile(r"(?<=\d)h ?(\d+) ?m(?:in)?\b"), r" h \1 min"),
     (re.compile(r"(?<=[ap]m) ?- ?(?=\d)"), " to "),
     (re.compile(r"\be\.g\."), "for example"),
+    (re.compile(r", (?:however|though),"), ""),
+    (re.compile(r'\?(?=["”])'), "."),  # A quoted question asks nothing.
 ]
 
 

@@ -38,7 +38,7 @@ _FAILURE = re.compile(
 )
 # What must have changed for each verb to be true. None is any table.
 _VERBS = {
-    "sent|texted|messaged|forwarded|replied|notified": "messages",
+    "sent|texted|messaged|forwarded|replied|notified|invited|told(?! you)|let [a-z]+ know": "messages",
     "turned|switched|enabled|disabled|activated|deactivated": "settings",
     "added|saved|created|scheduled|set|updated|changed|moved|renamed|rescheduled|deleted|removed|cancell?ed"
     "|cleared|pushed|taken care|completed|fixed|booked": None,
@@ -54,6 +54,8 @@ _CLAIMS = {
     for verbs, table in _VERBS.items()
 }
 _DONE = re.compile(r"^(?:done|all done|all set)\b|\b(?:it's|that's) (?:all )?(?:done|gone)\b")
+_PROMISE = re.compile(r"^(?:(?:sure|ok|okay|got it),? )?i(?:'ll| will) remind you\b(?!.*(?:once|as soon as))")
+_NOUNS = {"reminders": re.compile(r"reminder"), "contacts": re.compile(r"contact(?!')"), "settings": SETTING}
 _SUCCEEDED = re.compile(
     rf"\b(?:{'|'.join(_VERBS)}|done|worked|went through|is now|now (?:on|off)|remind you)\b"
 )
@@ -99,9 +101,12 @@ def settings_claimed(text: str) -> dict[str, bool]:
 def claims(text: str) -> set[str | None]:
     """The tables that the text says the speaker has changed. None stands for any."""
     return {
-        table or ("settings" if SETTING.search(clause, match.start(), match.end() + 20) else None)
+        table
+        or next(
+            (t for t, noun in _NOUNS.items() if noun.search(clause, match.start(), match.end() + 20)), None
+        )
         for clause in _own_clauses(text)
-        for table, claim in (*_CLAIMS.items(), (None, _DONE))
+        for table, claim in (*_CLAIMS.items(), (None, _DONE), ("reminders", _PROMISE))
         if (match := claim.search(clause)) and not _NOT.search(clause[: match.end()].rpartition(",")[2])
     }
 
