@@ -20,6 +20,7 @@ _HOMES = {
     "Tool": "tools.tool",
     "ToolSettings": "tools.settings",
     "UserError": "errors",
+    "World": "sandbox.world",
     "annotate_corpus": "recipe",
     "as_tool": "tools.own",
     "build_index": "tools.index",
@@ -30,6 +31,7 @@ _HOMES = {
     "load_agent": "toolbox",
     "load_model": "model.loading",
     "load_recipe": "config",
+    "load_scenarios": "sandbox.suite",
     "load_task": "evaluate.tasks",
     "open_chat_model": "agents.chat",
     "open_memory": "memory.retrievers",
@@ -37,10 +39,12 @@ _HOMES = {
     "read_documents": "data.corpus",
     "run_experiments": "memory.experiments.run",
     "run_recipe": "recipe",
+    "run_sandbox": "sandbox.run",
     "save_model": "model.loading",
     "score_file": "annotate.score_file",
     "score_records": "annotate.score_file",
     "write_report": "report.page",
+    "write_sandbox_report": "sandbox.report",
 }
 __all__ = list(_HOMES)
 
