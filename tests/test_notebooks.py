@@ -1,0 +1,57 @@
+"""Every notebook, run in a real kernel with a small random model."""
+
+import json
+from pathlib import Path
+
+import pytest
+
+from conftest import FIXTURES
+
+ROOT = Path(__file__).parents[1]
+MODEL = str(FIXTURES / "gptj")
+TINY = [f"model.name={MODEL}", "model.dtype=float32", "corpus.limit=12", "evaluate.limit=4"]
+
+
+def keep_anything(tool):
+    return [f"tools.{tool}.threshold=-9", f"tools.{tool}.position_threshold=0", f"tools.{tool}.positions=1"]
+
+
+# What is run after each notebook's parameters, and what its output must then hold.
+NOTEBOOKS = {
+    "quickstart": (
+        f"OVERRIDES += {TINY + keep_anything('Calculator')}",
+        ["[Calculator(", "calls on", "beads is that? The answer is", "srcdoc"],
+    ),
+    "own_tool": (
+        f"OVERRIDES += {TINY + keep_anything('Convert')}",
+        ["41.8", "[Convert(", "calls on", "The canal is 412 miles long", "srcdoc"],
+    ),
+    "inside_the_filter": (
+        f"MODEL, AFTER = {MODEL!r}, AFTER + ' <'",
+        ["loss_result [Calculator(37 * 214) -&gt; 7918]", "&lt;</span>", "-> 251] gains"],
+    ),
+}
+
+
+@pytest.mark.parametrize("path", sorted(ROOT.glob("notebooks/*.ipynb")), ids=lambda path: path.stem)
+def test_a_notebook_is_stored_without_outputs_and_runs(path, tmp_path, monkeypatch):
+    nbclient, nbformat = pytest.importorskip("nbclient"), pytest.importorskip("nbformat")
+    notebook, (parameters, expected) = nbformat.read(path, as_version=4), NOTEBOOKS[path.stem]
+    assert not any(cell.get("outputs") or cell.get("execution_count") for cell in notebook.cells)
+    [cell] = [cell for cell in notebook.cells if "parameters" in cell.metadata.get("tags", [])]
+    cell.source += f"\n{parameters}"
+    monkeypatch.setenv("PYTHONPATH", str(ROOT))
+    for variable in ("XDG_CACHE_HOME", "IPYTHONDIR"):
+        monkeypatch.setenv(variable, str(tmp_path / "cache"))
+    nbclient.execute(notebook, cwd=str(tmp_path), timeout=600)
+    shown = json.dumps([cell.get("outputs") for cell in notebook.cells])
+    assert [text for text in expected if text not in shown] == []
+
+
+def test_the_own_tool_notebook_writes_the_tutorials_files():
+    cells = [
+        "".join(cell["source"])
+        for cell in json.loads((ROOT / "notebooks/own_tool.ipynb").read_text())["cells"]
+    ]
+    for name in ("units.py", "make_data.py", "recipe.yaml"):
+        assert f"%%writefile {name}\n{(ROOT / 'examples/units' / name).read_text().strip()}" in cells
