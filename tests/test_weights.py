@@ -4,6 +4,8 @@ import fnmatch
 import json
 import pickle
 import shutil
+import subprocess
+import sys
 import tracemalloc
 import zipfile
 
@@ -14,7 +16,7 @@ import pytest
 from safetensors.numpy import load_file
 
 import toolformer_jax as api
-from toolformer_jax.model import loading, tensor_files
+from toolformer_jax.model import architecture, loading, tensor_files
 
 from conftest import FIXTURES, load
 
@@ -151,6 +153,36 @@ def test_writing_holds_one_shard_at_a_time(deep, tmp_path):
         peak = tracemalloc.get_traced_memory()[1]
         tracemalloc.stop()
         assert 4 << 20 < peak < 24 << 20
+
+
+@pytest.mark.slow
+def test_a_pytorch_file_of_gptjs_width_is_exported_in_the_memory_of_a_shard(tmp_path):
+    """Twelve of its layers in float16: 5.7 GB, which is past the limit of a zip file's plain offsets."""
+    torch, transformers = pytest.importorskip("torch"), pytest.importorskip("transformers")
+    config, folder = transformers.GPTJConfig(n_layer=12), without_weights(tmp_path / "model")
+    assert architecture.from_transformers(
+        config.to_dict() | {"n_layer": 28}
+    ) == architecture.from_transformers(architecture.GPTJ_6B)
+    config.save_pretrained(folder)
+    with torch.device("meta"):
+        state = transformers.GPTJForCausalLM(config).state_dict()
+    for n, (name, x) in enumerate(state.items()):  # Zeros take no memory until they are written to.
+        state[name] = torch.from_numpy(np.zeros(x.shape, np.float16))
+        state[name].view(-1)[-1] = n
+    torch.save(state, folder / "pytorch_model.bin")
+    script = f"""
+import re, sys, pathlib, toolformer_jax
+toolformer_jax.export_model({str(folder)!r}, pathlib.Path({str(tmp_path / "out")!r}))
+assert "torch" not in sys.modules
+print(re.search(r"VmHWM:\\s*(\\d+)", open("/proc/self/status").read())[1])"""
+    try:
+        peak = 1024 * int(subprocess.check_output([sys.executable, "-c", script]))
+        print(f"peak: {peak / 1e9:.1f} GB")
+        assert peak < 1.5 * tensor_files.SHARD_BYTES
+        exported = tensor_files.find_tensors(tmp_path / "out")
+        assert [exported[name].map().flat[-1] for name in state] == list(range(len(state)))
+    finally:
+        shutil.rmtree(tmp_path)
 
 
 @pytest.fixture
