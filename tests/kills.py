@@ -1,0 +1,81 @@
+"""Kills a small run at random moments, resumes it, and compares every byte with a run that was left alone.
+
+python tests/kills.py [--kills 50] [--hosts 1] [--seed 0]
+"""
+
+import argparse
+import collections
+import itertools
+import os
+import random
+import tempfile
+import time
+from pathlib import Path
+
+from processes import Hosts, arguments, contents, write_corpus
+
+# The first sign of each stage, the latest first.
+STAGES = {
+    "report": "results.json",
+    "evaluate": "model/config.json",
+    "export": "model",
+    "finetune": "annotation.json",
+    "merge": "annotated",
+    "annotate": "stages.json",
+}
+
+
+def stage(run):
+    return next((name for name, sign in STAGES.items() if (run / sign).exists()), "start")
+
+
+def listing(run):
+    return {(folder, name) for folder, folders, names in os.walk(run) for name in folders + names}
+
+
+def wait_at_random(hosts, run, rng):
+    """Until the folder has changed a few times, and a moment more: most kills then fall amid writing."""
+    before, changes = listing(run), rng.randint(1, 6)
+    while changes and any(process.poll() is None for process in hosts.processes):
+        time.sleep(0.003)
+        now = listing(run)
+        before, changes = now, changes - (now != before)
+    time.sleep(rng.choice([0, rng.expovariate(50)]))
+
+
+def main():
+    parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
+    for name, default in {"--kills": 50, "--hosts": 1, "--seed": 0}.items():
+        parser.add_argument(name, type=int, default=default)
+    given = parser.parse_args()
+    rng, kills = random.Random(given.seed), collections.Counter()
+    with tempfile.TemporaryDirectory() as scratch:
+        folder = Path(scratch)
+        corpus = write_corpus(folder / "corpus")
+
+        def start(run):
+            return Hosts(arguments(corpus, run, "finetune.epochs=1"), folder, given.hosts)
+
+        with start(folder / "whole") as hosts:
+            hosts.finish()
+        for number in itertools.count(1):
+            run = folder / str(number)
+            while True:
+                with start(run) as hosts:  # Leaving kills every host that is still running.
+                    if kills.total() < given.kills:
+                        wait_at_random(hosts, run, rng)
+                    if kills.total() == given.kills or any(p.poll() is not None for p in hosts.processes):
+                        hosts.finish()
+                        break
+                kills[stage(run)] += 1
+                if (run / "report.html").exists():
+                    break
+            if contents(run) != contents(folder / "whole"):
+                raise SystemExit(f"run {number} differs from the uninterrupted one")
+            print(f"run {number}: the same bytes; kills so far: {dict(kills)}", flush=True)
+            if kills.total() == given.kills:
+                return
+
+
+if __name__ == "__main__":
+    main()
