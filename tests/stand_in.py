@@ -94,7 +94,7 @@ def install(folder):
     from orbax.checkpoint._src.path import gcs_utils
 
     def kvstore(path):
-        return {"driver": "file", "path": f"{folder}/{str(path).removeprefix('gs://').rstrip('/')}/"}
+        return {"driver": "file", "path": f"{folder}/{str(path).removeprefix('gs://')}"}
 
     def write_json(path, text, exclusive=False):
         Store().pipe_file(str(path), text.encode(), "create" if exclusive else "overwrite")

@@ -1,6 +1,9 @@
 """Checkpoints: the latest two, to resume from, and the best on the development set."""
 
 import contextlib
+import functools
+import logging
+import sys
 from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
@@ -46,8 +49,10 @@ def open_checkpoints(folder: Path) -> Iterator[ocp.CheckpointManager]:
         "state": ocp.PyTreeCheckpointHandler(use_compression=False),
         "history": ocp.JsonCheckpointHandler(),
     }
+    _silence_failed_writes()
+    folder = folder if files.is_url(folder) else folder.resolve()
     with _explained(folder, "cannot be read; if its newest checkpoint is damaged, remove that one"):
-        manager = ocp.CheckpointManager(folder.resolve(), options=options, item_handlers=handlers)
+        manager = ocp.CheckpointManager(folder, options=options, item_handlers=handlers)
     try:
         yield manager
     finally:
@@ -93,10 +98,21 @@ def _checksum(state: State) -> jax.Array:
     ).sum()
 
 
+@functools.cache
+def _silence_failed_writes() -> None:
+    """Orbax logs one as several tracebacks before raising it, and TensorStore prints one an array."""
+    logging.getLogger("absl").setLevel(logging.CRITICAL)
+    usual = sys.unraisablehook
+    sys.unraisablehook = lambda fault: (
+        None if "Event loop is closed" in str(fault.exc_value) else usual(fault)
+    )
+
+
 @contextlib.contextmanager
 def _explained(folder: object, fault: str) -> Iterator[None]:
     try:
         yield
     except Exception as error:  # Orbax and TensorStore raise many kinds.
-        reason = str(error.__cause__ or error).partition("[")[0].strip() or str(error)
-        raise UserError(f"{folder} {fault} ({reason[-200:]})") from error
+        # TensorStore's cause comes last, after a chain of files and before its own source lines.
+        reason = str(error.__cause__ or error).partition(" [")[0].rpartition('": ')[2]
+        raise UserError(f"{folder} {fault} ({reason[:200]})") from error
