@@ -33,14 +33,15 @@ def listing(run):
     return {(folder, name) for folder, folders, names in os.walk(run) for name in folders + names}
 
 
-def wait_at_random(hosts, run, rng):
-    """Until the folder has changed a few times, and a moment more: most kills then fall amid writing."""
-    before, changes = listing(run), rng.randint(1, 6)
-    while changes and any(process.poll() is None for process in hosts.processes):
+def wait_at_random(hosts, run, seen, rng):
+    """Until new files have appeared a few times, and perhaps a moment more: many kills fall amid writing."""
+    times = rng.randint(1, 5)
+    while times and any(process.poll() is None for process in hosts.processes):
         time.sleep(0.003)
-        now = listing(run)
-        before, changes = now, changes - (now != before)
-    time.sleep(rng.choice([0, rng.expovariate(50)]))
+        new = listing(run) - seen
+        seen |= new
+        times -= bool(new)
+    time.sleep(rng.choice([0, rng.expovariate(20)]))
 
 
 def main():
@@ -59,17 +60,15 @@ def main():
         with start(folder / "whole") as hosts:
             hosts.finish()
         for number in itertools.count(1):
-            run = folder / str(number)
+            run, seen = folder / str(number), set()
             while True:
                 with start(run) as hosts:  # Leaving kills every host that is still running.
                     if kills.total() < given.kills:
-                        wait_at_random(hosts, run, rng)
+                        wait_at_random(hosts, run, seen, rng)
                     if kills.total() == given.kills or any(p.poll() is not None for p in hosts.processes):
                         hosts.finish()
                         break
                 kills[stage(run)] += 1
-                if (run / "report.html").exists():
-                    break
             if contents(run) != contents(folder / "whole"):
                 raise SystemExit(f"run {number} differs from the uninterrupted one")
             print(f"run {number}: the same bytes; kills so far: {dict(kills)}", flush=True)

@@ -1,4 +1,5 @@
 import collections
+import itertools
 
 import numpy as np
 import pytest
@@ -28,6 +29,13 @@ def test_each_packed_token_sees_its_own_sequence_and_nothing_else(tails, shared)
     for row, column in zip(*np.nonzero(packed.owners_BxT >= 0), strict=True):
         sequence, position = sequences[packed.owners_BxT[row, column]], packed.positions_BxT[row, column]
         assert packed.tokens_BxT[row, mask[row, column]].tolist() == sequence[: position + 1]
+
+
+@given(st.lists(st.integers(1, 30), min_size=1, max_size=9))
+def test_the_first_row_is_as_full_as_any_choice_makes_it(sizes):
+    longest, *others = sorted(sizes, reverse=True)
+    sums = {longest + sum(chosen) for n in range(9) for chosen in itertools.combinations(others, n)}
+    assert sum(sizes[i] for i in packing.best_fit(sizes, 40)[0].members) == max(s for s in sums if s <= 40)
 
 
 def test_any_mix_of_lengths_takes_a_bounded_number_of_shapes(gptj):

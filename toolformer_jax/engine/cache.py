@@ -37,7 +37,7 @@ def capacity(cache: Cache) -> int:
 
 
 def resize(cache: Cache, rows: np.ndarray, slots: int) -> Cache:
-    """The given rows, with room for `slots`. The old cache is freed as the new one is made."""
+    """The given rows, with `slots` slots. The old cache is freed as the new one is made."""
 
     def moved(x: jax.Array) -> jax.Array:
         new = _resized(x, rows, slots).block_until_ready()
@@ -49,4 +49,5 @@ def resize(cache: Cache, rows: np.ndarray, slots: int) -> Cache:
 
 @functools.partial(jax.jit, static_argnums=2)
 def _resized(x_BxGxSxK: jax.Array, rows: jax.Array, slots: int) -> jax.Array:
-    return jnp.pad(x_BxGxSxK[rows], [(0, 0), (0, 0), (0, slots - x_BxGxSxK.shape[2]), (0, 0)])
+    kept = x_BxGxSxK[rows, :, :slots]
+    return jnp.pad(kept, [(0, 0), (0, 0), (0, slots - kept.shape[2]), (0, 0)])

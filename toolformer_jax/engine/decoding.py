@@ -1,13 +1,12 @@
 """Greedy decoding of many prompts, each steered by its own script.
 
-A finished row takes the next prompt, so no row waits for the longest. Prompts go shortest first, and the
-cache grows only as they need it. A start that all prompts share is computed once and stored once.
+A finished row takes the next prompt, so no row waits for the longest. Prompts go longest first, so that
+the cache shrinks in the memory that it has. A start that all prompts share is computed once and stored once.
 """
 
 import dataclasses
 import functools
-import itertools
-from collections.abc import Generator, Iterable, Iterator, Sequence
+from collections.abc import Collection, Generator, Iterable, Iterator, Sequence
 from typing import Generic, NamedTuple, TypeVar
 
 import jax
@@ -29,10 +28,9 @@ T = TypeVar("T")
 # It keeps its sequence within the model's context.
 Script = Generator[packing.Tokens, Prediction, T]
 
-_LEAST_ROWS, _LEAST_SLOTS = 8, 64
+_LEAST_ROWS, _LEAST_SLOTS, _SPARE_SLOTS = 8, 64, 8
 _LEAST_SHARED = 8  # A shorter start saves less than attending to it apart costs.
-_PACKED_TOGETHER = 256  # Enough prompts to fill rows, and few enough to keep to the order of their lengths.
-_LANES = 2
+_PACKED_TOGETHER = 1024  # Enough prompts to fill rows, and few enough to keep to the order of their lengths.
 
 
 @dataclasses.dataclass
@@ -62,57 +60,40 @@ def decode(model: Model, scripts: Sequence[Script[T]], watched: int, room: int) 
         return
     prompts = [list(next(script)) for script in scripts]
     shared = _read_start(model, prompts)
-    rows = [_Row(i, script, prompts[i][shared.length :]) for i, script in enumerate(scripts)]
-    rows.sort(key=lambda row: len(row.tokens))
-    height = _height(model.decoder, len(rows), min(len(rows[-1].tokens) + room, model.arch.context))
-    # While the device steps one batch, the host runs the scripts of another.
-    batches = _read_prompts(model, shared, rows)
-    lanes = [
-        _lane(model, shared, batches, height, watched)
-        for _ in range(min(_LANES, max(1, len(rows) // height)))
-    ]
-    for ended in itertools.chain.from_iterable(itertools.zip_longest(*lanes, fillvalue=())):
-        yield from ended
-
-
-def _lane(
-    model: Model, shared: _Shared, batches: Iterator[_Prompts[T]], height: int, watched: int
-) -> Iterator[Sequence[tuple[int, T]]]:
-    """Launches a step, and before it reads that one, yields the scripts that ended in the last."""
-    cache, rows = caches.empty(model.decoder, height, _LEAST_SLOTS), dict[int, _Row[T]]()
-    prompts, ended = next(batches, None), list[tuple[int, T]]()
-    while rows or prompts:
+    started = [_Row(i, script, prompts[i][shared.length :]) for i, script in enumerate(scripts)]
+    started.sort(key=lambda row: -len(row.tokens))
+    height = _height(model.decoder, len(started), min(len(started[0].tokens) + room, model.arch.context))
+    cache = caches.empty(model.decoder, height, _capacity(started, _SPARE_SLOTS))
+    rows, batches = dict[int, _Row[T]](), _read_prompts(model, shared, started)
+    read = next(batches, None)
+    while rows or read:
         # Several prompts are admitted at once, as each admission is a pass over their whole batch.
-        while prompts and height - len(rows) >= min(len(prompts.waiting), max(1, height // 8)):
-            cache = _admit(cache, rows, prompts)
-            prompts = prompts if prompts.waiting else next(batches, None)
+        while read and height - len(rows) >= min(len(read.waiting), max(1, height // 8)):
+            cache = _admit(cache, rows, read)
+            read = read if read.waiting else next(batches, None)
         # The last few go on in a smaller batch.
-        if not prompts and height // 4 >= max(len(rows), _LEAST_ROWS):
+        if not read and height // 4 >= max(len(rows), _LEAST_ROWS):
             height //= 4
             cache = caches.resize(cache, np.resize(list(rows), height), caches.capacity(cache))
             rows = dict(enumerate(rows.values()))
-        cache = _with_room(cache, rows.values())
+        cache = _fitted(cache, rows.values())
 
         fed_BxT, slots_B = np.zeros((height, _width(height)), np.int32), np.zeros(height, np.int32)
         for r, row in rows.items():
             fed_BxT[r], slots_B[r] = _upcoming(row, _width(height)), row.cached
         predicted, cache = _step(model.decoder, model.params, cache, shared, fed_BxT, slots_B, watched)
-        yield ended
-        ended, fed, predictions = [], fed_BxT.tolist(), sharding.fetch(predicted).tolist()
+        fed, predictions = fed_BxT.tolist(), sharding.fetch(predicted).tolist()
         for r, row in list(rows.items()):
             try:
                 _advance(row, fed[r], predictions[r])
             except StopIteration as stop:
-                ended.append((rows.pop(r).index, stop.value))
-    yield ended
+                yield rows.pop(r).index, stop.value
 
 
 def _height(decoder: Decoder, scripts: int, longest: int) -> int:
     """Rows a step: a power of two on each shard, within the device's batch size and memory."""
     sizes, shards = runtime.sizes(), sharding.row_shards(decoder.mesh)
-    fitting = sizes.cache_bytes // (
-        _LANES * caches.slot_bytes(decoder) * packing.bucket(longest, _LEAST_SLOTS)
-    )
+    fitting = sizes.cache_bytes // (caches.slot_bytes(decoder) * packing.bucket(longest, _LEAST_SLOTS))
     most = 1 << (max(1, min(sizes.decoded_rows, fitting)).bit_length() - 1)
     return shards * min(most, 1 << ((scripts - 1) // shards).bit_length())
 
@@ -174,17 +155,21 @@ def _admit(cache: Cache, rows: dict[int, _Row[T]], prompts: _Prompts[T]) -> Cach
         rows[r] = prompts.waiting.pop(n)
         rows[r].cached = len(rows[r].tokens) - 1
         rows_BxT[owners_BxT == n] = r
-    return _store(
-        _with_room(cache, rows.values()), prompts.key_values, rows_BxT, prompts.packed.positions_BxT
-    )
+    return _store(_fitted(cache, rows.values()), prompts.key_values, rows_BxT, prompts.packed.positions_BxT)
 
 
-def _with_room(cache: Cache, rows: Iterable[_Row[T]]) -> Cache:
-    guessed = _width(caches.height(cache)) - 1
-    needed = packing.bucket(max(len(row.tokens) for row in rows) + guessed, _LEAST_SLOTS)
-    if needed <= caches.capacity(cache):
-        return cache
-    return caches.resize(cache, np.arange(caches.height(cache)), needed)
+def _capacity(rows: Iterable[_Row[T]], spare: int) -> int:
+    """Finer than the buckets of rows, as every step reads the whole cache: 64, 80, 96, 112, 128, 160..."""
+    needed = max(_LEAST_SLOTS, max(len(row.tokens) for row in rows) + spare)
+    step = 1 << ((needed - 1).bit_length() - 3)
+    return -(-needed // step) * step
+
+
+def _fitted(cache: Cache, rows: Collection[_Row[T]]) -> Cache:
+    """Grows when it must, and shrinks once the rows have room to spare."""
+    height, slots = caches.height(cache), caches.capacity(cache)
+    wanted = min(_capacity(rows, _SPARE_SLOTS), max(slots, _capacity(rows, _width(height) - 1)))
+    return cache if wanted == slots else caches.resize(cache, np.arange(height), wanted)
 
 
 def _after(shared: _Shared, inputs: Inputs) -> Inputs:

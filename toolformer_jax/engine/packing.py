@@ -1,9 +1,8 @@
 """Many sequences in a few fixed shapes."""
 
-import bisect
 import collections
 import itertools
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from typing import NamedTuple, TypeVar
 
 import jax
@@ -53,23 +52,41 @@ class Row(NamedTuple):
 
 
 def best_fit(sizes: Sequence[int], least: int, shared: int = 0, longer: int | None = None) -> list[Row]:
-    """Puts each sequence, longest first, in the fullest row with room for it.
+    """Starts each row with the longest sequence that is left, and fills it as fully as the others allow.
 
     Rows are `least` long unless a sequence needs more, and then `longer` or as its bucket. The first
     `shared` tokens count once a row.
     """
-    rows: list[Row] = []
-    room: list[tuple[int, int]] = []  # (free tokens, row), sorted.
-    for i in sorted(range(len(sizes)), key=lambda i: -sizes[i]):
-        at = bisect.bisect_left(room, (sizes[i] - shared, 0))
-        if at < len(room):
-            free, row = room.pop(at)
-        else:
-            rows.append(Row(least if sizes[i] <= least else longer or bucket(sizes[i], _SHORTEST_ROW), []))
-            free, row = rows[-1].length - shared, len(rows) - 1
-        rows[row].members.append(i)
-        bisect.insort(room, (free - (sizes[i] - shared), row))
+    left = collections.defaultdict(list)  # Sequences by size, the longest first.
+    for i in sorted(range(len(sizes)), key=lambda i: (-sizes[i], -i)):
+        left[sizes[i] - shared].append(i)
+    rows = []
+    while left:
+        first = next(iter(left))
+        length = least if first + shared <= least else longer or bucket(first + shared, _SHORTEST_ROW)
+        counts = ((size, len(group) - (size == first)) for size, group in left.items())
+        rows.append(Row(length, []))
+        for size in [first, *_fullest(counts, length - shared - first)]:
+            rows[-1].members.append(left[size].pop())
+            if not left[size]:
+                del left[size]
     return rows
+
+
+def _fullest(counts: Iterable[tuple[int, int]], room: int) -> list[int]:
+    """The sizes whose sum comes nearest to `room` from below, taken from as early in `counts` as can be."""
+    sums, steps = 1, []  # Bit n is set if some sizes add up to n.
+    for size in (each for each, count in counts for _ in range(min(count, room // each))):
+        steps.append((size, sums))
+        sums |= (sums << size) & ((2 << room) - 1)
+        if sums >> room:
+            break
+    total, chosen = sums.bit_length() - 1, []
+    for size, without in reversed(steps):
+        if not without >> total & 1:
+            chosen.append(size)
+            total -= size
+    return chosen[::-1]
 
 
 def fill(sequences: Sequence[Tokens], rows: Sequence[Row], height: int, shared: int = 0) -> Packed:
