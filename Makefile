@@ -8,9 +8,9 @@ quickstart: $(VENV)/.base
 	$(BIN)/python -m toolformer_jax.train --config quickstart
 
 test: $(VENV)/.test
-	$(BIN)/python -m pytest
+	$(BIN)/python -m pytest -n 2 --dist loadfile
 
-# Also the slow checks: the quickstart from a wheel, and the benchmarks at a tiny size.
+# Also the slow checks: the quickstart from a wheel, the tutorial, and the benchmarks at a tiny size.
 test-full: $(VENV)/.test $(VENV)/.reference
 	$(BIN)/python -m pytest -m ""
 

@@ -36,7 +36,7 @@ Location = str | Path  # A local path, or a URL such as gs://bucket/name.
 
 COMPRESSIONS = {".gz": "gzip", ".zst": "zstd", ".zstd": "zstd", ".bz2": "bz2", ".xz": "xz"}
 
-_NOT_UTF8 = re.compile("[\0\udc80-\udcff]")
+_NOT_UTF8 = re.compile("[\udc80-\udcff]")
 
 
 # Other hosts write in a bucket too, so a listing is never reused.
@@ -77,7 +77,7 @@ def read_lines(location: Location) -> Iterator[tuple[int, str]]:
     with open_bytes(location) as file, io.TextIOWrapper(file, "utf-8", "surrogateescape") as text:
         for number, line in enumerate(iter(lambda: text.readline(MAX_RECORD + 1), ""), start=1):
             check_length(len(line), f"{location}:{number}")
-            if "\0" in line or (not line.isascii() and _NOT_UTF8.search(line)):
+            if "\0" in line[:2] or (not line.isascii() and _NOT_UTF8.search(line)):
                 raise UserError(f"{location}:{number}: not UTF-8 text; save the file as UTF-8")
             yield number, line.removeprefix("\N{BYTE ORDER MARK}")
 

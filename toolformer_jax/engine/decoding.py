@@ -28,7 +28,8 @@ T = TypeVar("T")
 # It keeps its sequence within the model's context.
 Script = Generator[packing.Tokens, Prediction, T]
 
-_LEAST_ROWS, _LEAST_SLOTS, _SPARE_SLOTS = 8, 64, 8
+_LEAST_ROWS, _LARGE_ROWS = 8, 64
+_LEAST_SLOTS, _SPARE_SLOTS = 64, 8
 _LEAST_SHARED = 8  # A shorter start saves less than attending to it apart costs.
 _PACKED_TOGETHER = 1024  # Enough prompts to fill rows, and few enough to keep to the order of their lengths.
 
@@ -63,7 +64,7 @@ def decode(model: Model, scripts: Sequence[Script[T]], watched: int, room: int) 
     started = [_Row(i, script, prompts[i][shared.length :]) for i, script in enumerate(scripts)]
     started.sort(key=lambda row: -len(row.tokens))
     height = _height(model.decoder, len(started), min(len(started[0].tokens) + room, model.arch.context))
-    cache = caches.empty(model.decoder, height, _capacity(started, _SPARE_SLOTS))
+    cache = caches.empty(model.decoder, height, _capacity(height, started, _SPARE_SLOTS))
     rows, batches = dict[int, _Row[T]](), _read_prompts(model, shared, started)
     read = next(batches, None)
     while rows or read:
@@ -95,7 +96,7 @@ def _height(decoder: Decoder, scripts: int, longest: int) -> int:
     sizes, shards = runtime.sizes(), sharding.row_shards(decoder.mesh)
     fitting = sizes.cache_bytes // (caches.slot_bytes(decoder) * packing.bucket(longest, _LEAST_SLOTS))
     most = 1 << (max(1, min(sizes.decoded_rows, fitting)).bit_length() - 1)
-    return shards * min(most, 1 << ((scripts - 1) // shards).bit_length())
+    return shards * min(most, _power_of_two(-(-scripts // shards)))
 
 
 def _width(height: int) -> int:
@@ -129,7 +130,7 @@ def _read_start(model: Model, prompts: Sequence[list[int]]) -> _Shared:
     length = packing.common_length(prompts, min(map(len, prompts)) - 1)
     if len(prompts) == 1 or length < _LEAST_SHARED:
         return _Shared()
-    slots = packing.bucket(length, 2 * _LEAST_SHARED)
+    slots = _power_of_two(max(length, _LEAST_SLOTS))
     packed = packing.fill([prompts[0][:length]], [packing.Row(slots, [0])], 1)
     key_values = _key_values(
         model.decoder, model.params, _Shared(), packing.to_devices(model.decoder, packed)
@@ -158,17 +159,23 @@ def _admit(cache: Cache, rows: dict[int, _Row[T]], prompts: _Prompts[T]) -> Cach
     return _store(_fitted(cache, rows.values()), prompts.key_values, rows_BxT, prompts.packed.positions_BxT)
 
 
-def _capacity(rows: Iterable[_Row[T]], spare: int) -> int:
-    """Finer than the buckets of rows, as every step reads the whole cache: 64, 80, 96, 112, 128, 160..."""
+def _capacity(height: int, rows: Iterable[_Row[T]], spare: int) -> int:
+    """Each size costs a compilation. A large batch takes so long to read its cache that finer ones pay."""
     needed = max(_LEAST_SLOTS, max(len(row.tokens) for row in rows) + spare)
-    step = 1 << ((needed - 1).bit_length() - 3)
+    step = _power_of_two(needed) // (8 if height >= _LARGE_ROWS else 1)
     return -(-needed // step) * step
+
+
+def _power_of_two(least: int) -> int:
+    return 1 << (least - 1).bit_length()
 
 
 def _fitted(cache: Cache, rows: Collection[_Row[T]]) -> Cache:
     """Grows when it must, and shrinks once the rows have room to spare."""
     height, slots = caches.height(cache), caches.capacity(cache)
-    wanted = min(_capacity(rows, _SPARE_SLOTS), max(slots, _capacity(rows, _width(height) - 1)))
+    wanted = min(
+        _capacity(height, rows, _SPARE_SLOTS), max(slots, _capacity(height, rows, _width(height) - 1))
+    )
     return cache if wanted == slots else caches.resize(cache, np.arange(height), wanted)
 
 
