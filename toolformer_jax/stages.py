@@ -63,10 +63,7 @@ def reconcile(run: RunFolder, recipe: config.Recipe, contents: Mapping[str, Any]
     Candidates are costly, so a change that outdates them is refused. Later output is moved aside.
     `contents` holds digests of the model, the corpus, the tools, the tasks, and what overlaps the tasks.
     """
-    resolved = _resolved(recipe)
-    now = {
-        k: v for k, v in config.flatten(resolved | {"contents": contents}).items() if not _matches(k, _FREE)
-    }
+    now = decisive(recipe, contents)
     floors = {f"tools.{name}.threshold": tool.threshold for name, tool in recipe.tools.items()}
     if (run / "stages.json").exists():
         stored = files.read_stored(run / "stages.json")
@@ -81,17 +78,27 @@ def reconcile(run: RunFolder, recipe: config.Recipe, contents: Mapping[str, Any]
             f"run_dir {run.root} holds files that no run made, or has lost its stages.json; choose another"
         )
     files.write_stored(run / "stages.json", {"settings": now, "floors": floors})
+    write_config(run, recipe)
+
+
+def decisive(recipe: Any, contents: Mapping[str, Any]) -> dict[str, Any]:
+    """All that output depends on, by dotted name. `recipe` is a Recipe, or a record with keys like its."""
+    flat = config.flatten(_resolved(recipe) | {"contents": contents})
+    return {key: value for key, value in flat.items() if not _matches(key, _FREE)}
+
+
+def write_config(run: RunFolder, recipe: Any) -> None:
     with files.atomic_text(run / "config.yaml") as file:
         packages = {name: importlib.metadata.version(name) for name in _PACKAGES}
-        yaml.safe_dump(files.versioned(resolved | {"packages": packages}), file, sort_keys=False)
+        yaml.safe_dump(files.versioned(_resolved(recipe) | {"packages": packages}), file, sort_keys=False)
 
 
-def digest(recipe: config.Recipe) -> str:
+def digest(recipe: Any) -> str:
     """The same on every host of a run."""
     return files.digest_of(_resolved(recipe))
 
 
-def _resolved(recipe: config.Recipe) -> dict[str, Any]:
+def _resolved(recipe: Any) -> dict[str, Any]:
     """As JSON, and without `hosts`, which says where one process runs and nothing of the run."""
     return json.loads(
         json.dumps({k: v for k, v in dataclasses.asdict(recipe).items() if k != "hosts"}, default=str)

@@ -3,7 +3,7 @@
 import collections
 import dataclasses
 import math
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from typing import Any
 
 import grain
@@ -29,8 +29,15 @@ def finetune(
     model: Model, documents: Iterable[Document], settings: FinetuneSettings, seed: int, run: RunFolder
 ) -> Model:
     """Trains on the documents with their calls in. The parameters of `model` are consumed."""
-    length = settings.sequence_length
     sequences = [data.tokenize(model.tokenizer, document) for document in documents]
+    return train(model, sequences, settings, seed, run)
+
+
+def train(
+    model: Model, sequences: Sequence[np.ndarray], settings: FinetuneSettings, seed: int, run: RunFolder
+) -> Model:
+    """The same, on documents that are tokenised already."""
+    length = settings.sequence_length
     rows, dev_rows = (data.pack(part, length) for part in data.split(sequences, settings.dev_documents, seed))
     steps = settings.max_steps
     if settings.epochs:

@@ -13,7 +13,7 @@ _SHOWN = 4
 _PROMPT = 400  # Characters shown, from its end.
 
 
-def _table(rows: Sequence[Sequence[str]]) -> str:
+def table(rows: Sequence[Sequence[str]]) -> str:
     first, *widths = (max(map(len, column)) for column in zip(*rows, strict=True))
     return "\n".join("   ".join([row[0].ljust(first), *map(str.rjust, row[1:], widths)]) for row in rows)
 
@@ -26,7 +26,7 @@ def funnel_rows(funnels: Mapping[str, Mapping[str, int]]) -> str:
     """With a column for each kind of fault that a call had."""
     steps = [*FUNNEL, *(fault for fault in FAULTS if any(funnel[fault] for funnel in funnels.values()))]
     rows = [[name, *(f"{funnel[step]:,}" for step in steps)] for name, funnel in funnels.items()]
-    return _table([["", *(step.replace("_", " ") for step in steps)], *rows])
+    return table([["", *(step.replace("_", " ") for step in steps)], *rows])
 
 
 def documents_line(run: RunFolder) -> str:
@@ -92,7 +92,7 @@ def of_run(run: RunFolder) -> str:
         for name, by in top_k.items()
         for k, each in by.items()
     ]
-    tables = [_table(rows) for rows in (accuracy, perplexity, by_k) if rows[1:]]
+    tables = [table(rows) for rows in (accuracy, perplexity, by_k) if rows[1:]]
     return "\n\n".join([*shown, *tables, f"Report: {run / 'report.html'}"])
 
 
