@@ -1,11 +1,12 @@
 """A recipe: a short YAML file over typed, frozen dataclasses."""
 
+import copy
 import dataclasses
 import os
 import typing
 from collections.abc import Iterable, Mapping
 from pathlib import Path
-from typing import Annotated, Any
+from typing import Annotated, Any, TypeVar
 
 import yaml
 from pydantic import Field
@@ -21,6 +22,8 @@ from toolformer_jax.hosts.settings import HostSettings
 from toolformer_jax.model.settings import ModelSettings
 from toolformer_jax.tools import read_settings
 from toolformer_jax.tools.settings import ToolSettings
+
+T = TypeVar("T")
 
 _SHIPPED = Path(__file__).with_name("configs")
 _PROVENANCE = ("version", "packages")  # A run's config.yaml has these too, and is itself a recipe.
@@ -66,22 +69,27 @@ class _Loader(yaml.SafeLoader):
 
 def load_recipe(config: str | Path, overrides: Iterable[str] = ()) -> Recipe:
     """Reads a YAML file, or a shipped one by its name, and applies overrides such as `corpus.limit=100`."""
-    path = _find(str(config))
-    raw = _read(path)
-    raw.setdefault("run_dir", f"runs/{path.stem}")
-    for override in overrides:
-        _apply(raw, override)
+    path = find(str(config))
+    return make_recipe(overridden({"run_dir": f"runs/{path.stem}"} | read(path), overrides), path, config)
+
+
+def make_recipe(raw: dict[str, Any], path: Path, where: str | Path) -> Recipe:
+    """Tools' files are looked for beside `path`. A fault is said to lie in `where`."""
     if isinstance(tools := raw.get("tools"), dict):
         folders = [str(path.parent), str(raw.get("data_dir") or os.environ.get("TOOLFORMER_DATA", "."))]
         for name, given in tools.items():
             tools[name] = read_settings(
                 str(name), files.validate(dict, given or {}, f"tools.{name}"), folders
             )
-    _check_keys(Recipe, raw, "")
-    return files.validate(Recipe, raw, config)
+    return build(Recipe, raw, where)
 
 
-def _read(path: Path, extended_by: tuple[Path, ...] = ()) -> dict[str, Any]:
+def build(kind: type[T], raw: dict[str, Any], where: str | Path) -> T:
+    _check_keys(kind, raw, "")
+    return files.validate(kind, raw, where)
+
+
+def read(path: Path, extended_by: tuple[Path, ...] = ()) -> dict[str, Any]:
     """A file's keys, over those of the recipe that it `extends`."""
     if path.resolve() in extended_by:
         raise UserError(f"{path} extends itself")
@@ -90,18 +98,19 @@ def _read(path: Path, extended_by: tuple[Path, ...] = ()) -> dict[str, Any]:
     if "extends" not in raw:
         return raw
     name = files.validate(str, raw.pop("extends"), f"{path}: extends")
-    base = _find(str(path.parent / name) if (path.parent / name).is_file() else name)
-    return _merged(_read(base, (*extended_by, path.resolve())), raw)
+    base = find(str(path.parent / name) if (path.parent / name).is_file() else name, "**/*.yaml")
+    return merged(read(base, (*extended_by, path.resolve())), raw)
 
 
-def _merged(base: Any, over: Any) -> Any:
+def merged(base: Any, over: Any) -> Any:
     if not (isinstance(base, dict) and isinstance(over, dict) and over):
         return over
-    return base | {key: _merged(base.get(key), value) for key, value in over.items()}
+    return base | {key: merged(base.get(key), value) for key, value in over.items()}
 
 
-def _find(config: str) -> Path:
-    shipped = {path.stem: path for path in sorted(_SHIPPED.glob("*.yaml"))}
+def find(config: str, among: str = "*.yaml") -> Path:
+    """A file, or by its name one of the shipped files that match a pattern."""
+    shipped = {path.stem: path for path in sorted(_SHIPPED.glob(among))}
     if files.user_path(config).is_file():
         return files.user_path(config)
     if config not in shipped:
@@ -119,6 +128,13 @@ def _parse(source: str | bytes, where: str) -> Any:
         raise UserError(f"{where}{line}: not valid YAML: {error.problem}") from None
     except yaml.YAMLError:
         raise UserError(f"{where}: not UTF-8 text; save the file as UTF-8") from None
+
+
+def overridden(raw: dict[str, Any], overrides: Iterable[str]) -> dict[str, Any]:
+    raw = copy.deepcopy(raw)
+    for override in overrides:
+        _apply(raw, override)
+    return raw
 
 
 def _apply(raw: dict[str, Any], override: str) -> None:
