@@ -5,7 +5,7 @@ import sys
 from collections.abc import Sequence
 
 from toolformer_jax import errors
-from toolformer_jax.cli import evaluate, memory, model, options, plan, recipe, sandbox, tools
+from toolformer_jax.cli import evaluate, memory, model, options, plan, recipe, sandbox, sweep, tools
 
 
 def main(argv: Sequence[str] | None = None) -> int:
@@ -13,7 +13,7 @@ def main(argv: Sequence[str] | None = None) -> int:
         prog="toolformer", description="A language model teaches itself to use tools from plain text."
     )
     commands = parser.add_subparsers(required=True, metavar="COMMAND")
-    for module in (recipe, model, evaluate, tools, plan, sandbox, memory):
+    for module in (recipe, sweep, model, evaluate, tools, plan, sandbox, memory):
         module.register(commands)
     arguments = parser.parse_args(argv)
     if isinstance(sys.stdout, io.TextIOWrapper):

@@ -18,6 +18,7 @@ from toolformer_jax.errors import UserError
 from toolformer_jax.model import sharding, tensor_files
 from toolformer_jax.model.architecture import Architecture
 from toolformer_jax.model.decoder import Decoder, Params, abstract_params
+from toolformer_jax.model.settings import MeshSettings
 
 Key = tuple[str, ...]  # A parameter's path in the tree.
 
@@ -95,6 +96,16 @@ def _head(arch: Architecture) -> Key:
 
 def _unpadded(arch: Architecture, path: Key, shape: tuple[int, ...]) -> tuple[int, ...]:
     return (arch.vocab_size, *shape[1:]) if path[0] in _VOCABULARY else shape
+
+
+def count(arch: Architecture, with_vocabulary: bool = True) -> int:
+    """The parameters, as transformers counts them; or without the embedding and the head."""
+    decoder = Decoder(arch, jnp.float32, sharding.abstract_mesh(MeshSettings(), 1))
+    return sum(
+        math.prod(_unpadded(arch, path, like.shape))
+        for path, like in traverse_util.flatten_dict(abstract_params(decoder, jnp.float32)).items()
+        if path != _MEAN and (with_vocabulary or path[0] not in _VOCABULARY)
+    )
 
 
 def _mapper(folder: Path, arch: Architecture, abstract: dict[Key, jax.Array]) -> Callable[[Key], np.ndarray]:

@@ -1,0 +1,1 @@
+"""One config, several models, a resumable run each, and one report."""

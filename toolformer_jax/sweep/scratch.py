@@ -1,0 +1,183 @@
+"""Models of GPT-J's shape, trained from random weights on one corpus and measured on its held-out text."""
+
+import collections
+import dataclasses
+import functools
+import itertools
+import json
+import math
+import tempfile
+from collections.abc import Iterator, Mapping, Sequence
+from pathlib import Path
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+
+from toolformer_jax import stages
+from toolformer_jax.data import corpus, files, progress, storage
+from toolformer_jax.data.run_folder import RunFolder
+from toolformer_jax.errors import UserError
+from toolformer_jax.evaluate import perplexity
+from toolformer_jax.evaluate.survey import survey
+from toolformer_jax.finetune import checkpoints, loop
+from toolformer_jax.hosts import team
+from toolformer_jax.model import architecture, flops, loading, runtime, sharding, tokenizer, weights
+from toolformer_jax.model.decoder import Decoder, Inputs, Params, abstract_params
+from toolformer_jax.sweep import vocabulary
+from toolformer_jax.sweep.settings import Pretraining
+
+_TOKENIZER = "tokenizer.model"
+_CORPUS_SEED = 0  # Only the built-in corpus has one, and it must not follow a model's.
+
+
+class Texts:
+    """What the models of a sweep share. The corpus is tokenised once, and only if one of them needs it."""
+
+    def __init__(self, settings: Pretraining, root: Path) -> None:
+        self._source = settings.corpus, settings.data_dir, _CORPUS_SEED
+        found = survey(*self._source, tasks=[])
+        self._documents = found.documents
+        self.held_out = [document.text for document in corpus.read_held_out(*self._source)]
+        self.contents = {
+            "corpus": files.digest_of([found.digest, self.held_out]),
+            "vocabulary": dataclasses.asdict(settings.vocabulary),
+        }
+        team.everyone().once(lambda: self._make_vocabulary(settings, root / "vocabulary"))
+        self.vocabulary = (root / "vocabulary" / _TOKENIZER).read_bytes()
+        self.contents["tokenizer"] = files.digest_of(self.vocabulary.hex())
+
+    def _make_vocabulary(self, settings: Pretraining, folder: Path) -> None:
+        """Every model depends on it, so a change is refused."""
+        if (folder / "stages.json").exists():
+            if changed := _changed(folder, self.contents):
+                remedy = "set it back, or choose another run_dir"
+                raise UserError(f"the {changed[0]} has changed since {folder} was made; {remedy}")
+            return
+        progress.say(f"Training a vocabulary of {settings.vocabulary.size:,} tokens")
+        sample = itertools.islice(self._training_texts(), settings.vocabulary.documents)
+        trained = vocabulary.train(sample, settings.vocabulary.size)
+        with storage.mirrored(folder) as (local, _):
+            (local / _TOKENIZER).write_bytes(trained)
+        files.write_stored(
+            folder / "stages.json", {"settings": self.contents}
+        )  # Last: it says that all is there.
+
+    def _training_texts(self) -> Iterator[str]:
+        held_out = set(self.held_out)  # A corpus may hold a document twice.
+        return (d.text for d in corpus.read_documents(*self._source) if d.text not in held_out)
+
+    @functools.cached_property
+    def sequences(self) -> list[np.ndarray]:
+        found = []
+        with progress.bar("tokenise", self._documents, "document") as bar:
+            for sequence in vocabulary.sequences(self.vocabulary, self._training_texts()):
+                found.append(sequence)
+                bar.update()
+        return found
+
+
+def pretrain(settings: Pretraining, texts: Texts) -> dict[str, Any]:
+    """Trains and measures one model, as far as that is not done yet, and returns its `results.json`."""
+    hosts, run = team.everyone(), RunFolder(files.user_path(settings.run_dir))
+    hosts.once(lambda: _reconcile(run, settings, texts.contents))
+    if not hosts.once((run / "results.json").exists):
+        with tempfile.TemporaryDirectory() as folder:
+            model = _initial_model(settings, texts.vocabulary, Path(folder))
+            model = loop.train(model, texts.sequences, settings.finetune, settings.seed, run)
+            if hosts.leads:
+                storage.remove(run / loading.RUN_SUBFOLDER)  # What a killed run had written of it.
+            loading.save_model(model, run / loading.RUN_SUBFOLDER)
+        windows = perplexity.score_windows(model, texts.held_out, None, "held out")
+        hosts.once(lambda: _write_results(run, model.arch, texts.sequences, windows))
+    return files.read_stored(run / "results.json")
+
+
+def _changed(folder: Path, now: Mapping[str, Any]) -> list[str]:
+    before = files.read_stored(folder / "stages.json")["settings"]
+    return [key for key in {**before, **now} if before.get(key) != now.get(key)]
+
+
+def _reconcile(run: RunFolder, settings: Pretraining, contents: Mapping[str, Any]) -> None:
+    """A model has one stage. If a setting has changed, its whole folder is moved aside."""
+    now = stages.decisive(settings, contents)
+    if (run / "stages.json").exists():
+        if changed := _changed(run.root, now):
+            places = (run.root.parent.parent / "superseded" / str(n) for n in itertools.count(1))
+            target = next(place for place in places if not place.exists()) / run.root.name
+            storage.move(run.root, target)
+            progress.say(
+                f"{', '.join(changed)} changed: the model is trained again, and was moved to {target}"
+            )
+    elif any(run.root.glob("[!.]*")):
+        raise UserError(f"{run.root} holds files that no run made, or has lost its stages.json; move it away")
+    files.write_stored(run / "stages.json", {"settings": now})
+    stages.write_config(run, settings)
+
+
+def _initial_model(settings: Pretraining, trained: bytes, folder: Path) -> loading.Model:
+    shape = settings.model
+    config = {
+        "model_type": "gptj",
+        "architectures": ["GPTJForCausalLM"],
+        "vocab_size": settings.vocabulary.size,
+        "bos_token_id": vocabulary.BOS,
+        "eos_token_id": vocabulary.EOS,
+        "n_positions": settings.finetune.sequence_length,
+        "n_layer": shape.layers,
+        "n_embd": shape.width,
+        "n_head": shape.heads,
+        "rotary_dim": shape.width // shape.heads // 4,  # GPT-J rotates 64 of 256.
+    }
+    (folder / "config.json").write_text(json.dumps(config))
+    (folder / _TOKENIZER).write_bytes(trained)
+    mesh = sharding.make_mesh(shape.mesh)
+    if team.of(mesh) != team.everyone():
+        raise UserError(f"model.mesh has {mesh.size} devices, which leaves a host with none")
+    decoder = Decoder(architecture.from_transformers(config), runtime.resolve_dtype(shape.dtype), mesh)
+    params = _initial_params(decoder, settings.seed)
+    loaded = tokenizer.load_tokenizer(folder, vocabulary.BOS, vocabulary.EOS)
+    return loading.Model(decoder, params, loaded, folder)
+
+
+def _initial_params(decoder: Decoder, seed: int) -> Params:
+    """Drawn straight into their shards, and the same on every mesh."""
+
+    def draw(seed: jax.Array) -> Params:
+        zero_BxT = jnp.zeros((1, 1), jnp.int32)
+        inputs = Inputs(zero_BxT, zero_BxT, jnp.ones((1, 1, 1), bool))
+        return decoder.init(jax.random.key(seed), inputs)["params"]  # type: ignore[return-value]
+
+    placed = jax.tree.map(lambda like: like.sharding, abstract_params(decoder, jnp.float32))
+    return jax.jit(draw, out_shardings=placed)(np.uint32(seed))
+
+
+def _write_results(
+    run: RunFolder,
+    arch: architecture.Architecture,
+    sequences: Sequence[np.ndarray],
+    windows: list[dict[str, Any]],
+) -> None:
+    history = list(files.read_stored_lines(run / "metrics.jsonl"))
+    # The loop ends on its best checkpoint, and later steps did nothing for that.
+    tokens = sum(entry["tokens"] for entry in history[: checkpoints.best_step(history)])
+    # Attention's share of the compute depends on the lengths of the pieces that the documents were cut into.
+    pieces = collections.Counter(
+        min(left, arch.context)
+        for sequence in sequences
+        for left in range(len(sequence) - 1, 0, -arch.context)
+    )
+    passes = tokens / sum(length * count for length, count in pieces.items())
+    measured = perplexity.summarise(windows)
+    results = {
+        "parameters": weights.count(arch),
+        "block_parameters": weights.count(arch, with_vocabulary=False),
+        "tokens": tokens,
+        "passes": passes,
+        "flops": passes * sum(count * flops.of_training(arch, [length]) for length, count in pieces.items()),
+        "held_out_tokens": measured["tokens"],
+        "loss": math.log(measured["perplexity"]),
+        "interval": measured["interval"] and [math.log(bound) for bound in measured["interval"]],
+    }
+    files.write_stored(run / "results.json", results)
