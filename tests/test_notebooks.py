@@ -10,6 +10,10 @@ from conftest import FIXTURES
 ROOT = Path(__file__).parents[1]
 MODEL = str(FIXTURES / "gptj")
 TINY = [f"model.name={MODEL}", "model.dtype=float32", "corpus.limit=12", "evaluate.limit=4"]
+TINY_SWEEP = [
+    *["corpus.limit=40", "corpus.held_out=8", "vocabulary.size=350", "model.dtype=float32", "model.layers=1"],
+    *["models.w96=null", "models.w128=null"],
+]
 
 
 def keep_anything(tool):
@@ -29,6 +33,10 @@ NOTEBOOKS = {
     "inside_the_filter": (
         f"MODEL, AFTER = {MODEL!r}, AFTER + ' <'",
         ["loss_result [Calculator(37 * 214) -&gt; 7918]", "&lt;</span>", "-> 251] gains"],
+    ),
+    "scaling_sweep": (
+        f"CORPUS = 'built-in'\nOVERRIDES += {TINY_SWEEP}",
+        ["image/svg+xml", "power law, exponent", "Ten times the compute", "srcdoc"],
     ),
 }
 
