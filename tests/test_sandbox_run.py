@@ -15,8 +15,11 @@ import pytest
 from mock_endpoint import completion, serving
 from sandbox_play import built_in
 
+import toolformer_jax as api
 from toolformer_jax.agents.chat import Message, Reply, ToolCall, failure
 from toolformer_jax.cli import main
+from toolformer_jax.engine import decoding
+from toolformer_jax.engine.vocabulary import Prediction
 from toolformer_jax.errors import UserError
 from toolformer_jax.memory.lookup import Memory
 from toolformer_jax.sandbox import results
@@ -294,11 +297,22 @@ def test_the_schema_is_printed(capsys):
     assert json.loads(capsys.readouterr().out)["$defs"]["Definition"]["required"] == ["solution"]
 
 
-def test_a_checkpoint_plays_on_our_engine(tmp_path):
-    summary = run_sandbox(
-        str(FIXTURES / "gptj"), tmp_path, only=["is_location_on"], variants=["plain"], max_tokens=4
-    )
-    assert (summary["n"], summary["strict"], summary["unfinished"]) == (1, 0, 0)
+def test_a_checkpoint_acts_by_bracket_calls(tmp_path, monkeypatch):
+    tokenizer, prompts = api.load_model(FIXTURES / "gptj").tokenizer, []
+    turns = iter([" [set_wifi_status(false) ->", " It is off.\n"])
+
+    def decode(model, scripts, watched, room):
+        """Stands in for weights that have learned the call."""
+        prompts.append(tokenizer.decode(next(scripts[0])))
+        try:
+            for token in tokenizer.encode(next(turns)).ids:
+                scripts[0].send(Prediction(token, 99))
+        except StopIteration as stop:
+            yield 0, stop.value
+
+    monkeypatch.setattr(decoding, "decode", decode)
+    assert run_sandbox(str(FIXTURES / "gptj"), tmp_path, **ONE)["strict"] == 1
+    assert prompts[1].endswith("Answer: [set_wifi_status(false) -> null]")
 
 
 @pytest.mark.slow

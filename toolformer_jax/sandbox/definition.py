@@ -111,7 +111,7 @@ class WorldDefinition:
 
 @settings
 class File:
-    version: Literal[1]
+    version: Literal[1, "1"]
     world: WorldDefinition = WorldDefinition()
     scenarios: dict[Text, Definition]
 
@@ -127,7 +127,7 @@ _KEYS = sorted(
 
 
 def read_file(path: Path) -> File:
-    raw = files.check_version(files.validate(dict, read_yaml(path), path), path)
+    raw = files.validate(dict, read_yaml(path), path)
     given = files.validate(dict[Text, dict], raw.get("scenarios"), f"{path}: scenarios")
     scenarios = {name: _inherited(one, given, f"{path}: {name}") for name, one in given.items()}
     try:

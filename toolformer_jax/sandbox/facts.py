@@ -13,7 +13,7 @@ from toolformer_jax.sandbox.mentions import Mention
 from toolformer_jax.sandbox.similarity import WORD, stem, stems
 
 MAX_ASIDES = 3  # Other values of the answer's kind that may stand beside it, as a low does beside a high.
-_MAX_VALUES = 40  # However they are worded.
+_MAX_VALUES = 30  # However they are worded.
 
 _CLAUSE_END = re.compile(r"[;,!?.](?=\s|$)|\n|\b(?:and|but|while|whereas|with|that|so|which|because)\b")
 _NEGATED = re.compile(
@@ -74,21 +74,30 @@ class Text:
     def __init__(self, text: str, context: Context) -> None:
         self.text, self._context = mentions.normalised(text), context
         self._values = mentions.find(self.text)
-        self._words = list(WORD.finditer(self.text))
-        self._stems = tuple(stem(word[0]) for word in self._words)
-        ends = [end.start() for end in _CLAUSE_END.finditer(self.text)]
+
+    @functools.cached_property
+    def _words(self) -> list[re.Match[str]]:
+        return list(WORD.finditer(self.text))
+
+    @functools.cached_property
+    def _edges(self) -> list[int]:
+        """Of the clauses."""
         inside = {n for value in self._values for n in range(value.start, value.end)}
-        self._edges = [0, *(end for end in ends if end not in inside), len(self.text)]
+        ends = (end.start() for end in _CLAUSE_END.finditer(self.text))
+        return [0, *(end for end in ends if end not in inside), len(self.text)]
 
     def fault(self, check: Check, others: Sequence[Check] = ()) -> str | None:
         """Why the text does not give the fact. The values of `others` are no rivals of it."""
-        right = [v for v in self._candidates(check) if _is_any(check.parts, v) and not self._is_negated(v)]
+        found = self._candidates(check)
+        if len(found) > _MAX_VALUES:
+            return f"lists many values that could be {check.written}"
+        right = [v for v in found if _is_any(check.parts, v) and not self._is_negated(v)]
         if not self._states(check, right):
             return f"does not state {check.written}"
         if forbidden := next(self._phrases(check.never), None):
             return f"should not mention {self._quote(forbidden)}"
         wrong = self._rivals(check, others)
-        if len(wrong) > _MAX_VALUES or self._hedges(check, right, wrong):
+        if self._hedges(check, right, wrong):
             return f"offers other answers beside {check.written}"
 
         def serious(rivals: list[Mention]) -> list[Mention]:
@@ -103,11 +112,7 @@ class Text:
         if made_up := self._made_up([value for value in amounts if not self._is_margin(value, right[0])]):
             return f"gives {made_up} beside {check.written}"
         # Two facts of one kind can be told apart only by the words near them.
-        fellows = (
-            []
-            if check.near
-            else [v for v in self._candidates(check) if any(_is_any(o.parts, v) for o in others)]
-        )
+        fellows = [] if check.near else [v for v in found if any(_is_any(o.parts, v) for o in others)]
         if not self._leads(check, right + fellows, serious(self._rivals(check, ())) if check.near else wrong):
             return f"mentions {check.written}, but gives another value as the answer"
         return None
@@ -146,8 +151,9 @@ class Text:
     def _phrases(self, phrases: Sequence[Mention]) -> Iterator[Mention]:
         """The longest at each place, without overlaps."""
         wanted, n = sorted((phrase.value for phrase in phrases), key=len, reverse=True), 0
-        while wanted and n < len(self._stems):
-            phrase = next((p for p in wanted if self._stems[n : n + len(p)] == p), ())
+        words = stems(self.text) if wanted else ()
+        while n < len(words):
+            phrase = next((p for p in wanted if words[n : n + len(p)] == p), ())
             if phrase:
                 yield Mention("words", phrase, self._words[n].start(), self._words[n + len(phrase) - 1].end())
             n += len(phrase) or 1
