@@ -46,7 +46,8 @@ _FREE = (
     *("run_dir", "data_dir", "corpus.path", "corpus.mix", "evaluate.tasks.*", "model.name", "model.mesh.*"),
     *(f"tools.*.{key}" for key in ("function", "index", "passages", "model", "timeout", "workers", "cache")),
     *("evaluate.plain_corpus", "evaluate.top_k.*", "evaluate.decontaminate"),
-    *("finetune.micro_batch_size", "finetune.remat", "finetune.checkpoint_every", "finetune.profile_steps"),
+    *("finetune.micro_batch_size", "finetune.remat", "finetune.scan"),
+    *("finetune.checkpoint_every", "finetune.profile_steps"),
 )
 _NAMES = {
     "contents.model": "the model (model.name)",

@@ -48,8 +48,20 @@ class _Branch(NamedTuple, Generic[Key]):
     sees_S: np.ndarray  # The slots of everything before its last token.
 
 
+def _most_samples(width: int, samples: int) -> int:
+    """Enough live samples to fill a step although they share branches."""
+    return max(2 * width, samples)
+
+
+def pool_slots(width: int, prompt: int, samples: int, length: int, longest: int) -> int:
+    """Room for the prompt, some of the longest texts, and every live sample to run long."""
+    return packing.bucket(
+        prompt + _most_samples(width, samples) * length + _LIVE_TEXTS * longest, _LEAST_SPAN
+    )
+
+
 class Sampler:
-    """Encodes the prompt once, and keeps it for every text."""
+    """Encodes the prompt once, and keeps it for every text. It has its whole pool only while it samples."""
 
     def __init__(
         self, model: Model, prompt: packing.Tokens, opener: int, samples: int, length: int, longest: int
@@ -58,11 +70,10 @@ class Sampler:
         self._model, self._opener, self._prompt = model, opener, len(prompt)
         self._samples, self._length = samples, length
         self._width = runtime.sizes().sampled_tokens
-        # Enough live samples to fill a step although they share branches, and room for them all to run long.
-        self._most_samples = max(2 * self._width, samples)
+        self._most_samples = _most_samples(self._width, samples)
         self._reserve = self._most_samples * length
-        self._slots = packing.bucket(len(prompt) + self._reserve + _LIVE_TEXTS * longest, _LEAST_SPAN)
-        self._cache = caches.empty(model.decoder, 1, self._slots)
+        self._slots = pool_slots(self._width, len(prompt), samples, length, longest)
+        self._cache = caches.empty(model.decoder, 1, packing.bucket(len(prompt), _LEAST_SPAN))
         self._root_S = np.arange(self._slots) < len(prompt)
         self._read(prompt, 0, np.zeros(self._slots, bool), np.arange(len(prompt)))
 
@@ -70,8 +81,10 @@ class Sampler:
         self, texts: Iterable[Text[Key]], ended: Callable[[tuple[int, ...]], bool]
     ) -> Iterator[tuple[Key, tuple[int, ...], int]]:
         """Yields each distinct sample as it ends: its fork's key, its tokens, and how often it was drawn."""
-        unread = iter(texts)
-        text = next(unread, None)
+        unread, idle = iter(texts), packing.bucket(self._prompt, _LEAST_SPAN)
+        if (text := next(unread, None)) is None:
+            return
+        self._cache = caches.resize(self._cache, np.arange(1), self._slots)
         waiting: collections.deque[_Branch[Key]] = collections.deque()
         live: list[_Branch[Key]] = []
         while live or waiting or text:
@@ -94,6 +107,7 @@ class Sampler:
                 else:
                     children.append(child)
             live = children + live[self._width :]
+        self._cache = caches.resize(self._cache, np.arange(1), idle)
 
     def _free(self, branches: Sequence[_Branch[Key]]) -> np.ndarray:
         return np.flatnonzero(~functools.reduce(np.logical_or, (b.sees_S for b in branches), self._root_S))

@@ -21,7 +21,9 @@ class FinetuneSettings:
     max_grad_norm: PositiveFloat = 1.0
     optimizer: Literal["adamw", "adafactor"] = "adamw"  # Adafactor keeps almost no state.
     lora_rank: PositiveInt | None = None  # Train adapters of this rank, and merge them at the end.
-    remat: bool = False  # Recompute activations and logits in the backward pass, to save memory.
+    # For these two, None is on for accelerators and off for the CPU.
+    remat: bool | None = None  # Recompute activations and logits in the backward pass, to save memory.
+    scan: bool | None = None  # Compile one block for all layers, at the cost of a stacked copy of them.
     dev_documents: NonNegativeInt = 1000  # Held out; never more than a twentieth of the data.
     eval_every: PositiveInt = 500
     checkpoint_every: PositiveInt = 100

@@ -104,7 +104,8 @@ class Trainer:
     """Holds the state that each step replaces. It takes over the parameters of `model`."""
 
     def __init__(self, model: Model, settings: FinetuneSettings, steps: int, seed: int) -> None:
-        self._decoder, self._length = model.decoder.clone(remat=settings.remat), settings.sequence_length
+        self._decoder = model.decoder.for_training(settings.remat, settings.scan)
+        self._length = settings.sequence_length
         self._frozen = model.params if settings.lora_rank else {}
         params = (
             lora.initial_adapters(model.params, settings.lora_rank, seed)
@@ -120,7 +121,7 @@ class Trainer:
         self.state, self.schedule = State(params, moments), make_schedule(settings, steps)
         self._grads = optax.tree.zeros_like(params)
         placed = jax.tree.map(lambda x: x.sharding, self.state)
-        jit = functools.partial(jax.jit, compiler_options=LEAN_SCHEDULE if settings.remat else None)
+        jit = functools.partial(jax.jit, compiler_options=LEAN_SCHEDULE if self._decoder.remat else None)
         self._accumulate = jit(
             functools.partial(accumulate, self._decoder),
             donate_argnums=0,

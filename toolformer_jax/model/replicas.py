@@ -24,19 +24,25 @@ class Replica(NamedTuple):
         return work[len(work) * self.number // self.total : len(work) * (self.number + 1) // self.total]
 
 
-def own(settings: MeshSettings) -> Replica:
-    """This host's replica. It spans as few hosts as `fsdp` and `tensor` allow; by default, one."""
-    if jax.process_count() == 1:
-        return Replica(sharding.make_mesh(settings), 0, 1)
-    local = jax.local_device_count()
+def layout(settings: MeshSettings, hosts: int, local: int) -> tuple[MeshSettings, int]:
+    """A replica's mesh, and how many there are. Each spans as few hosts as `fsdp` and `tensor` allow."""
+    if hosts == 1:
+        return settings, 1
     fsdp = settings.fsdp or max(1, local // settings.tensor)
-    hosts = math.lcm(fsdp * settings.tensor, local) // local
-    if jax.process_count() % hosts:
+    devices = math.lcm(fsdp * settings.tensor, local)
+    if hosts * local % devices:
         raise UserError(
             f"model.mesh: copies on {fsdp * settings.tensor} devices do not fill "
-            f"{jax.process_count()} hosts with {local} each"
+            f"{hosts} hosts with {local} each"
         )
+    mesh = dataclasses.replace(settings, data=devices // (fsdp * settings.tensor), fsdp=fsdp)
+    return mesh, hosts * local // devices
+
+
+def own(settings: MeshSettings) -> Replica:
+    """This host's replica."""
+    mesh, total = layout(settings, jax.process_count(), jax.local_device_count())
+    hosts = jax.process_count() // total
     number = jax.process_index() // hosts
     devices = [device for device in jax.devices() if device.process_index // hosts == number]
-    shape = dataclasses.replace(settings, data=len(devices) // (fsdp * settings.tensor), fsdp=fsdp)
-    return Replica(sharding.make_mesh(shape, devices), number, jax.process_count() // hosts)
+    return Replica(sharding.make_mesh(mesh, devices), number, total)
