@@ -1,56 +1,99 @@
-"""The compiler's account of the device memory that finetuning GPT-J 6B takes. Nothing is allocated.
+"""`toolformer plan`'s memory figures beside the compiler's, for each step. Nothing is allocated.
 
-python -m benchmarks.memory [key.sub=value ...]
+    python -m benchmarks.memory --config gptj_v5e_32 --accelerator v5e-32 [key.sub=value ...]
+
+Where the accelerator is not there, CPU devices stand in for it, and the compiler is the CPU's.
 """
 
-import functools
-import sys
+from collections.abc import Iterator
+from typing import NamedTuple
 
 import jax
-import jax.numpy as jnp
-import numpy as np
 
 import toolformer_jax as api
-from benchmarks.workloads import SHAPES
-from toolformer_jax.finetune import data, lora, trainer
-from toolformer_jax.model import architecture, decoder, sharding
+from benchmarks import steps
+from toolformer_jax.cli import options
+from toolformer_jax.finetune import trainer
+from toolformer_jax.finetune.settings import FinetuneSettings
+from toolformer_jax.model import accelerators, sharding
+from toolformer_jax.plan import memory
+from toolformer_jax.plan.layout import Layout
+
+_SCRATCH = ("working copies", "activations")
 
 
-def step_bytes(recipe: api.Recipe) -> dict[str, int]:
-    settings, arch = recipe.finetune, architecture.from_transformers(SHAPES["gptj-6b"])
-    network = decoder.Decoder(arch, jnp.bfloat16, sharding.make_mesh(recipe.model.mesh), settings.remat)
-    weights = decoder.abstract_params(network, settings.param_dtype or network.dtype)
-    frozen, params = (
-        (weights, lora.initial_adapters(weights, settings.lora_rank, 0))
-        if settings.lora_rank
-        else ({}, weights)
+class Bytes(NamedTuple):
+    held: float
+    scratch: float
+
+
+def planned(parts: memory.Parts) -> Bytes:
+    scratch = sum(parts[name] for name in _SCRATCH)
+    return Bytes(sum(parts.values()) - scratch, scratch)
+
+
+def compiled(step: steps.Step) -> Bytes:
+    found = step.jitted.lower(*step.arguments).compile(trainer.LEAN_SCHEDULE).memory_analysis()
+    new_outputs = found.output_size_in_bytes - found.alias_size_in_bytes
+    return Bytes(found.argument_size_in_bytes, found.temp_size_in_bytes + new_outputs)
+
+
+def of_training(layout: Layout, settings: FinetuneSettings) -> tuple[Bytes, Bytes]:
+    rows = trainer.micro_batch_size(settings, layout.row_shards, layout.sizes.packed_tokens)
+    accumulate, update = map(compiled, steps.training_steps(layout.decoder, settings, rows))
+    parts = memory.of_training(layout, settings, rows)
+    # The optimiser's step takes all that is trained; a micro-batch's also takes what is frozen.
+    frozen = accumulate.held - 2 * parts["gradients"]
+    return planned(parts), Bytes(update.held + frozen, max(accumulate.scratch, update.scratch))
+
+
+def of_inference(layout: Layout) -> Iterator[tuple[str, Bytes, Bytes]]:
+    decoder, sizes, length, pool = layout.decoder, layout.sizes, 256, 8192
+
+    def with_head(step: steps.Step, tokens: int) -> Bytes:
+        """The vocabulary has a step of its own, whose hidden states are an argument that does not stay."""
+        layers, head = compiled(step), compiled(steps.loss_step(decoder, tokens))
+        hidden = tokens * layout.arch.width * 4
+        return Bytes(layers.held + head.held - hidden, max(layers.scratch, head.scratch + hidden))
+
+    scoring = steps.scoring_step(decoder, layout.row_shards * sizes.packed_tokens // length, length)
+    yield (
+        "scoring",
+        planned(memory.of_scoring(layout, sizes.packed_tokens, length)),
+        with_head(scoring, sizes.head_tokens),
     )
-    optimizer = trainer.make_optimizer(settings, settings.max_steps)
-    state = trainer.State(params, jax.eval_shape(optimizer.init, params))
-    batch = data.lay_out([[np.arange(2)]], settings.micro_batch_size or 1, settings.sequence_length)
-    lowered = (
-        jax.jit(functools.partial(trainer.accumulate, network), donate_argnums=0).lower(
-            params, params, frozen, batch, 1.0
-        ),
-        jax.jit(functools.partial(trainer.update, optimizer), donate_argnums=(0, 1)).lower(state, params),
+    width = sizes.sampled_tokens
+    sampling = steps.sampling_step(decoder, width, pool)
+    yield "sampling", planned(memory.of_stepping(layout, width, pool, pool)), with_head(sampling, width)
+    decoding = steps.decoding_step(decoder, layout.row_shards * 64, length)
+    yield "decoding", planned(memory.of_stepping(layout, 64, length, 64 * length)), compiled(decoding)
+
+
+def main() -> None:
+    parser = options.Parser(description=__doc__)
+    options.recipe(parser)
+    parser.add_argument("--accelerator", required=True)
+    arguments = parser.parse_args()
+    recipe = api.load_recipe(arguments.config, arguments.overrides)
+    jax.config.update("jax_num_cpu_devices", accelerators.find_slice(arguments.accelerator).devices)
+    estimate = api.make_plan(recipe, arguments.accelerator).given
+    rows = [("finetuning", *of_training(on_devices(estimate.training), recipe.finetune))]
+    print(
+        f"| GB, {jax.default_backend()} | Held, planned | Compiled | Scratch, planned | Compiled |",
+        "|---" * 5 + "|",
+        sep="\n",
     )
-    held = {"weights": (frozen, params), "gradients": params, "optimiser": state.optimizer}
-    sizes = {
-        name: sum(x.size * x.dtype.itemsize for x in jax.tree.leaves(tree)) for name, tree in held.items()
-    }
-    return sizes | {
-        "scratch": max(
-            step.compile(trainer.LEAN_SCHEDULE if settings.remat else None)
-            .memory_analysis()
-            .temp_size_in_bytes
-            for step in lowered
-        )
-    }
+    for name, plan, found in [*rows, *of_inference(on_devices(estimate.replica))]:
+        figures = (f"{size / 1e9:.2f}" for size in (plan.held, found.held, plan.scratch, found.scratch))
+        print(f"| {name} | {' | '.join(figures)} |")
+
+
+def on_devices(layout: Layout) -> Layout:
+    """A CPU compiles a GPU's program, which is a TPU's but for the attention kernel."""
+    mesh = sharding.make_mesh(api.MeshSettings(**layout.decoder.mesh.shape))
+    platform = "tpu" if jax.default_backend() == "tpu" else "gpu"
+    return Layout(layout.decoder.clone(mesh=mesh, platform=platform), layout.accelerator)
 
 
 if __name__ == "__main__":
-    parts = step_bytes(api.load_recipe("gptj_one_gpu", sys.argv[1:]))
-    parts["total"] = sum(parts.values())
-    print(
-        f"{jax.default_backend()}, GB:", ", ".join(f"{name} {size / 1e9:.1f}" for name, size in parts.items())
-    )
+    main()

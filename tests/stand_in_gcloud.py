@@ -1,7 +1,7 @@
 """Stands in for gcloud. It records its arguments, keeps resources as files, and gives each worker a home.
 
-`$CLOUD` is its folder. It refuses any command or flag that is not below, where each stands as it does in
-Google's reference (cloud.google.com/sdk/gcloud/reference) or its guide to multi-host TPU slices.
+`$CLOUD` is its folder. It refuses any command or flag that is not below: check a new one against
+cloud.google.com/sdk/gcloud/reference before adding it.
 """
 
 import json

@@ -6,6 +6,7 @@ from typing import Any
 _HOMES = {
     "Agent": "agents.toolformer",
     "Assistant": "agents.assistant",
+    "Assumptions": "plan.stages",
     "Call": "calls",
     "Context": "tools.tool",
     "CorpusSettings": "data.corpus",
@@ -24,6 +25,7 @@ _HOMES = {
     "annotate_corpus": "recipe",
     "as_tool": "tools.own",
     "build_index": "tools.index",
+    "describe_plan": "plan.text",
     "describe_sweep": "sweep.report",
     "download": "evaluate.downloads",
     "evaluate_task": "evaluate.run",
@@ -35,6 +37,7 @@ _HOMES = {
     "load_scenarios": "sandbox.suite",
     "load_sweep": "sweep.settings",
     "load_task": "evaluate.tasks",
+    "make_plan": "plan.planner",
     "open_chat_model": "agents.chat",
     "open_memory": "memory.retrievers",
     "preview_calls": "preview",

@@ -68,4 +68,6 @@ def find_slice(name: str) -> Slice:
     devices, odd = divmod(int(found[2] or accelerator.cores), accelerator.cores)
     if odd:
         raise UserError(f"there is no slice {name}: its number counts cores, and a chip has two")
+    if devices > 8 and devices % accelerator.per_host:
+        raise UserError(f"{name} does not fill its hosts, which have {accelerator.per_host} devices each")
     return Slice(name, accelerator, devices)

@@ -39,7 +39,7 @@ def attend(
     )
     is_interpreted = isinstance(mesh, jax.sharding.Mesh) and mesh.devices.flat[0].platform != "tpu"
     on_each_device = jax.shard_map(
-        functools.partial(jax.lax.map, lambda row: _attend_row(*row, is_interpreted)),
+        functools.partial(jax.lax.map, lambda row: _attend_row(is_interpreted, *row)),
         mesh=mesh,
         in_specs=((by_heads, by_heads, by_heads, by_rows),),
         out_specs=by_heads,
@@ -49,11 +49,11 @@ def attend(
 
 
 def _attend_row(
+    interpret: bool,
     queries_HxTxK: jax.Array,
     keys_GxTxK: jax.Array,
     values_GxTxK: jax.Array,
     mask_TxT: jax.Array,
-    interpret: bool,
 ) -> jax.Array:
     size = math.gcd(len(mask_TxT), _BLOCK)
     blocks = splash_attention.BlockSizes(

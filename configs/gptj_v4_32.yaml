@@ -1,0 +1,5 @@
+# The paper's recipe on a TPU v4-32. Planned, and not yet run on one: see docs/pods.md.
+extends: paper_gptj
+model:
+  mesh:
+    tensor: 4  # Each host annotates with its own replica, and all finetune together.

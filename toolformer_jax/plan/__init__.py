@@ -1,0 +1,1 @@
+"""What a recipe needs of a slice or a GPU, worked out without one."""
