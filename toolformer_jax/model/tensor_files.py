@@ -75,7 +75,7 @@ def shard_names(index: Path) -> list[str]:
 
 def find_tensors(folder: Path) -> dict[str, Tensor]:
     """The floating-point tensors by name. Only the files' headers are read."""
-    tensors = {}
+    tensors: dict[str, Tensor] = {}
     for path in weight_files(folder):
         tensors |= _in_safetensors(path) if path.suffix == ".safetensors" else _in_pytorch(path)
     return tensors
@@ -182,7 +182,7 @@ def write_shards(
     folder: Path, sizes: Mapping[str, int], read: Callable[[str], np.ndarray], shard_bytes: int
 ) -> None:
     """Writes safetensors, holding one shard at a time. `sizes` has the bytes of each tensor, in order."""
-    shards, weight_map = list(_shards(sizes, shard_bytes)), {}
+    shards, weight_map = list(_shards(sizes, shard_bytes)), dict[str, str]()
     for n, names in enumerate(shards, start=1):
         shard = ENTRIES[0] if len(shards) == 1 else f"model-{n:05}-of-{len(shards):05}.safetensors"
         try:
