@@ -53,7 +53,7 @@ def filesystem(location: Location) -> fsspec.AbstractFileSystem:
     try:
         return fsspec.filesystem(protocol)
     except ImportError as error:
-        remedy = "install toolformer-jax[gcs]" if protocol == "gs" else error
+        remedy = 'pip install ".[gcs]"' if protocol == "gs" else error
         raise UserError(f"{location}: {remedy}") from None
     except ValueError:
         raise UserError(f"{location}: no file system is known for {protocol}://") from None

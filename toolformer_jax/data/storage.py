@@ -33,7 +33,7 @@ def mirrored(folder: Path) -> Iterator[tuple[Path, Callable[[], None]]]:
         folder.mkdir(parents=True, exist_ok=True)
         yield folder, lambda: None
         return
-    sent = set()
+    sent: set[tuple[Path, int]] = set()
 
     def send() -> None:
         for path in sorted(Path(local).rglob("*")):

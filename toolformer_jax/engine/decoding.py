@@ -28,7 +28,7 @@ T = TypeVar("T")
 # It keeps its sequence within the model's context.
 Script = Generator[packing.Tokens, Prediction, T]
 
-_LEAST_ROWS, _LARGE_ROWS = 8, 64
+_LEAST_ROWS, _LARGE_ROWS = 8, 32
 _LEAST_SLOTS, _SPARE_SLOTS = 64, 8
 _LEAST_SHARED = 8  # A shorter start saves less than attending to it apart costs.
 _PACKED_TOGETHER = 1024  # Enough prompts to fill rows, and few enough to keep to the order of their lengths.
