@@ -30,7 +30,9 @@ def stage(run):
 
 
 def listing(run):
-    return {(folder, name) for folder, folders, names in os.walk(run) for name in folders + names}
+    """Less the names that are new at every start, which would be taken for progress."""
+    found = {(Path(folder), name) for folder, folders, names in os.walk(run) for name in folders + names}
+    return {(f, name) for f, name in found if run in (f, f.parent) and f.name != "tensorboard"}
 
 
 def wait_at_random(hosts, run, seen, rng):

@@ -186,5 +186,6 @@ class Sampler:
 def _extend(
     decoder: Decoder, params: Params, cache: Cache, inputs: tuple[jax.Array, ...]
 ) -> tuple[jax.Array, Cache]:
-    hidden_1xTxD, cache = hidden_states(decoder, params, Inputs(*(x[None] for x in inputs)), cache)
+    tokens, positions, mask, slots = (x[None] for x in inputs)
+    hidden_1xTxD, cache = hidden_states(decoder, params, Inputs(tokens, positions, mask, slots), cache)
     return hidden_1xTxD[0], cache
