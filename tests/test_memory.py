@@ -129,6 +129,7 @@ def test_a_quoted_phrase_applies_wherever_it_stands():
     assert "divide" in recalled(memory, "A bill of $90 is SPLIT EVENLY among 3. What does each pay?")
     assert "arithmetic" in recalled(memory, "Who split the atom?")
     assert recalled(memory, "Who splits hairs?") is recalled(memory, "Who was Celsius?") is None
+    assert recalled(memory, "Who didn't split the atom?") is None
     memory.add("Split evenly 6 figs.", '"Split evenly" means halve')
     assert "halve" in recalled(memory, "A bill of $90 is split evenly.")
 

@@ -59,7 +59,7 @@ def test_embeddings_are_saved_once_and_follow_their_entries(encoder, tmp_path, m
     second = Memory(Store(tmp_path / "m.db"), EmbeddingRetriever(encoder))
     assert second.search("boats float") == first.search("boats float")
     assert (second.search("boats float")[0].entry.feedback, set(asked)) == ("4", {"boats float"})
-    assert len(first.store.vectors(f"question {encoder.digest}", 0, 9)) == 3
+    assert len(first.store.vectors(first.retriever.kind, 0, 9)) == 3
 
 
 def test_a_tuned_head_separates_questions_better(encoder, tmp_path, capsys):

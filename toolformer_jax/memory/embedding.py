@@ -42,6 +42,11 @@ class EmbeddingRetriever:
                 raise UserError("the head was tuned on another encoder")
             self.threshold = head.threshold
 
+    @property
+    def kind(self) -> str:
+        """The name under which a store keeps this retriever's embeddings."""
+        return f"{self.compares} {self.encoder.digest}"
+
     def index(self, store: Store) -> "_Index":
         return _Index(self, store)
 
@@ -62,7 +67,7 @@ class EmbeddingRetriever:
 class DraftRetriever(EmbeddingRetriever):
     """GUD-IR. `draft` guesses each question's feedback, and the stored feedback nearest the guess wins."""
 
-    threshold = 0.7
+    threshold = 0.808
     compares = "feedback"
 
     def __init__(self, draft: Callable[[list[str]], list[str]], encoder: Encoder | None = None) -> None:
@@ -96,8 +101,7 @@ class _Index:
         return self._vectors_NxD[: self._size] @ self._through_head(self._retriever.queries([question])[0])
 
     def _embedded(self, entries: list[Entry], place: str) -> np.ndarray:
-        field = self._retriever.compares
-        kind = f"{field} {self._retriever.encoder.digest}"
+        field, kind = self._retriever.compares, self._retriever.kind
         saved = self._store.vectors(kind, entries[0].id, entries[-1].id)
         if new := [entry for entry in entries if entry.id not in saved]:
             if len(new) == _SAVED_TOGETHER:

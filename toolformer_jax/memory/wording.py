@@ -58,9 +58,10 @@ def _stems(negated: set[str]) -> set[str]:
 
 
 def phrases(question: list[str]) -> list[tuple[str, ...]]:
-    """Every short run of words, longest first."""
+    """Every short run of words that does not follow a negation, longest first."""
+    starts = [i for i in range(len(question)) if not _is_negated(question[max(0, i - 1) : i])]
     lengths = range(min(len(question), _LONGEST_PHRASE), 0, -1)
-    return [tuple(question[i : i + n]) for n in lengths for i in range(len(question) - n + 1)]
+    return [tuple(question[i : i + n]) for n in lengths for i in starts if i + n <= len(question)]
 
 
 def quoted_phrase(question: str, feedback: str) -> tuple[str, ...] | None:
