@@ -147,7 +147,7 @@ def _initial_params(decoder: Decoder, seed: int) -> Params:
     def draw(seed: jax.Array) -> Params:
         zero_BxT = jnp.zeros((1, 1), jnp.int32)
         inputs = Inputs(zero_BxT, zero_BxT, jnp.ones((1, 1, 1), bool))
-        return decoder.init(jax.random.key(seed), inputs)["params"]  # type: ignore[return-value]
+        return decoder.init(jax.random.key(seed), inputs)["params"]
 
     placed = jax.tree.map(lambda like: like.sharding, abstract_params(decoder, jnp.float32))
     return jax.jit(draw, out_shardings=placed)(np.uint32(seed))
