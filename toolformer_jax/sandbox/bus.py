@@ -72,8 +72,9 @@ class Dialogue:
         """The messages without their empty fields, each with its changes to the world."""
         records = []
         for message, before, after in zip(self.messages, [self.worlds[0], *self.worlds], self.worlds):  # noqa: B905
-            fields = message._asdict() | {"changes": [c._asdict() for c in world.changes(before, after)]}
+            fields = message._asdict()
             fields |= {name: fields[name]._asdict() for name in ("call", "trace") if fields[name]}
+            fields["changes"] = [change._asdict() for change in world.changes(before, after)]
             records.append({name: value for name, value in fields.items() if value or name == "content"})
         return records
 
