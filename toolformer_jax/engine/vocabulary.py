@@ -28,15 +28,19 @@ def _cross_entropy(logits_NxV: jax.Array, targets_N: jax.Array) -> jax.Array:
 
 
 def _forward(logits_NxV: jax.Array, targets_N: jax.Array) -> tuple[jax.Array, tuple[jax.Array, ...]]:
-    totals_N = jax.nn.logsumexp(logits_NxV, -1)
+    # Kept apart: GPT-2's logits lie near -100, where adding the two would round the probabilities by 1e-5.
+    peaks_N = logits_NxV.max(-1)
+    totals_N = jnp.exp(logits_NxV - peaks_N[:, None]).sum(-1)
     chosen_N = jnp.take_along_axis(logits_NxV, targets_N[:, None], -1)[:, 0]
-    return totals_N - chosen_N, (logits_NxV, totals_N, targets_N)
+    return jnp.log(totals_N) + (peaks_N - chosen_N), (logits_NxV, peaks_N, totals_N, targets_N)
 
 
 def _backward(saved: tuple[jax.Array, ...], g_N: jax.Array) -> tuple[jax.Array, None]:
-    logits_NxV, totals_N, targets_N = saved
+    logits_NxV, peaks_N, totals_N, targets_N = saved
     wanted_NxV = jax.nn.one_hot(targets_N, logits_NxV.shape[-1])
-    return g_N[:, None] * (jnp.exp(logits_NxV - totals_N[:, None]) - wanted_NxV), None
+    # Written so that XLA does not store the forward pass's exponentials to use them again.
+    predicted_NxV = jnp.exp(logits_NxV - peaks_N[:, None] - jnp.log(totals_N)[:, None])
+    return g_N[:, None] * (predicted_NxV - wanted_NxV), None
 
 
 _cross_entropy.defvjp(_forward, _backward)
