@@ -3,10 +3,11 @@ import sys
 import threading
 
 import pytest
-from mock_endpoint import BROKEN_OFF, completion, serving
 
 from toolformer_jax.agents.chat import Message, Request, ToolCall, open_chat_model
 from toolformer_jax.errors import UserError
+
+from mock_endpoint import BROKEN_OFF, completion, serving
 
 
 def ask(text):

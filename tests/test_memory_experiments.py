@@ -5,7 +5,6 @@ import re
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
-from mock_endpoint import completion, serving
 
 from toolformer_jax.agents.chat import Message, Reply, ToolCall
 from toolformer_jax.agents.local import LocalModel
@@ -15,6 +14,7 @@ from toolformer_jax.memory.experiments import run, stream, words
 from toolformer_jax.memory.lookup import Memory
 
 from conftest import FIXTURES, write_jsonl
+from mock_endpoint import completion, serving
 
 
 def obedient(last):

@@ -12,8 +12,6 @@ from pathlib import Path
 
 import numpy as np
 import pytest
-from mock_endpoint import completion, serving
-from sandbox_play import built_in
 
 import toolformer_jax as api
 from toolformer_jax.agents.chat import Message, Reply, ToolCall, failure
@@ -26,6 +24,8 @@ from toolformer_jax.sandbox import results
 from toolformer_jax.sandbox.run import run_sandbox
 
 from conftest import FIXTURES, read_jsonl
+from mock_endpoint import completion, serving
+from sandbox_play import built_in
 
 ONE = {"only": ["wifi_off"], "variants": ["plain"]}
 SWITCH = ("set_wifi_status", '{"on": false}')

@@ -6,13 +6,14 @@ import random
 
 import numpy as np
 import pytest
-from sandbox_play import changed, played
 
 from toolformer_jax.errors import UserError
 from toolformer_jax.sandbox import milestones, scoring, similarity, suite
 from toolformer_jax.sandbox.definition import Milestone
 from toolformer_jax.sandbox.matching import Factors, best_matches
 from toolformer_jax.sandbox.tables import start_world
+
+from sandbox_play import changed, played
 
 WORLD = """
 version: 1

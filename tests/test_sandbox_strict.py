@@ -4,7 +4,6 @@ import collections
 import re
 
 import pytest
-from sandbox_play import built_in, faults, played, rubric
 
 from toolformer_jax.errors import UserError
 from toolformer_jax.sandbox import mentions, users
@@ -14,6 +13,7 @@ from toolformer_jax.sandbox.scenario import CATEGORIES
 from toolformer_jax.sandbox.world import World
 
 from conftest import FIXTURES
+from sandbox_play import built_in, faults, played, rubric
 
 SOLVABLE = [name for name, scenario in built_in().items() if not scenario.twin]
 

@@ -5,12 +5,13 @@ import json
 import random
 
 import pytest
-from sandbox_play import built_in, played
 
 from toolformer_jax.agents.chat import ToolCall
 from toolformer_jax.sandbox import environment
 from toolformer_jax.sandbox.bus import Dialogue, Message, Role
 from toolformer_jax.sandbox.toolbox import VARIANTS, user_offer
+
+from sandbox_play import built_in, played
 
 NOW = 1760548800  # 2025-10-15 17:20 UTC.
 

@@ -16,7 +16,6 @@ from concurrent.futures import ThreadPoolExecutor
 import openai
 import pytest
 import uvicorn
-from mock_endpoint import serving
 
 from toolformer_jax.agents.assistant import Assistant
 from toolformer_jax.agents.chat import Message, Reply, Request, ToolCall, failure, open_chat_model
@@ -29,6 +28,7 @@ from toolformer_jax.serving.service import Service
 from toolformer_jax.tools.calculator import CALCULATOR
 
 from conftest import FIXTURES
+from mock_endpoint import serving
 
 
 class Puppet:

@@ -12,11 +12,12 @@ from toolformer_jax import stages
 from toolformer_jax.annotate import candidates, merge
 from toolformer_jax.annotate.proposals import Job
 from toolformer_jax.config import Recipe, load_recipe
-from toolformer_jax.data import files, lock, progress, storage
+from toolformer_jax.data import files, progress, storage
 from toolformer_jax.data.run_folder import Document, RunFolder
 from toolformer_jax.errors import UserError
 from toolformer_jax.evaluate import table
 from toolformer_jax.hosts import lifetime, team
+from toolformer_jax.hosts.folder import held
 from toolformer_jax.inputs import Inputs, read_inputs
 from toolformer_jax.model import loading, replicas, runtime
 from toolformer_jax.report import page, summary
@@ -56,19 +57,17 @@ def _opened(recipe: Recipe) -> Iterator[tuple[Inputs, RunFolder]]:
     """Takes the run folder, and at the end writes its report."""
     runtime.configure()
     run = RunFolder(files.user_path(recipe.run_dir))
-    with lifetime.joined(recipe.hosts), contextlib.ExitStack() as held:
-        hosts, inputs = team.everyone(), read_inputs(recipe, run)
-        if hosts.leads:
-            held.enter_context(lock.locked(run.root))
+    with lifetime.joined(recipe.hosts):
+        inputs = read_inputs(recipe, run)
+
+        def claim() -> None:
             stages.reconcile(run, recipe, inputs.digests())
             inputs.record(run)
-        if len(set(hosts.gather(stages.digest(recipe)))) > 1:
-            raise UserError("the hosts were given different recipes")
-        if not (run / "stages.json").exists():
-            raise UserError(f"run_dir {run.root} must be one folder that all hosts share, or on gs://")
-        yield inputs, run
-        if hosts.leads:
-            page.write_report(run.root)
+
+        with held(run.root, claim, "stages.json", stages.digest(recipe)):
+            yield inputs, run
+            if team.everyone().leads:
+                page.write_report(run.root)
 
 
 def _annotate(inputs: Inputs, run: RunFolder) -> None:
@@ -110,11 +109,8 @@ def _finetune(inputs: Inputs, run: RunFolder, documents: Iterable[Document]) -> 
         return
     from toolformer_jax.finetune.loop import finetune  # optax, orbax and grain take seconds to import.
 
-    model = loading.load_model(
-        inputs.base, recipe.model.dtype, recipe.model.mesh, recipe.finetune.param_dtype
-    )
-    if team.of(model.decoder.mesh) != hosts:
-        raise UserError(f"model.mesh has {model.decoder.mesh.size} devices, which leaves a host with none")
+    mesh = replicas.on_all_hosts(recipe.model.mesh)
+    model = loading.load_model(inputs.base, recipe.model.dtype, mesh, recipe.finetune.param_dtype)
     model = finetune(model, documents, recipe.finetune, recipe.seed, run)
     if hosts.leads:
         storage.remove(target)  # What a killed run had written of it.

@@ -1,4 +1,4 @@
-"""Copies of a model for annotation and evaluation. Each takes its own share of the work."""
+"""Where a model lies among hosts. To annotate and evaluate, each copy takes its own share of the work."""
 
 import dataclasses
 import math
@@ -8,6 +8,7 @@ from typing import NamedTuple, TypeVar
 import jax
 
 from toolformer_jax.errors import UserError
+from toolformer_jax.hosts import team
 from toolformer_jax.model import sharding
 from toolformer_jax.model.settings import MeshSettings
 
@@ -46,3 +47,11 @@ def own(settings: MeshSettings) -> Replica:
     number = jax.process_index() // hosts
     devices = [device for device in jax.devices() if device.process_index // hosts == number]
     return Replica(sharding.make_mesh(mesh, devices), number, total)
+
+
+def on_all_hosts(settings: MeshSettings) -> jax.sharding.Mesh:
+    """The mesh for training, in which every host takes part."""
+    mesh = sharding.make_mesh(settings)
+    if team.of(mesh) != team.everyone():
+        raise UserError(f"model.mesh has {mesh.size} devices, which leaves a host with none")
+    return mesh

@@ -1,16 +1,16 @@
 """A sweep from start to end. Every host runs this, and all of them work on one model at a time."""
 
-import contextlib
 import gc
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from pathlib import Path
 from typing import Any, cast
 
 from toolformer_jax import stages
 from toolformer_jax.config import Recipe
-from toolformer_jax.data import files, lock, progress
+from toolformer_jax.data import files, progress
 from toolformer_jax.errors import UserError
 from toolformer_jax.hosts import lifetime, team
+from toolformer_jax.hosts.folder import held
 from toolformer_jax.model import loading, runtime, weights
 from toolformer_jax.recipe import run_recipe
 from toolformer_jax.report import summary
@@ -23,7 +23,9 @@ Runner = Callable[[str], dict[str, Any]]  # From a model's name to its results.
 def run_sweep(sweep: Sweep) -> Path:
     """Does what is left of each model's run, reports after each, and returns the sweep's folder."""
     runtime.configure()
-    with _opened(sweep) as root:
+    root = files.user_path(sweep.run_dir)
+    digest = files.digest_of([stages.digest(model) for model in sweep.models.values()])
+    with lifetime.joined(sweep.hosts), held(root, lambda: _claim(root, sweep.kind), "sweep.json", digest):
         run = _recipes(sweep) if sweep.kind == "tools" else _from_scratch(sweep, root)
         finished = {}
         for number, name in enumerate(sweep.models, start=1):
@@ -33,22 +35,6 @@ def run_sweep(sweep: Sweep) -> Path:
             if team.everyone().leads:
                 report.write(root, sweep, finished)
     return root
-
-
-@contextlib.contextmanager
-def _opened(sweep: Sweep) -> Iterator[Path]:
-    root = files.user_path(sweep.run_dir)
-    with lifetime.joined(sweep.hosts), contextlib.ExitStack() as held:
-        hosts = team.everyone()
-        if hosts.leads:
-            held.enter_context(lock.locked(root))
-            _claim(root, sweep.kind)
-        digests = [stages.digest(model) for model in sweep.models.values()]
-        if any(other != digests for other in hosts.gather(digests)):
-            raise UserError("the hosts were given different sweeps")
-        if not (root / "sweep.json").exists():
-            raise UserError(f"run_dir {root} must be one folder that all hosts share, or on gs://")
-        yield root
 
 
 def _claim(root: Path, kind: str) -> None:

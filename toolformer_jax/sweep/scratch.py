@@ -23,7 +23,7 @@ from toolformer_jax.evaluate import perplexity
 from toolformer_jax.evaluate.survey import survey
 from toolformer_jax.finetune import checkpoints, loop
 from toolformer_jax.hosts import team
-from toolformer_jax.model import architecture, flops, loading, runtime, sharding, tokenizer, weights
+from toolformer_jax.model import architecture, flops, loading, replicas, runtime, tokenizer, weights
 from toolformer_jax.model.decoder import Decoder, Inputs, Params, abstract_params
 from toolformer_jax.sweep import vocabulary
 from toolformer_jax.sweep.settings import Pretraining
@@ -60,9 +60,8 @@ class Texts:
         trained = vocabulary.train(sample, settings.vocabulary.size)
         with storage.mirrored(folder) as (local, _):
             (local / _TOKENIZER).write_bytes(trained)
-        files.write_stored(
-            folder / "stages.json", {"settings": self.contents}
-        )  # Last: it says that all is there.
+        # Last: it says that all is there.
+        files.write_stored(folder / "stages.json", {"settings": self.contents})
 
     def _training_texts(self) -> Iterator[str]:
         held_out = set(self.held_out)  # A corpus may hold a document twice.
@@ -132,9 +131,7 @@ def _initial_model(settings: Pretraining, trained: bytes, folder: Path) -> loadi
     }
     (folder / "config.json").write_text(json.dumps(config))
     (folder / _TOKENIZER).write_bytes(trained)
-    mesh = sharding.make_mesh(shape.mesh)
-    if team.of(mesh) != team.everyone():
-        raise UserError(f"model.mesh has {mesh.size} devices, which leaves a host with none")
+    mesh = replicas.on_all_hosts(shape.mesh)
     decoder = Decoder(architecture.from_transformers(config), runtime.resolve_dtype(shape.dtype), mesh)
     params = _initial_params(decoder, settings.seed)
     loaded = tokenizer.load_tokenizer(folder, vocabulary.BOS, vocabulary.EOS)
