@@ -30,6 +30,7 @@ Script = Generator[packing.Tokens, Prediction, T]
 
 _LEAST_ROWS, _LARGE_ROWS = 8, 32
 _LEAST_SLOTS, _SPARE_SLOTS = 64, 8
+_CACHE_TO_WEIGHTS = 5
 _LEAST_SHARED = 8  # A shorter start saves less than attending to it apart costs.
 _PACKED_TOGETHER = 1024  # Enough prompts to fill rows, and few enough to keep to the order of their lengths.
 
@@ -63,7 +64,7 @@ def decode(model: Model, scripts: Sequence[Script[T]], watched: int, room: int) 
     shared = _read_start(model, prompts)
     started = [_Row(i, script, prompts[i][shared.length :]) for i, script in enumerate(scripts)]
     started.sort(key=lambda row: -len(row.tokens))
-    height = _height(model.decoder, len(started), min(len(started[0].tokens) + room, model.arch.context))
+    height = _height(model, len(started), len(started[0].tokens), room)
     cache = caches.empty(model.decoder, height, _capacity(height, started, _SPARE_SLOTS))
     rows, batches = dict[int, _Row[T]](), _read_prompts(model, shared, started)
     read = next(batches, None)
@@ -91,11 +92,17 @@ def decode(model: Model, scripts: Sequence[Script[T]], watched: int, room: int) 
                 yield rows.pop(r).index, stop.value
 
 
-def _height(decoder: Decoder, scripts: int, longest: int) -> int:
+def _height(model: Model, scripts: int, longest: int, room: int) -> int:
     """Rows a step: a power of two on each shard, within the device's batch size and memory."""
-    sizes, shards = runtime.sizes(), sharding.row_shards(decoder.mesh)
-    fitting = sizes.cache_bytes // (caches.slot_bytes(decoder) * packing.bucket(longest, _LEAST_SLOTS))
-    most = 1 << (max(1, min(sizes.decoded_rows, fitting)).bit_length() - 1)
+    sizes, shards = runtime.sizes(), sharding.row_shards(model.decoder.mesh)
+    slot = caches.slot_bytes(model.decoder)
+    fitting = sizes.cache_bytes // (
+        slot * packing.bucket(min(longest + room, model.arch.context), _LEAST_SLOTS)
+    )
+    # Rows share the reading of the weights. Once their cache is far larger, more of them only waste slots.
+    weights = sum(x.nbytes for x in jax.tree.leaves(model.params))
+    useful = max(_LARGE_ROWS // 2, _CACHE_TO_WEIGHTS * weights // (slot * longest))
+    most = 1 << (max(1, min(sizes.decoded_rows, fitting, useful)).bit_length() - 1)
     return shards * min(most, _power_of_two(-(-scripts // shards)))
 
 
