@@ -43,7 +43,7 @@ def arguments(corpus, run, *overrides):
 class Hosts:
     """One command on several hosts, which are ended if the test does not see to it."""
 
-    def __init__(self, command, logs, count=1, devices=1, store=None, **options):
+    def __init__(self, command, logs, count=1, devices=1, store=None, under=()):
         with socket.socket() as probe:
             probe.bind(("127.0.0.1", 0))
             joining = [f"hosts.coordinator=127.0.0.1:{probe.getsockname()[1]}", f"hosts.count={count}"]
@@ -54,6 +54,7 @@ class Hosts:
                 self.processes.append(
                     subprocess.Popen(
                         [
+                            *under,
                             sys.executable,
                             *program,
                             *command,
@@ -62,7 +63,6 @@ class Hosts:
                         stdout=file,
                         stderr=file,
                         env=os.environ | {"JAX_NUM_CPU_DEVICES": str(devices)},
-                        **options,
                     )
                 )
 

@@ -1,7 +1,6 @@
 """Several hosts, signals, damage and object stores."""
 
 import functools
-import resource
 import shutil
 import signal
 
@@ -111,8 +110,7 @@ def test_kills_sigterm_and_a_full_disk_cost_nothing(command, alone, tmp_path):
             hosts.processes[0].send_signal(how)
             assert hosts.wait() == [status]
     # No file may grow beyond 50 kB, which a checkpoint does.
-    limit = functools.partial(resource.setrlimit, resource.RLIMIT_FSIZE, (50_000, 50_000))
-    with Hosts(command(run), tmp_path, preexec_fn=limit) as hosts:
+    with Hosts(command(run), tmp_path, under=["bash", "-c", 'ulimit -f 50; exec "$@"', "limited"]) as hosts:
         assert hosts.wait() == [1]
         assert "could not be written; earlier checkpoints are intact" in hosts.output().splitlines()[-1]
         assert "Traceback" not in hosts.output()

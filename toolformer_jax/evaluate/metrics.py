@@ -63,4 +63,5 @@ def wilson_interval(successes: float, n: float) -> tuple[float, float]:
     """95%. Unlike the normal approximation, it holds for rates near 0 and 1."""
     centre = successes + _Z**2 / 2
     spread = _Z * math.sqrt(successes * (n - successes) / n + _Z**2 / 4)
-    return max(0.0, (centre - spread) / (n + _Z**2)), min(1.0, (centre + spread) / (n + _Z**2))
+    low, high = (centre - spread) / (n + _Z**2), (centre + spread) / (n + _Z**2)
+    return low if successes > 0 else 0.0, high if successes < n else 1.0  # Rounding would miss the ends.
