@@ -102,6 +102,7 @@ def _checksum(state: State) -> jax.Array:
 def _silence_failed_writes() -> None:
     """Orbax logs one as several tracebacks before raising it, and TensorStore prints one an array."""
     logging.getLogger("absl").setLevel(logging.CRITICAL)
+    logging.getLogger("asyncio").addFilter(lambda record: "orbax" not in record.getMessage())
     usual = sys.unraisablehook
     sys.unraisablehook = lambda fault: (
         None if "Event loop is closed" in str(fault.exc_value) else usual(fault)
