@@ -30,10 +30,16 @@ _PROVENANCE = ("version", "packages")  # A run's config.yaml has these too, and 
 
 
 @settings
-class Recipe:
+class RunSettings:
+    """The keys of every kind of run."""
+
     run_dir: str
     seed: Annotated[int, Field(ge=0, lt=2**32)] = 0
     data_dir: str | None = dataclasses.field(default_factory=lambda: os.environ.get("TOOLFORMER_DATA"))
+
+
+@settings
+class Recipe(RunSettings):
     model: ModelSettings
     corpus: CorpusSettings
     tools: Annotated[dict[str, ToolSettings], Field(min_length=1)]

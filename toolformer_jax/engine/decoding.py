@@ -92,18 +92,20 @@ def decode(model: Model, scripts: Sequence[Script[T]], watched: int, room: int) 
                 yield rows.pop(r).index, stop.value
 
 
+def fitting_rows(sizes: runtime.Sizes, slot_bytes: float, tokens: int) -> int:
+    """The most rows of this length on a shard: a power of two, within its batch size and memory."""
+    fitting = int(sizes.cache_bytes // (slot_bytes * packing.bucket(tokens, _LEAST_SLOTS)))
+    return _power_of_two_within(max(1, min(sizes.decoded_rows, fitting)))
+
+
 def _height(model: Model, scripts: int, longest: int, room: int) -> int:
-    """Rows a step: a power of two on each shard, within the device's batch size and memory."""
-    sizes, shards = runtime.sizes(), sharding.row_shards(model.decoder.mesh)
-    slot = caches.slot_bytes(model.decoder)
-    fitting = sizes.cache_bytes // (
-        slot * packing.bucket(min(longest + room, model.arch.context), _LEAST_SLOTS)
-    )
+    """Rows a step."""
+    slot, shards = caches.slot_bytes(model.decoder), sharding.row_shards(model.decoder.mesh)
+    fitting = fitting_rows(runtime.sizes(), slot, min(longest + room, model.arch.context))
     # Rows share the reading of the weights. Once their cache is far larger, more of them only waste slots.
     weights = sum(x.nbytes for x in jax.tree.leaves(model.params))
     useful = max(_LARGE_ROWS // 2, _CACHE_TO_WEIGHTS * weights // (slot * longest))
-    most = 1 << (max(1, min(sizes.decoded_rows, fitting, useful)).bit_length() - 1)
-    return shards * min(most, _power_of_two(-(-scripts // shards)))
+    return shards * min(fitting, _power_of_two_within(useful), _power_of_two(-(-scripts // shards)))
 
 
 def _width(height: int) -> int:
@@ -175,6 +177,10 @@ def _capacity(height: int, rows: Iterable[_Row[T]], spare: int) -> int:
 
 def _power_of_two(least: int) -> int:
     return 1 << (least - 1).bit_length()
+
+
+def _power_of_two_within(most: int) -> int:
+    return 1 << (most.bit_length() - 1)
 
 
 def _fitted(cache: Cache, rows: Collection[_Row[T]]) -> Cache:

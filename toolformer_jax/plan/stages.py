@@ -6,7 +6,7 @@ from typing import Annotated, NamedTuple
 from pydantic import Field, PositiveInt
 
 from toolformer_jax.config import Recipe
-from toolformer_jax.engine import packing, sampling
+from toolformer_jax.engine import decoding, packing, sampling
 from toolformer_jax.errors import settings
 from toolformer_jax.finetune import trainer
 from toolformer_jax.model import flops
@@ -114,8 +114,7 @@ def evaluate(layout: Layout, replicas: int, recipe: Recipe, assumed: Assumptions
     )
     slots = packing.bucket(PROBLEM_TOKENS + added, 64)
     # The cache keeps to a share of the memory, counted as if heads were whole.
-    fitting = sizes.cache_bytes // (slots * layout.slot_bytes * layout.head_shards)
-    rows = 2 ** int(math.log2(max(1, min(sizes.decoded_rows, fitting))))
+    rows = decoding.fitting_rows(sizes, layout.slot_bytes * layout.head_shards, slots)
     step = layout.seconds(rows, _token(layout, slots), assumed.efficiency, slots=rows * slots)
     cell = math.ceil(problems / (rows * layout.row_shards)) * added * step
     cell += _reading(layout, problems * PROBLEM_TOKENS, PROBLEM_TOKENS, assumed.efficiency)

@@ -2,7 +2,6 @@
 
 import dataclasses
 import operator
-import os
 import re
 from collections.abc import Iterable
 from pathlib import Path
@@ -11,7 +10,7 @@ from typing import Annotated, Any, Literal, NamedTuple
 from pydantic import Field, PositiveInt
 
 from toolformer_jax import config as configs
-from toolformer_jax.config import Recipe
+from toolformer_jax.config import Recipe, RunSettings
 from toolformer_jax.data import files
 from toolformer_jax.data.corpus import CorpusSettings
 from toolformer_jax.errors import UserError, settings
@@ -43,12 +42,9 @@ class ShapeSettings:
 
 
 @settings
-class Pretraining:
+class Pretraining(RunSettings):
     """One model of GPT-J's shape, from random weights. Keys that a recipe has too mean the same here."""
 
-    run_dir: str
-    seed: Annotated[int, Field(ge=0, lt=2**32)] = 0
-    data_dir: str | None = dataclasses.field(default_factory=lambda: os.environ.get("TOOLFORMER_DATA"))
     model: ShapeSettings
     corpus: CorpusSettings
     vocabulary: VocabularySettings = VocabularySettings()
