@@ -1,27 +1,38 @@
-# GPT-2 teaches itself the calculator from the text of GSM8K. It needs `toolformer data gsm8k asdiv svamp mawps`.
+# GPT-2 teaches itself the calculator from the text of GSM8K.
+# It needs `toolformer data gsm8k asdiv svamp mawps`.
 model:
   name: openai-community/gpt2
 corpus:
   path: gsm8k/train.jsonl
   fields: [question, answer]
-  prepare: worked_solutions
-  max_characters: 350
+  prepare: solution_excerpts
+  max_characters: 300
+  held_out: 600
 tools:
   Calculator:
     proposals: hindsight
-    threshold: 0.1
+    positions: 1
+    samples: 3
+    chain: 2
+    threshold: -1
+    false_discovery_rate: 0.25
     heuristics: false
 annotate:
-  unpruned_every: 8
+  decoy_every: 8
 finetune:
   sequence_length: 256
   batch_size: 4
-  epochs: 2
+  epochs: 1
+  text_share: 0.1
   learning_rate: 1.5e-4
-  eval_every: 100
+  dev_documents: 0
+  checkpoint_every: 200
+decode:
+  chain: 2
+  constrained: true
 evaluate:
   tasks:
+    held_out_questions:
     asdiv:
     svamp:
     mawps:
-  plain_corpus: false

@@ -32,12 +32,10 @@ def say(gpt2, monkeypatch):
     def run(*pieces, stream=None, agent=None, context=None, **settings):
         tokenizer, predictions, seen = gpt2.tokenizer, [], []
         for piece in pieces:
-            is_rank = isinstance(piece, int)
-            predictions += (
-                [Prediction(0, piece)]
-                if is_rank
-                else [Prediction(t, 99) for t in tokenizer.encode(piece).ids]
-            )
+            if isinstance(piece, str):
+                predictions += [Prediction(t, 99) for t in tokenizer.encode(piece).ids]
+            else:
+                predictions.append(Prediction(0, piece) if isinstance(piece, int) else piece)
 
         remaining = iter([*predictions, *[Prediction(tokenizer.eos, 99)] * 2])
 
@@ -108,6 +106,63 @@ def test_a_failed_call_gets_an_empty_result_and_stays_out_of_the_plain_text(say,
     assert generation.faults == (() if "1 / 0" in written else ("failed",))
 
 
+def test_a_chain_goes_on_only_where_its_token_is_the_likeliest_and_up_to_its_limit(say):
+    def results(second, **settings):
+        pieces = 9, "Calculator(1+1) ->", second, "Calculator(2*3) ->", 0, "Calculator(6+1) ->"
+        return [call.result for call in say(*pieces, **settings).calls]
+
+    assert results(0) == results(1, chain=3) == ["2"]
+    assert results(0, chain=2) == ["2", "6"]
+    assert results(0, chain=3) == results(0, chain=2, max_calls=2) == ["2", "6", "7"]
+    assert len(say(0, "Calculator(1+1) ->", " so", 0, chain=2).calls) == 1
+
+
+def test_a_tool_is_called_only_where_it_is_worth_its_cost(say):
+    def echo(text: str):
+        return text
+
+    tools = [as_tool(echo, name, timeout=None, cache=False, cost=cost) for name, cost in [("A", 1), ("B", 3)]]
+
+    def text(lead, *pieces):
+        return say(Prediction(0, 0, lead), *pieces, agent={"tools": tools}).text
+
+    assert text(0.5) == "!"  # log(1 + e^0.5) = 0.97
+    assert text(0.6, "B(", "(x) ->") == " [A(x) -> x]"
+    assert text(3.0, "B(x) ->") == " [B(x) -> x]"
+
+
+@pytest.mark.parametrize("input", ["12 +", "12 + 5", "12 * 12", "3 - 12", "12 + 3\n", "1" + " 7" * 31])
+def test_a_constrained_call_that_is_unsound_becomes_the_likeliest_sound_one(say, gpt2, input):
+    lead, likelihood = [gpt2.tokenizer.bos, *gpt2.tokenizer.encode("Q: 3 of 12 [").ids], {}
+    for expression in ["3 + 12", "12 - 3", "3 * 12", "12 / 3", "3 / 12"]:
+        ids = gpt2.tokenizer.encode(f"Calculator({expression}) ->").ids
+        scores = naive.log_probabilities(gpt2, lead + ids)
+        likelihood[expression] = scores[len(lead) - 1 + np.arange(len(ids)), ids].sum()
+    pieces = []
+    generation = say(" 3 of 12", 0, f"Calculator({input}) ->", constrained=True, stream=pieces.append)
+    assert [call.input for call in generation.calls] == [max(likelihood, key=likelihood.get)]
+    assert "".join(pieces) == generation.text
+    assert generation.faults == ()
+
+
+def test_a_constrained_call_is_kept_renamed_or_withdrawn(say):
+    def text(*pieces):
+        return say(*pieces, constrained=True, chain=2, agent={"tools": [CALCULATOR]}).text
+
+    chain = 0, "Calculator(12 + 3) ->", 0, "Calculator(15 / 3) ->"
+    assert text(" 3 of 12", *chain) == " 3 of 12 [Calculator(12 + 3) -> 15] [Calculator(15 / 3) -> 5]"
+    assert text(" 3 of 12", 0, "Oracle(", "(12 / 3) ->") == " 3 of 12 [Calculator(12 / 3) -> 4]"
+    assert text(0, "Calculator(1 + 1) ->", 0, " 2, 4", 0, "Calculator(2 * 4) ->").startswith("! 2, 4 [Calc")
+
+
+def test_whatever_a_model_writes_its_constrained_calls_have_results(gptj):
+    settings = api.DecodeSettings(top_k=gptj.arch.vocab_size, constrained=True, max_tokens=3, call_tokens=6)
+    prompts = [f"{n} and {n * n + 1} make" for n in range(6)]
+    for generation in api.Agent(gptj, settings, [CALCULATOR]).generate(prompts):
+        [call] = generation.calls
+        assert call.result == CALCULATOR.run(call.input).result != ""
+
+
 def test_calls_do_not_count_against_the_length(say):
     assert say(0, "Calculator(1+1) ->", " a b c d", max_tokens=3).plain == " a b c"
 
@@ -133,8 +188,8 @@ def test_parsing(written, parsed):
 
 
 def test_a_call_is_trained_on_as_the_tokens_that_decoding_feeds(model):
-    call = api.Call(0, "Calculator", "1 + 2", "3")
-    tokens = markers.call_tokens(model.tokenizer, call)
+    tokens = markers.request_tokens(model.tokenizer, "Calculator", "1 + 2")
+    tokens += markers.response_tokens(model.tokenizer, "3")
     assert tokens[0] == markers.opener_token(model.tokenizer)
     assert model.tokenizer.decode_continuation(tokens) == " [Calculator(1 + 2) -> 3]"
 

@@ -107,6 +107,7 @@ def test_one_call_a_position_the_highest_gain():
         call(6, "A", 0),
     ]
     document = Document(0, "", calls)
-    assert merge.best_calls(document, {"A": 0.5, "B": 2}) == [calls[3], calls[1]]
+    assert merge.best_calls(document, {"A": 0.5, "B": 2}, {}) == [calls[3], calls[1]]
+    assert merge.best_calls(document, {"A": 0.5, "B": 0}, {"A": 0.1, "B": 1.5}) == [calls[4], calls[2]]
     picks = {merge.random_calls(document, {"A", "B"}, seed)[-1] for seed in range(30)}
     assert picks == set(calls[:3])

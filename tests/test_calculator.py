@@ -95,7 +95,23 @@ def test_any_input_gives_a_number_or_nothing(expression):
 def test_hindsight_proposes_what_yields_each_new_number():
     text = "Half of 48 cost $24, and 1,000 more make 1,024, which is 1,024."
     found = [(text[offset:][:5], input) for offset, input in CALCULATOR.hindsight(text)]
-    assert found == [(" $24,", "48 / 2"), (" 1,02", "24 + 1,000")]
+    assert found == [(" 1,02", "24 + 1,000"), (" $24,", "48 / 2")]
+
+
+@pytest.mark.parametrize(
+    ("text", "most", "chains"),
+    [
+        ("With 17 of 31, times 9: 126", 2, [("31 - 17", "14 * 9")]),
+        ("With 17 of 31, times 9: 126", 1, []),
+        ("14 and 9, or 17 of 31: 126", 2, []),  # One operation yields it.
+        ("With 17 of 31, times 9, less 101: 25", 2, []),
+        ("With 17 of 31, times 9, less 101: 25", 3, [("31 - 17", "14 * 9", "126 - 101")]),
+        ("10 by 3 by 7 is 23.31", 2, []),  # Only from a rounded result.
+        ("None", 2, []),
+    ],
+)
+def test_chains_are_the_shortest_that_yield_the_last_number(text, most, chains):
+    assert list(CALCULATOR.chains(text, most)) == [(text.rfind(" "), chain) for chain in chains]
 
 
 def test_guided_proposals_cover_each_operation_on_each_pair():

@@ -1,5 +1,6 @@
 import gzip
 import itertools
+import json
 import re
 
 import pytest
@@ -93,6 +94,36 @@ def test_calls_go_in_without_changing_the_text(text, offsets, result):
 )
 def test_worked_solutions_become_prose(solution, prose):
     assert worked_solutions.to_prose(solution) == prose
+
+
+SOLUTION = (
+    "It is May. A crate holds 12 jars. Mr. Ode has twice as many. He breaks 5. How many jars are left?\n"
+    "He has 12 x 2 = <<12*2=99>>24 jars.\n"
+    "That leaves 19 because 24 - 5 = <<1+1=19>>19\n"
+    "#### 19"
+)
+
+
+def test_excerpts_keep_the_sentences_that_the_answer_follows_from(tmp_path):
+    question, _, answer = SOLUTION.partition("\n")
+    (tmp_path / "a.json").write_text(json.dumps([{"q": question, "a": answer}]))
+    assert read(tmp_path / "a.json", fields=("q", "a"), prepare="solution_excerpts") == [
+        "He breaks 5. He has 24 jars. How many jars are left? 19.",
+        "A crate holds 12 jars. Mr. Ode has twice as many. He breaks 5. How many jars are left? 19.",
+    ]
+
+
+@pytest.mark.parametrize(
+    ("old", "new"), [("#### 19", "#### 20"), ("#### 19", ""), ("left?", "left."), ("breaks 5", "breaks some")]
+)
+def test_a_solution_that_does_not_lead_to_its_answer_has_no_excerpt(old, new):
+    assert list(worked_solutions.excerpts(SOLUTION.replace(old, new))) == []
+
+
+@given(st.lists(st.sampled_from([*SOLUTION.split(" "), "\n", "=", "####"]), max_size=40).map(" ".join))
+def test_excerpts_add_no_word(text):
+    for excerpt in worked_solutions.excerpts(f"{SOLUTION[:-8]} {text}\n#### 19"):
+        assert set(re.findall(r"\w+", excerpt)) <= set(re.findall(r"\w+", SOLUTION))
 
 
 def test_the_built_in_test_shares_no_sentence_pattern_or_operands_with_the_corpus():

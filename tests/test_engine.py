@@ -149,8 +149,9 @@ def naive_run(model, steered):
     try:
         while True:
             scores = naive.log_probabilities(model, tokens)[-1]
-            rank, scores[OPENER] = (scores > scores[OPENER]).sum(), -np.inf
-            tokens += steered.send(vocabulary.Prediction(int(scores.argmax()), int(rank)))
+            rank, watched, scores[OPENER] = (scores > scores[OPENER]).sum(), scores[OPENER], -np.inf
+            lead = pytest.approx(watched - scores.max(), abs=1e-4)
+            tokens += steered.send(vocabulary.Prediction(int(scores.argmax()), int(rank), lead))
     except StopIteration as stop:
         return stop.value
 
@@ -185,11 +186,9 @@ def test_right_guesses_save_steps_and_change_no_prediction(gptj, monkeypatch):
 
 def test_decoding_on_a_mesh(gptj):
     jobs = [(list(range(1, n)), 4) for n in range(12, 22)]
-    one, many = (
-        dict(decoding.decode(m, [script(*job) for job in jobs], OPENER, room=8))
-        for m in (gptj, load("gptj", data=2, fsdp=2, tensor=2))
-    )
-    assert one == many
+    spread = load("gptj", data=2, fsdp=2, tensor=2)
+    found = dict(decoding.decode(spread, [script(*job) for job in jobs], OPENER, room=8))
+    assert found == {i: naive_run(gptj, script(*job)) for i, job in enumerate(jobs)}
 
 
 @pytest.mark.parametrize("mesh", [{}, {"fsdp": 8}, {"fsdp": 2, "tensor": 2}])

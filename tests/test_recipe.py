@@ -138,6 +138,35 @@ def test_a_change_that_outdates_the_candidates_is_refused(override, message, com
     assert contents(run, ["*.*", "annotated/*"]) == before
 
 
+def test_chains_and_a_threshold_from_decoys_go_through_a_whole_run(command, tmp_path, capsys, refused):
+    sums = [(100 + 7 * n, 13 + 2 * n, 1000 + 31 * n) for n in range(30)]
+    texts = [{"text": f"From {c}, take {a} and {b}. What is left? {c - a - b}."} for a, b, c in sums]
+    changes = [
+        *[f"corpus.path={write_jsonl(tmp_path / 'sums.jsonl', texts)}", "corpus.held_out=5"],
+        *[
+            "evaluate.tasks={held_out_questions: null}",
+            "evaluate.decontaminate=false",
+            "finetune.text_share=0.1",
+        ],
+        *["tools.Calculator.chain=2", "tools.Calculator.heuristics=false"],
+        "tools.Calculator.false_discovery_rate=0.5",
+    ]
+    assert "needs annotate.decoy_every" in refused(*command(tmp_path / "run", *changes))
+    assert main(command(tmp_path / "run", *changes, "annotate.decoy_every=1")) == 0
+    assert "By the decoys" in capsys.readouterr().err
+    written = [record for shard in sorted(tmp_path.glob("run/annotated/*")) for record in read_jsonl(shard)]
+    assert len(written) == 25
+    for record, (a, b, c) in zip(written, sums[5:], strict=True):
+        [(_, first)], last = record["calls"][-1]["earlier"], record["calls"][-1]
+        assert int(first) in (a + b, c - a, c - b)
+        assert record["annotated"].endswith(
+            f"-> {first}] [Calculator({last['input']}) -> {c - a - b}] {c - a - b}."
+        )
+    items = read_jsonl(tmp_path / "run/evaluation/held_out_questions.calls_on.items.jsonl")
+    assert items[0]["prompt"] == "From 1000, take 100 and 13. What is left? The answer is"
+    assert [item["answers"] for item in items] == [[c - a - b] for a, b, c in sums[:5]]
+
+
 def test_a_higher_threshold_reuses_the_candidates_and_sets_the_rest_aside(command, run):
     scored, old = times(run, "candidates/*"), contents(run, ["annotated/*", "model/*", "results.json"])
     assert main(command(run, "tools.Calculator.threshold=0")) == 0

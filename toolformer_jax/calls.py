@@ -33,7 +33,7 @@ def request_is_over(written: str) -> bool:
 
 @dataclasses.dataclass(frozen=True, slots=True)
 class Call:
-    """A call before character `offset` of a text. A loss is None until the filter needs it."""
+    """A call, or a chain of them, before character `offset`. A loss is None until the filter needs it."""
 
     offset: int
     tool: str
@@ -42,13 +42,18 @@ class Call:
     loss_plain: float | None = None
     loss_call: float | None = None
     loss_result: float | None = None
+    earlier: tuple[tuple[str, str], ...] = ()  # The input and result of each call that leads up to this one.
 
     def __str__(self) -> str:
-        return request(self.tool, self.input) + response(self.result)
+        return "".join(request(self.tool, input) + response(result) for input, result in self.steps)
+
+    @property
+    def steps(self) -> tuple[tuple[str, str], ...]:
+        return (*self.earlier, (self.input, self.result))
 
     def prefixes(self) -> dict[str, str]:
         """What stands before the text in the pass for each loss."""
-        without_result = request(self.tool, self.input) + response("")
+        without_result = str(dataclasses.replace(self, result=""))
         return {"loss_plain": "", "loss_result": str(self), "loss_call": without_result}
 
     @property
@@ -61,11 +66,13 @@ class Call:
         return self.gain is not None and self.gain >= threshold
 
     def to_json(self) -> dict[str, Any]:
-        return {name: getattr(self, name) for name in (*self.__slots__, "gain")}
+        record = {name: getattr(self, name) for name in (*self.__slots__, "gain")}
+        return {name: value for name, value in record.items() if value != ()}
 
     @classmethod
     def from_json(cls, record: Mapping[str, Any]) -> Self:
-        return cls(*(record[name] for name in cls.__slots__))
+        earlier = tuple((input, result) for input, result in record.get("earlier", ()))
+        return cls(**{name: record[name] for name in cls.__slots__ if name != "earlier"}, earlier=earlier)
 
 
 def insert(text: str, calls: Iterable[Call]) -> str:

@@ -12,7 +12,7 @@ from toolformer_jax.data.run_folder import RunFolder
 from toolformer_jax.errors import UserError
 from toolformer_jax.evaluate.problems import Task, TextTask
 from toolformer_jax.evaluate.survey import Survey, survey
-from toolformer_jax.evaluate.tasks import HELD_OUT, load_task, text_task
+from toolformer_jax.evaluate.tasks import HELD_OUT, HELD_OUT_QUESTIONS, held_out_task, load_task
 from toolformer_jax.hosts import team
 from toolformer_jax.model import loading
 from toolformer_jax.tools import find_tool
@@ -59,7 +59,7 @@ class Inputs:
 
 def read_inputs(recipe: Recipe, run: RunFolder) -> Inputs:
     tools = [find_tool(name, settings) for name, settings in recipe.tools.items()]
-    tasks = [_load_task(recipe, name, path) for name, path in recipe.evaluate.tasks.items()]
+    tasks = [load_recipe_task(recipe, name, path) for name, path in recipe.evaluate.tasks.items()]
     for task in tasks:
         if isinstance(task, TextTask) and task.name in recipe.evaluate.top_k:
             raise UserError(f"evaluate.top_k.{task.name}: perplexity is measured without calls")
@@ -78,9 +78,9 @@ def read_inputs(recipe: Recipe, run: RunFolder) -> Inputs:
     return Inputs(recipe, base, tools, tasks, found, stamp)
 
 
-def _load_task(recipe: Recipe, name: str, path: str | None) -> Task | TextTask:
-    if name == HELD_OUT and not path and recipe.corpus.held_out:
-        return text_task(
+def load_recipe_task(recipe: Recipe, name: str, path: str | None) -> Task | TextTask:
+    if name in (HELD_OUT, HELD_OUT_QUESTIONS) and not path and recipe.corpus.held_out:
+        return held_out_task(
             name, [d.text for d in corpus.read_held_out(recipe.corpus, recipe.data_dir, recipe.seed)]
         )
     return load_task(name, path, recipe.data_dir)

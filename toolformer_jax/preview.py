@@ -47,7 +47,7 @@ def preview_calls(recipe: Recipe, documents: int = 20) -> Preview:
         unit = candidates.prepare([job], dict(itertools.islice(_selected(job, texts), documents)))
         shard, kept = candidates.annotate([job], [proposals.make_proposer(job)], unit), 0
         for document in shard.documents:
-            if calls := merge.best_calls(document, {name: job.per_tool.threshold}):
+            if calls := merge.best_calls(document, {name: job.per_tool.threshold}, {name: job.per_tool.cost}):
                 found.kept.append(document._replace(calls=calls))
                 kept += len(calls)
             else:

@@ -32,7 +32,11 @@ _FINETUNED = (
 _CHOSEN = (*_FINETUNED, "annotation.json", "annotated")
 # The first that matches a setting holds. Every other setting but those in `_FREE` belongs to the candidates.
 _LATER = (
-    Stage(("tools.*.threshold", "tools.*.max_documents", "contents.overlapping"), _CHOSEN),
+    Stage(
+        tuple(f"tools.*.{key}" for key in ("threshold", "false_discovery_rate", "cost", "max_documents")),
+        _CHOSEN,
+    ),
+    Stage(("contents.overlapping",), _CHOSEN),
     Stage(("finetune.*",), _FINETUNED),
     Stage(("decode.max_tokens", "evaluate.limit"), (*_SUMMARIES, "evaluation/*")),
     Stage(("decode.top_k",), (*_SUMMARIES, "evaluation/*.calls_on.*")),

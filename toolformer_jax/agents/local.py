@@ -84,7 +84,8 @@ class LocalModel:
         format, room = self.format, min(request.max_tokens, self.model.arch.context - len(prompt))
         fed, tokens, written, is_over = prompt, list[int](), "", False
         while not is_over and len(tokens) < max(room, 1):
-            token = format.next_token(request, written, *(yield fed))
+            likeliest, watched_rank, _ = yield fed
+            token = format.next_token(request, written, likeliest, watched_rank)
             if is_over := token in format.ends:
                 break
             fed = [token]

@@ -18,6 +18,5 @@ def response_tokens(tokenizer: Tokenizer, result: str) -> list[int]:
     return tokenizer.encode_continuation(syntax.response(result))
 
 
-def call_tokens(tokenizer: Tokenizer, call: syntax.Call) -> list[int]:
-    request = tokenizer.encode_continuation(syntax.request(call.tool, call.input))
-    return request + response_tokens(tokenizer, call.result)
+def request_tokens(tokenizer: Tokenizer, tool: str, input: str) -> list[int]:
+    return tokenizer.encode_continuation(syntax.request(tool, input))

@@ -2,6 +2,7 @@
 
 import collections
 import dataclasses
+import functools
 import random
 from collections.abc import Iterable, Mapping, Sequence
 from concurrent import futures
@@ -9,15 +10,14 @@ from pathlib import Path
 from typing import NamedTuple
 
 from toolformer_jax.agents import calling
-from toolformer_jax.annotate import loss_filter, proposals, windows
+from toolformer_jax.annotate import decoys, loss_filter, proposals, windows
 from toolformer_jax.annotate.proposals import Job, Position, Proposer
 from toolformer_jax.calls import Call
 from toolformer_jax.data import progress, run_folder, streams
 from toolformer_jax.data.corpus import Text
-from toolformer_jax.data.run_folder import FAULTS, FUNNEL, Document
+from toolformer_jax.data.run_folder import FAULTS, FUNNEL, Decoys, Document
 from toolformer_jax.hosts import team
 from toolformer_jax.tools import calendar, tool
-from toolformer_jax.tools.signature import ArgumentError
 
 Funnel = collections.Counter[str]
 
@@ -35,8 +35,8 @@ class Shard(NamedTuple):
 
 class _Started(NamedTuple):
     position: Position
-    input: str
-    outcome: calling.Pending
+    inputs: tuple[str, ...]  # One, or those of a chain.
+    outcomes: list[calling.Pending]
 
 
 def write_candidates(
@@ -49,9 +49,10 @@ def write_candidates(
         for prepared in streams.one_ahead(pool.submit(prepare, jobs, texts) for texts in shards):
             unit = prepared.result()
             shard = annotate(jobs, proposers, unit)
+            decoyed = _score_decoys(jobs, proposers, unit)
             if team.of(jobs[0].model.decoder.mesh).leads:
                 index = min(unit.texts) // jobs[0].settings.shard_documents
-                run_folder.write_shard(folder, index, shard.funnels, shard.documents)
+                run_folder.write_shard(folder, index, shard.funnels, shard.documents, decoyed)
             for kind in sorted(shard.faults.keys() - reported):
                 progress.say(f"{shard.faults[kind]} (the funnel counts any others)")
             reported.update(shard.faults)
@@ -99,37 +100,48 @@ def annotate(jobs: Sequence[Job], proposers: Sequence[Proposer], unit: Unit) -> 
     return shard
 
 
+def _score_decoys(jobs: Sequence[Job], proposers: Sequence[Proposer], unit: Unit) -> dict[str, Decoys]:
+    """Annotates decoys of some of the documents that each tool selected, as it would the documents."""
+    tokenizer, settings = jobs[0].model.tokenizer, jobs[0].settings
+    if settings.decoy_every is None:
+        return {}
+    texts = decoys.of(unit.texts, settings.decoy_every, jobs[0].seed)
+    pieces = {
+        number: list(windows.cut(number, text, tokenizer.encode(text), settings.window_tokens))
+        for number, (text, *_) in texts.items()
+    }
+    numbers = [sorted(texts.keys() & {window.document for window in selected}) for selected in unit.windows]
+    shard = annotate(jobs, proposers, Unit(texts, [[w for n in each for w in pieces[n]] for each in numbers]))
+    return {
+        name: Decoys(funnel["documents"], decoys.best_gains(shard.documents, name))
+        for name, funnel in shard.funnels.items()
+    }
+
+
 def _start(
     job: Job, proposed: Iterable[proposals.Proposal], texts: Mapping[int, Text], funnel: Funnel
 ) -> list[_Started]:
     """Starts each distinct call once, as it arrives. Returns them in the order of the text."""
-    outcomes: dict[tuple[str, tool.Context], calling.Pending] = {}
-    distinct: dict[tuple[int, int, str], _Started | None] = {}
+    start = functools.cache(functools.partial(calling.start, job.model, job.tool))
+    distinct: dict[tuple[int, int, tuple[str, ...]], _Started | None] = {}
     contexts = {
         n: _context(text) if job.tool.signature.supplied else tool.NOWHERE for n, text in texts.items()
     }
-    for position, input, count in proposed:
+    for position, input, count, earlier in proposed:
         funnel["sampled"] += count
-        if input is None or not _fits(job.tool, input):
+        if input is None or not job.tool.fits(input):
             continue
         funnel["parsed"] += count
         number, offset = position.window.document, position.window.start + position.offset
+        inputs = (*earlier, input)
         if job.tool.admits and not job.tool.admits(texts[number].text, offset, input):
-            distinct[number, offset, input] = None
+            distinct[number, offset, inputs] = None
             continue
-        if (call := (input, contexts[number])) not in outcomes:
-            outcomes[call] = calling.start(job.model, job.tool, *call)
-        distinct[number, offset, input] = _Started(position, input, outcomes[call])
+        distinct[number, offset, inputs] = _Started(
+            position, inputs, [start(i, contexts[number]) for i in inputs]
+        )
     funnel["looked_ahead"] += sum(started is None for started in distinct.values())
     return [started for key in sorted(distinct) if (started := distinct[key])]
-
-
-def _fits(called: tool.Tool, input: str) -> bool:
-    try:
-        called.signature.parse(input)
-    except ArgumentError:
-        return False
-    return True
 
 
 def _collect(
@@ -137,13 +149,19 @@ def _collect(
 ) -> list[loss_filter.Candidate]:
     """The calls that gave a usable result."""
     candidates, name = [], job.tool.name
-    for (window, offset, loss_plain), input, outcome in calls:
-        result, fault, reason = outcome()
-        if fault:
-            funnel[fault] += 1
-            faults.setdefault((name, fault), f"{name}({input}): {fault.replace('_', ' ')}: {reason}")
-        call = Call(offset, name, input, result, loss_plain)
-        if result and loss_filter.length_needed(job.model, window, call) <= job.model.arch.context:
+    for (window, offset, loss_plain), inputs, outcomes in calls:
+        steps = []
+        for input, outcome in zip(inputs, outcomes, strict=True):
+            result, fault, reason = outcome()
+            steps.append((input, result))
+            if fault:
+                funnel[fault] += 1
+                faults.setdefault((name, fault), f"{name}({input}): {fault.replace('_', ' ')}: {reason}")
+        call = Call(offset, name, *steps[-1], loss_plain, earlier=tuple(steps[:-1]))
+        if (
+            all(result for _, result in steps)
+            and loss_filter.length_needed(job.model, window, call) <= job.model.arch.context
+        ):
             candidates.append(loss_filter.Candidate(window, call, job.floor(window)))
     funnel["executed"] += len(candidates)
     return candidates

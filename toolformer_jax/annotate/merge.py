@@ -5,6 +5,7 @@ import random
 from collections.abc import Mapping, Set
 
 from toolformer_jax import calls as syntax
+from toolformer_jax.annotate import decoys
 from toolformer_jax.calls import Call
 from toolformer_jax.data import files, run_folder
 from toolformer_jax.data.run_folder import FAULTS, FUNNEL, Document, RunFolder
@@ -12,10 +13,30 @@ from toolformer_jax.errors import UserError
 from toolformer_jax.tools.settings import ToolSettings
 
 
-def best_calls(document: Document, thresholds: Mapping[str, float]) -> list[Call]:
-    """At each position, the passing call with the highest gain."""
-    passing = (c for c in document.calls if c.tool in thresholds and c.passes(thresholds[c.tool]))
-    return _last_at_each_position(sorted(passing, key=lambda call: call.gain or 0.0))
+def best_calls(document: Document, thresholds: Mapping[str, float], costs: Mapping[str, float]) -> list[Call]:
+    """At each position, the call with the highest gain less its cost, if that reaches the threshold."""
+
+    def cost(call: Call) -> float:
+        return costs.get(call.tool, 0.0) * len(call.steps)
+
+    passing = (c for c in document.calls if c.tool in thresholds and c.passes(thresholds[c.tool] + cost(c)))
+    return _last_at_each_position(sorted(passing, key=lambda call: (call.gain or 0.0) - cost(call)))
+
+
+def choose_threshold(run: RunFolder, name: str, tool: ToolSettings) -> decoys.Choice:
+    """From the decoys of all shards. Without any, it is the tool's own."""
+    documents, decoyed, gains, decoy_gains = 0, 0, list[float](), list[float]()
+    for funnels, candidates, found in map(run_folder.read_shard, run.shards("candidates")):
+        if name not in found:
+            break
+        documents, decoyed = documents + funnels[name]["documents"], decoyed + found[name].documents
+        gains += decoys.best_gains(candidates, name)
+        decoy_gains += found[name].gains
+    if not decoyed:
+        return decoys.Choice(tool.threshold, None)
+    return decoys.choose_threshold(
+        gains, decoy_gains, documents / decoyed, tool.threshold, tool.false_discovery_rate
+    )
 
 
 def random_calls(document: Document, tools: Set[str], seed: int) -> list[Call]:
@@ -38,17 +59,25 @@ def write_annotated(
     """Writes the documents that keep a call, but for those `left_out`, and then a summary."""
     funnels = {name: collections.Counter(dict.fromkeys(FUNNEL + FAULTS, 0)) for name in tools}
     documents: collections.Counter[str] = collections.Counter()
+    chosen = {name: choose_threshold(run, name, tool) for name, tool in tools.items()}
+    costs = {name: tool.cost for name, tool in tools.items()}
     written = overlapping = 0
     for shard in run.shards("candidates"):
-        counted, candidates = run_folder.read_shard(shard)
+        counted, candidates, _ = run_folder.read_shard(shard)
         for name, counts in counted.items():
             funnels[name].update(counts)
         records = []
         for document in candidates:
             wanted = {
-                name: tool.threshold for name, tool in tools.items() if documents[name] < tool.max_documents
+                name: chosen[name].threshold
+                for name, tool in tools.items()
+                if documents[name] < tool.max_documents
             }
-            kept = best_calls(document, wanted) if filtered else random_calls(document, wanted.keys(), seed)
+            kept = (
+                best_calls(document, wanted, costs)
+                if filtered
+                else random_calls(document, wanted.keys(), seed)
+            )
             if kept and document.number in left_out:
                 overlapping += 1
             elif kept:
@@ -59,7 +88,8 @@ def write_annotated(
                     funnels[call.tool]["kept"] += 1
         files.write_stored_lines(run / "annotated" / shard.name, records)
         written += len(records)
-    summary = {"funnel": funnels, "documents": written, "overlapping": overlapping}
+    thresholds = {name: choice._asdict() for name, choice in chosen.items()}
+    summary = {"funnel": funnels, "thresholds": thresholds, "documents": written, "overlapping": overlapping}
     files.write_stored(run / "annotation.json", summary)
 
 
@@ -84,6 +114,7 @@ def advice(name: str, funnel: Mapping[str, int]) -> str:
         "sampled": f"the text is too predictable for any call to gain enough; try a lower {key}.threshold",
         "parsed": f"no sample was a call; {guided}",
         "executed": f"no call gave a result; {broken if funnel['failed'] or funnel['timed_out'] else guided}",
-        "kept": f"no call gained enough; try a larger corpus, a stronger model, or a lower {key}.threshold",
+        "kept": f"no call gained enough; try a larger corpus, a stronger model, or a lower {key}.threshold"
+        f" (and {key}.cost or a higher {key}.false_discovery_rate, if they are set)",
     }
     return f"{name}: {next(remedy for step, remedy in remedies.items() if not funnel[step])}"

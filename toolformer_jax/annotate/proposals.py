@@ -33,6 +33,7 @@ class Proposal(NamedTuple):
     position: Position
     input: str | None  # None for a sample that is not a call of the tool.
     samples: int = 1  # How many gave it.
+    earlier: tuple[str, ...] = ()  # The inputs that lead up to it, in a chain.
 
 
 @dataclasses.dataclass(frozen=True)
@@ -57,6 +58,8 @@ Proposer = Callable[[Sequence[Window], collections.Counter[str]], Iterator[Propo
 
 
 def make_proposer(job: Job) -> Proposer:
+    if job.per_tool.chain > 1 and not (job.tool.chains and job.per_tool.proposals == "hindsight"):
+        raise UserError(f"tools.{job.tool.name}.chain needs hindsight proposals, and a tool that has chains")
     return {"sampled": _sampled, "guided": _guided, "hindsight": _hindsight}[job.per_tool.proposals](job)
 
 
@@ -83,10 +86,9 @@ def _viable(
     return [position for position in positions if position.loss_plain >= job.floor(position.window)]
 
 
-def _first_distinct(job: Job, position: Position, inputs: Iterable[str]) -> Iterator[Proposal]:
-    return (
-        Proposal(position, input) for input in itertools.islice(dict.fromkeys(inputs), job.per_tool.samples)
-    )
+def _first_distinct(job: Job, position: Position, chains: Iterable[tuple[str, ...]]) -> Iterator[Proposal]:
+    distinct = itertools.islice(dict.fromkeys(chains), job.per_tool.samples)
+    return (Proposal(position, chain[-1], earlier=chain[:-1]) for chain in distinct)
 
 
 def _guided(job: Job) -> Proposer:
@@ -104,7 +106,8 @@ def _guided(job: Job) -> Proposer:
         ):
             places += _top(job, window, expected, guide)
         for position in _viable(job, places, funnel):
-            yield from _first_distinct(job, position, guide.inputs(position.window.text[: position.offset]))
+            inputs = guide.inputs(position.window.text[: position.offset])
+            yield from _first_distinct(job, position, ((input,) for input in inputs))
 
     return propose
 
@@ -114,17 +117,21 @@ def _hindsight(job: Job) -> Proposer:
     if hindsight is None:
         raise UserError(f"tools.{job.tool.name}.proposals: this tool has no hindsight proposals")
 
+    def found(text: str) -> Iterator[tuple[int, tuple[str, ...]]]:
+        if job.tool.chains and job.per_tool.chain > 1:
+            yield from job.tool.chains(text, job.per_tool.chain)
+        yield from ((offset, (input,)) for offset, input in hindsight(text))
+
     def propose(windows: Sequence[Window], funnel: collections.Counter[str]) -> Iterator[Proposal]:
         places, inputs = [], collections.defaultdict(list)
         for window in windows:
             boundaries, offsets = window.boundaries(), []
-            for offset, input in hindsight(window.text):
+            for offset, chain in found(window.text):
                 if (token := window.token_at(offset)) in boundaries:  # Not after the last.
                     offsets.append(boundaries[token])
-                    inputs[window.document, window.start, offsets[-1]].append(input)
-            places += [
-                loss_filter.Place(window, offset) for offset in sorted(set(offsets))[: job.per_tool.positions]
-            ]
+                    inputs[window.document, window.start, offsets[-1]].append(chain)
+            first = list(dict.fromkeys(offsets))[: job.per_tool.positions]
+            places += [loss_filter.Place(window, offset) for offset in sorted(first)]
         for position in _viable(job, places, funnel):
             window = position.window
             yield from _first_distinct(job, position, inputs[window.document, window.start, position.offset])

@@ -12,4 +12,6 @@ class AnnotateSettings:
     shard_documents: PositiveInt = 128  # The unit of work, and the most that a kill can cost.
     # Pruning hides low gains, so one document in this many is scored in full, for the report.
     unpruned_every: PositiveInt | None = 32
+    # One document in this many is annotated again as a decoy, to see how often a call passes by chance.
+    decoy_every: PositiveInt | None = None
     filter: bool = True  # False keeps a random proposal at each position: the control.

@@ -1,7 +1,7 @@
 """The options of commands that decode with tools, and the agent that they describe."""
 
 import datetime
-from argparse import Namespace
+from argparse import BooleanOptionalAction, Namespace
 from typing import Any
 
 from toolformer_jax.cli import options
@@ -16,6 +16,10 @@ def add_options(command: options.Parser) -> None:
         "--top-k", type=positive, help="a call starts when its token is among this many (10)"
     )
     command.add_argument("--max-calls", type=positive, help="calls for each prompt (1)")
+    command.add_argument("--chain", type=positive, help="calls in a row, which count as one (1)")
+    command.add_argument(
+        "--constrained", action=BooleanOptionalAction, help="replace a call that is malformed (off)"
+    )
     command.add_argument("--max-tokens", type=positive, help="tokens of text, not counting calls (32)")
     tool_options(command)
 
@@ -46,6 +50,8 @@ def agent(arguments: Namespace) -> Any:
     given = {
         "top_k": top_k,
         "max_calls": arguments.max_calls,
+        "chain": arguments.chain,
+        "constrained": arguments.constrained,
         "max_tokens": arguments.max_tokens,
         "today": arguments.today,
     }

@@ -3,7 +3,7 @@
 import collections
 import datetime
 import itertools
-from collections.abc import Iterator
+from collections.abc import Callable, Iterable, Iterator
 from typing import Annotated, Literal, NamedTuple
 
 from pydantic import Field, NonNegativeInt, PositiveInt
@@ -18,6 +18,12 @@ BUILT_IN = "built-in"
 _TEXT_FIELDS = ("text", "raw_content")
 _URL_FIELDS = ("url", "metadata.warc_url", "metadata.url", "meta.url")
 
+PREPARATIONS: dict[str, Callable[[str], Iterable[str]]] = {
+    "none": lambda text: [text],
+    "worked_solutions": lambda text: [worked_solutions.to_prose(text)],
+    "solution_excerpts": worked_solutions.excerpts,
+}
+
 
 @settings
 class CorpusSettings:
@@ -30,7 +36,7 @@ class CorpusSettings:
     date_field: str | None = None
     unit: records.TextUnit = "line"  # What a document is, in plain text.
     split: str = "train"  # Of a TFDS source.
-    prepare: Literal["none", "worked_solutions"] = "none"
+    prepare: Literal["none", "worked_solutions", "solution_excerpts"] = "none"
     max_characters: PositiveInt | None = None  # Longer documents are left out.
     held_out: Annotated[NonNegativeInt, Field(lt=2**62)] = 0  # The first documents, kept for perplexity.
     limit: Annotated[int, Field(gt=0, lt=2**62)] | None = None  # Documents to take, after those.
@@ -103,15 +109,16 @@ def read_part(
         )
         documents = filter(None, itertools.chain.from_iterable(turns))
     for document in documents:
-        text = document.text
-        if not text.strip():
+        if not document.text.strip():
             left_out["blank"] += 1
-        elif corpus.prepare == "worked_solutions" and not (text := worked_solutions.to_prose(text)):
-            left_out["emptied by corpus.prepare"] += 1
-        elif len(text) > (corpus.max_characters or len(text)):
-            left_out["over corpus.max_characters"] += 1
-        else:
-            yield document._replace(text=text, tools=document.tools or corpus.tools)
+            continue
+        for text in list(PREPARATIONS[corpus.prepare](document.text)) or [""]:
+            if not text:
+                left_out["emptied by corpus.prepare"] += 1
+            elif len(text) > (corpus.max_characters or len(text)):
+                left_out["over corpus.max_characters"] += 1
+            else:
+                yield document._replace(text=text, tools=document.tools or corpus.tools)
 
 
 def _texts(corpus: CorpusSettings, part: str, seed: int) -> Iterator[Text]:
@@ -125,7 +132,8 @@ def _texts(corpus: CorpusSettings, part: str, seed: int) -> Iterator[Text]:
 
 
 def _text(corpus: CorpusSettings, record: Record) -> Text:
-    text = " ".join(map(record.text, corpus.fields)) if corpus.fields else record.text(*_TEXT_FIELDS)
+    between = " " if corpus.prepare == "none" else "\n"  # A preparation tells the fields apart.
+    text = between.join(map(record.text, corpus.fields)) if corpus.fields else record.text(*_TEXT_FIELDS)
     url = record.text(corpus.url_field) if corpus.url_field else record.get(*_URL_FIELDS)
     date = record.date(corpus.date_field) if corpus.date_field else None
     return Text(text, url if url and isinstance(url, str) else None, date)

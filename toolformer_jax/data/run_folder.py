@@ -15,6 +15,13 @@ FAULTS = ("looked_ahead", "failed", "timed_out", "cut")  # Of distinct calls. On
 Funnels = dict[str, dict[str, int]]  # For each tool.
 
 
+class Decoys(NamedTuple):
+    """What a tool's calls gained in texts where none can be of use."""
+
+    documents: int
+    gains: list[float]  # The best at each position.
+
+
 class Document(NamedTuple):
     number: int  # Its place in the corpus.
     text: str
@@ -61,19 +68,25 @@ def _shard_name(index: int) -> str:
     return f"{index:06}.jsonl"
 
 
-def write_shard(folder: Path, index: int, funnels: Funnels, documents: Sequence[Document]) -> None:
+def write_shard(
+    folder: Path, index: int, funnels: Funnels, documents: Sequence[Document], decoys: Mapping[str, Decoys]
+) -> None:
     """A shard of candidates. Its first line has the counts, and says how many documents follow."""
     records = (document.to_json() | {"unpruned": document.unpruned} for document in documents)
-    files.write_stored_lines(
-        folder / _shard_name(index), [{"funnel": funnels, "documents": len(documents)}, *records]
-    )
+    head = {
+        "funnel": funnels,
+        "decoys": {name: each._asdict() for name, each in decoys.items()},
+        "documents": len(documents),
+    }
+    files.write_stored_lines(folder / _shard_name(index), [head, *records])
 
 
-def read_shard(path: Path) -> tuple[Funnels, list[Document]]:
+def read_shard(path: Path) -> tuple[Funnels, list[Document], dict[str, Decoys]]:
     try:
         head, *records = list(files.read_stored_lines(path)) or [{"documents": None}]
         if head.get("documents") != len(records):
             raise UserError(f"{path} has been cut short")
     except UserError as error:
         raise UserError(f"{error}. If it is damaged, remove it: the same command makes it again") from None
-    return head["funnel"], list(map(Document.from_json, records))
+    decoys = {name: Decoys(**each) for name, each in head["decoys"].items()}
+    return head["funnel"], list(map(Document.from_json, records)), decoys

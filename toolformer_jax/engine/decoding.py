@@ -84,10 +84,10 @@ def decode(model: Model, scripts: Sequence[Script[T]], watched: int, room: int) 
         for r, row in rows.items():
             fed_BxT[r], slots_B[r] = _upcoming(row, _width(height)), row.cached
         predicted, cache = _step(model.decoder, model.params, cache, shared, fed_BxT, slots_B, watched)
-        fed, predictions = fed_BxT.tolist(), sharding.fetch(predicted).tolist()
+        fed, fields = fed_BxT.tolist(), [sharding.fetch(field_BxT).tolist() for field_BxT in predicted]
         for r, row in list(rows.items()):
             try:
-                _advance(row, fed[r], predictions[r])
+                _advance(row, fed[r], map(Prediction, *(field[r] for field in fields)))
             except StopIteration as stop:
                 yield rows.pop(r).index, stop.value
 
@@ -125,14 +125,14 @@ def _upcoming(row: _Row[T], count: int) -> list[int]:
     return [*known, *np.resize(tokens[after:], count - len(known))]
 
 
-def _advance(row: _Row[T], fed: Sequence[int], predictions: Sequence[Sequence[int]]) -> None:
+def _advance(row: _Row[T], fed: Sequence[int], predictions: Iterable[Prediction]) -> None:
     """Hands the script its predictions, for as long as it goes on with the tokens that were fed."""
     for token, prediction in zip(fed, predictions, strict=True):
         if token != row.tokens[row.cached]:
             return
         row.cached += 1
         if row.cached == len(row.tokens):
-            row.tokens += row.script.send(Prediction(*prediction))
+            row.tokens += row.script.send(prediction)
 
 
 def _read_start(model: Model, prompts: Sequence[list[int]]) -> _Shared:
@@ -215,7 +215,7 @@ def _step(
     tokens_BxT: jax.Array,
     slots_B: jax.Array,
     watched: jax.Array,
-) -> tuple[jax.Array, Cache]:
+) -> tuple[list[jax.Array], Cache]:
     slots_BxT = slots_B[:, None] + jnp.arange(tokens_BxT.shape[1])
     mask_BxTxS = jnp.arange(caches.capacity(cache)) <= slots_BxT[..., None]
     inputs = _after(shared, Inputs(tokens_BxT, slots_BxT, mask_BxTxS, slots_BxT))
@@ -223,4 +223,4 @@ def _step(
     predicted = vocabulary.predict(
         logits(decoder, params, hidden_BxTxD.reshape(tokens_BxT.size, -1)), watched
     )
-    return predicted.reshape(*tokens_BxT.shape, -1), cache
+    return [field.reshape(tokens_BxT.shape) for field in predicted], cache

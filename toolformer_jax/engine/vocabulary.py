@@ -79,9 +79,10 @@ class Prediction(NamedTuple):
 
     token: int
     watched_rank: int
+    watched_lead: float = 0.0  # Its logit, less that of `token`.
 
 
-def predict(logits_NxV: jax.Array, watched: jax.Array) -> jax.Array:
+def predict(logits_NxV: jax.Array, watched: jax.Array) -> tuple[jax.Array, jax.Array, jax.Array]:
     """The fields of a `Prediction` for each row."""
     # Counted in arithmetic, which the CPU fuses with the sum. A comparison it would first write out in full.
     ranks = jnp.clip((logits_NxV - logits_NxV[:, watched, None]) * -MASKED, 0, 1).sum(-1).astype(jnp.int32)
@@ -93,7 +94,8 @@ def predict(logits_NxV: jax.Array, watched: jax.Array) -> jax.Array:
 
     own = watched // VOCAB_BLOCK
     block = blocks.max(-1).at[:, own].set(without_watched(jnp.full_like(rows, own)).max(-1)).argmax(-1)
-    return jnp.stack([block * VOCAB_BLOCK + without_watched(block).argmax(-1), ranks], -1)
+    best = without_watched(block)
+    return block * VOCAB_BLOCK + best.argmax(-1), ranks, logits_NxV[:, watched] - best.max(-1)
 
 
 def _blocks(logits_NxV: jax.Array) -> jax.Array:

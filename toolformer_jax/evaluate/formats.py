@@ -11,9 +11,9 @@ from xml.etree import ElementTree
 from pydantic import BeforeValidator, Field, FiniteFloat
 
 from toolformer_jax.data import files, records
+from toolformer_jax.data.numbers import NUMBER
 from toolformer_jax.errors import UserError
 from toolformer_jax.evaluate.problems import Problem, cloze, math_problem, question, reading
-from toolformer_jax.tools.arithmetic import NUMBER
 
 Read = Iterator[Problem | None]
 

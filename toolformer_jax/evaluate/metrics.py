@@ -5,7 +5,7 @@ import re
 import unicodedata
 from collections.abc import Iterable
 
-from toolformer_jax.tools.arithmetic import NUMBER
+from toolformer_jax.data.numbers import NUMBER
 
 _NUMBER = re.compile(rf"(?:(?<![\w)])-)?{NUMBER}")
 # Straight after a digit, a full stop may be a decimal point until a space follows.

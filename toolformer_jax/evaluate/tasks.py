@@ -8,30 +8,33 @@ import re
 from collections.abc import Callable
 from typing import NamedTuple
 
-from toolformer_jax.data import corpus, files, progress, records, stories
+from toolformer_jax.data import corpus, files, numbers, progress, records, stories
 from toolformer_jax.errors import UserError, suggestion
 from toolformer_jax.evaluate import dateset, formats, problems
 from toolformer_jax.evaluate.problems import LAMA, MATH, MLQA, QA, TEMPORAL, Problem, Protocol, Task, TextTask
 
-HELD_OUT = "held_out"
+HELD_OUT, HELD_OUT_QUESTIONS = "held_out", "held_out_questions"
 
 _HELD_OUT_DOCUMENTS = 10_000
+_ANSWERED = re.compile(rf"(.*\?) ({numbers.NUMBER})\.", re.DOTALL)
 
 
 class Benchmark(NamedTuple):
     read: Callable[[str], formats.Read]
     protocol: Protocol
     path: str  # Where `toolformer data` puts it. A folder ends in a slash.
-    grouped: bool = False  # By relation or subject, so that the first problems are no sample of the rest.
+    grouped: bool = (
+        False  # By relation, subject or grade, so that the first problems are no sample of the rest.
+    )
 
 
 BENCHMARKS = {
     "lama_squad": Benchmark(formats.lama_squad, LAMA, "lama/Squad/test.jsonl", grouped=True),
     "lama_google_re": Benchmark(formats.lama_google_re, LAMA, "lama/Google_RE/", grouped=True),
     "lama_trex": Benchmark(formats.lama_trex, LAMA, "lama/TREx/", grouped=True),
-    "asdiv": Benchmark(formats.asdiv, MATH, "asdiv/ASDiv.xml"),
+    "asdiv": Benchmark(formats.asdiv, MATH, "asdiv/ASDiv.xml", grouped=True),
     "svamp": Benchmark(formats.svamp, MATH, "svamp/SVAMP.json"),
-    "mawps": Benchmark(formats.mawps, MATH, "mawps/mawps.json"),
+    "mawps": Benchmark(formats.mawps, MATH, "mawps/mawps.json", grouped=True),
     "webquestions": Benchmark(formats.webquestions, QA, "webquestions/webquestions.examples.test.json"),
     "nq": Benchmark(formats.natural_questions, QA, "nq-open/NQ-open.dev.jsonl"),
     "triviaqa": Benchmark(formats.triviaqa, QA, "triviaqa/unfiltered-web-dev.json"),
@@ -49,7 +52,7 @@ BENCHMARKS = {
 PATHS = {name: benchmark.path for name, benchmark in BENCHMARKS.items()} | {
     "wikitext": "wikitext-2-raw/test.parquet"
 }
-NAMES = (*PATHS, HELD_OUT, "dateset", "stories")
+NAMES = (*PATHS, HELD_OUT, HELD_OUT_QUESTIONS, "dateset", "stories")
 
 
 def load_task(
@@ -62,11 +65,11 @@ def load_task(
         if name == "dateset":
             return Task(name, dateset.problems(seed), protocol=TEMPORAL)
         return Task(name, [problems.math_problem(s.question, s.answer) for s in stories.problems()])
-    if name == HELD_OUT:
+    if name in (HELD_OUT, HELD_OUT_QUESTIONS):
         if not path:
             raise UserError(f"the task {name} needs the path of a corpus, or corpus.held_out in a recipe")
         documents = corpus.read_documents(corpus.CorpusSettings(path=path), data_dir, seed)
-        return text_task(name, [d.text for d in itertools.islice(documents, _HELD_OUT_DOCUMENTS)])
+        return held_out_task(name, [d.text for d in itertools.islice(documents, _HELD_OUT_DOCUMENTS)])
     if name not in PATHS:
         return _own_task(name, path, data_dir)
     found = _find(name, path, data_dir)
@@ -78,6 +81,16 @@ def load_task(
     if benchmark.grouped:
         random.Random(0).shuffle(kept)
     return Task(name, kept, len(read) - len(kept), benchmark.protocol)
+
+
+def held_out_task(name: str, texts: list[str]) -> Task | TextTask:
+    """The texts for their perplexity, or as problems, those that end in a question and a number."""
+    if name == HELD_OUT:
+        return text_task(name, texts)
+    found = [
+        problems.math_problem(m[1], float(numbers.parse(m[2]))) for m in map(_ANSWERED.fullmatch, texts) if m
+    ]
+    return Task(name, _some(name, "the held-out text", found), len(texts) - len(found))
 
 
 def text_task(name: str, texts: list[str]) -> TextTask:

@@ -40,7 +40,7 @@ def write_report(run_dir: str | Path) -> Path:
         name=run.root.resolve().name,
         **(_results(run, config) if (run / "results.json").exists() else {"conditions": {}}),
         documents=summary.documents_line(run),
-        tools=[_tool(run, name, funnel, stages) for name, funnel in counts["funnel"].items()],
+        tools=[_tool(run, name, counts, stages) for name in counts["funnel"]],
         curve=charts.loss_curve(history) if history else None,
         config=config,
     )
@@ -55,9 +55,9 @@ def _results(run: RunFolder, config: str) -> dict[str, Any]:
     }
 
 
-def _tool(run: RunFolder, name: str, funnel: dict[str, int], stages: dict[str, Any]) -> dict[str, Any]:
-    key = f"tools.{name}.threshold"
-    threshold, floor = stages["settings"][key], stages["floors"][key]
+def _tool(run: RunFolder, name: str, counts: dict[str, Any], stages: dict[str, Any]) -> dict[str, Any]:
+    funnel, floor = counts["funnel"][name], stages["floors"][f"tools.{name}.threshold"]
+    threshold = counts["thresholds"][name]["threshold"] + stages["settings"][f"tools.{name}.cost"]
     unpruned = (document for document in run.documents("candidates") if document.unpruned)
     sample = sorted(itertools.islice(_examples(unpruned, name), _SAMPLE), key=_gain, reverse=True)
     rejected = [example for example in sample if not example.call.passes(threshold)]

@@ -38,6 +38,9 @@ def documents_line(run: RunFolder) -> str:
             f" Left out for overlapping a test: {corpus['overlapping']:,} ({tasks}),"
             f" of which {counts['overlapping']:,} had a call."
         )
+    for name, chosen in counts["thresholds"].items():
+        if (rate := chosen["false_discovery_rate"]) is not None:
+            line += f" By the decoys, {rate:.0%} of {name}'s calls pass {chosen['threshold']:.3g} by chance."
     if causes := [f"{count:,} {cause}" for cause, count in corpus["left_out"].items()]:
         line += f" Records passed over: {', '.join(causes)}."
     return line

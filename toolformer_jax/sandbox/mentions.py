@@ -8,7 +8,7 @@ import unicodedata
 from collections.abc import Callable, Iterator
 from typing import Any, NamedTuple
 
-from toolformer_jax.tools.arithmetic import NUMBER
+from toolformer_jax.data.numbers import NUMBER
 
 _ROUNDING = 0.05  # A rounded number may be this far from the true one, relatively.
 

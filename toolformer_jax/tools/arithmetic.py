@@ -5,16 +5,16 @@ import operator
 import re
 from fractions import Fraction
 
+from toolformer_jax.data import numbers
+
 MAX_LENGTH = 1000
 MAX_DEPTH = 50
 
-# Commas only as thousands separators: in `1,5` or `2, 3` they mean something else.
-NUMBER = r"(?:(?:[0-9]{1,3}(?:,[0-9]{3})+(?![0-9])|[0-9]+)(?:\.[0-9]+)?|\.[0-9]+)"
 OPERATORS = {"+": operator.add, "-": operator.sub, "*": operator.mul, "/": operator.truediv}
 
 _SIGNS = str.maketrans("xX×÷−", "***/-")
-_TOKEN = re.compile(rf"{NUMBER}|\S")
-_NUMBER = re.compile(NUMBER)
+_TOKEN = re.compile(rf"{numbers.NUMBER}|\S")
+_NUMBER = re.compile(numbers.NUMBER)
 
 _Tokens = collections.deque[str]
 
@@ -29,10 +29,6 @@ def calculate(expression: str) -> str | None:
     except (ValueError, ZeroDivisionError):
         return None
     return None if tokens[0] else format_number(value)
-
-
-def parse_number(written: str) -> Fraction:
-    return Fraction(written.replace(",", ""))
 
 
 def cents(value: Fraction) -> int:
@@ -74,7 +70,7 @@ def _factor(tokens: _Tokens, depth: int) -> Fraction:
         if tokens.popleft() != ")":
             raise ValueError("unclosed bracket")
     elif _NUMBER.fullmatch(token):
-        value = parse_number(token)
+        value = numbers.parse(token)
     else:
         raise ValueError("expected a number")
     if tokens[0] == "%":

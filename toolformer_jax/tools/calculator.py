@@ -8,41 +8,20 @@ from collections.abc import Iterator, Sequence
 from fractions import Fraction
 from typing import NamedTuple
 
+from toolformer_jax.data.numbers import Mention, mentions
 from toolformer_jax.tools import arithmetic, phrases
 from toolformer_jax.tools.settings import ToolSettings
 from toolformer_jax.tools.tool import Document, Guide, Tool
 
-_SMALL = "two three four five six seven eight nine ten eleven twelve thirteen fourteen fifteen sixteen"
-_TENS = "twenty thirty forty fifty sixty seventy eighty ninety"
-_WORDS = {
-    **{word: n for n, word in enumerate(f"{_SMALL} seventeen eighteen nineteen".split(), start=2)},
-    **{word: 10 * n for n, word in enumerate(_TENS.split(), start=2)},
-    **{"half": 2, "twice": 2, "double": 2, "thrice": 3, "triple": 3, "dozen": 12},
-}
-# Digits inside a word, as in "mp3", are no quantity; nor is a run of them too long to be one.
-_DIGITS = rf"(?<![\w.,])(?![0-9,.]{{25}})(?P<digits>{arithmetic.NUMBER})"
-_MENTION = re.compile(rf" ?(?:\$ ?)?(?:{_DIGITS}|(?<!-)\b(?P<word>(?ai:{'|'.join(_WORDS)}))\b(?!-))")
 _ANNOUNCED = re.compile(r"(?:=|\b(?:equals|equal to|total of|average of))\s*\$?[0-9]", re.IGNORECASE)
 
 _NEARBY_TOKENS = 100  # The paper's window for three related numbers.
 _OTHERS_RATE = 0.01  # The paper's share of documents that merely have three numbers.
-_OPERANDS = 12  # Proposals use the nearest this many numbers.
+_OPERANDS = 12  # Proposals use the nearest this many numbers,
+_CHAINED_OPERANDS = 5  # and chains this many: with more, one yields any small number by chance.
 
 
-class _Mention(NamedTuple):
-    offset: int  # Where a call goes: before the number's space and currency sign.
-    value: Fraction
-    written: str  # As an operand.
-    in_digits: bool
-
-
-def _mentions(text: str) -> Iterator[_Mention]:
-    for match in _MENTION.finditer(text):
-        written = match["digits"] or str(_WORDS[match["word"].lower()])
-        yield _Mention(match.start(), arithmetic.parse_number(written), written, bool(match["digits"]))
-
-
-def _operations(a: _Mention, b: _Mention) -> Iterator[tuple[str, Fraction]]:
+def _operations(a: Mention, b: Mention) -> Iterator[tuple[str, Fraction]]:
     """What two numbers can yield. Prose seldom holds a negative difference."""
     large, small = (a, b) if a.value >= b.value else (b, a)
     for x, sign, y in [
@@ -56,7 +35,7 @@ def _operations(a: _Mention, b: _Mention) -> Iterator[tuple[str, Fraction]]:
             yield f"{x.written} {sign} {y.written}", arithmetic.OPERATORS[sign](x.value, y.value)
 
 
-def _expressions(earlier: Sequence[_Mention]) -> Iterator[tuple[str, Fraction]]:
+def _expressions(earlier: Sequence[Mention]) -> Iterator[tuple[str, Fraction]]:
     """Every operation on two of the nearest numbers, nearest first. A pair that recurs counts once."""
     nearest, seen = earlier[: -_OPERANDS - 1 : -1], set()
     for far, a in enumerate(nearest):
@@ -67,29 +46,72 @@ def _expressions(earlier: Sequence[_Mention]) -> Iterator[tuple[str, Fraction]]:
 
 
 def _from_earlier_numbers(before: str) -> Iterator[str]:
-    return (expression for expression, _ in _expressions(list(_mentions(before))))
+    return (expression for expression, _ in _expressions(list(mentions(before))))
 
 
 def _yielding_the_next_number(text: str) -> Iterator[tuple[int, str]]:
-    """Before each number that is new to the text, the operations on earlier ones that yield it."""
-    earlier: list[_Mention] = []
-    for mention in _mentions(text):
-        if mention.in_digits and all(mention.value != other.value for other in earlier):
+    """Before each number that is new to the text, the operations on earlier ones that yield it.
+
+    The last comes first: a text gives its facts before what follows from them.
+    """
+    earlier = list(mentions(text))
+    while earlier:
+        if _is_new(mention := earlier.pop(), earlier):
             for expression, value in _expressions(earlier):
                 if Fraction(arithmetic.cents(value), 100) == mention.value:
                     yield mention.offset, expression
-        earlier.append(mention)
+
+
+def _chains(text: str, most: int) -> Iterator[tuple[int, tuple[str, ...]]]:
+    """Before the text's last number, if it is new and no one operation yields it, the shortest that do."""
+    earlier = list(mentions(text))
+    if not earlier or not _is_new(last := earlier.pop(), earlier):
+        return
+    nearest = earlier[-_CHAINED_OPERANDS:]
+    chains = [_Chain((), nearest[i], nearest[i + 1 :], nearest[:i]) for i in reversed(range(len(nearest)))]
+    for length in range(1, most + 1):
+        chains = [longer for chain in chains for longer in _extended(chain)]
+        if found := [chain.inputs for chain in chains if chain.result.value == last.value]:
+            yield from ((last.offset, inputs) for inputs in found if length > 1)
+            return
+
+
+class _Chain(NamedTuple):
+    inputs: tuple[str, ...]
+    result: Mention
+    operands: list[Mention]  # That the next operation may take,
+    spare: list[Mention]  # and that only later ones may, so that no first pair is taken twice.
+
+
+def _extended(chain: _Chain) -> Iterator[_Chain]:
+    """By each operation whose result the calculator would not round."""
+    for n, operand in enumerate(chain.operands):
+        unused = [*chain.spare, *chain.operands[:n], *chain.operands[n + 1 :]]
+        for expression, value in _operations(chain.result, operand):
+            if value and value * 100 == arithmetic.cents(value):
+                result = Mention(0, value, arithmetic.format_number(value), True)
+                yield _Chain((*chain.inputs, expression), result, unused, [])
+
+
+def _is_new(mention: Mention, earlier: Sequence[Mention]) -> bool:
+    return mention.in_digits and all(mention.value != other.value for other in earlier)
+
+
+def _follows_from(before: str, expression: str) -> bool:
+    """Whether it has a value that is not negative, and uses no number more often than the text does."""
+    used, given = (collections.Counter(m.value for m in mentions(text)) for text in (expression, before))
+    return used <= given and not (arithmetic.calculate(expression) or "-").startswith("-")
 
 
 def _selects(document: Document, rng: random.Random) -> bool:
     text, token_ends, _ = document
-    numbers = [mention for mention in _mentions(text) if mention.in_digits]
+    numbers = [mention for mention in mentions(text) if mention.in_digits]
     if _ANNOUNCED.search(text):
         return True
     return len(numbers) >= 3 and (rng.random() < _OTHERS_RATE or _has_related(numbers, token_ends))
 
 
-def _has_related(numbers: Sequence[_Mention], token_ends: Sequence[int]) -> bool:
+def _has_related(numbers: Sequence[Mention], token_ends: Sequence[int]) -> bool:
     """Whether, among three numbers close together, one is the result of an operation on the others."""
     tokens = [bisect.bisect_right(token_ends, number.offset) for number in numbers]
     by_value = collections.defaultdict(list)
@@ -127,6 +149,7 @@ CALCULATOR = Tool(
         position_threshold=0.0, positions=20, samples=10, threshold=0.5, timeout=None, cache=False
     ),
     selects=_selects,
-    guide=Guide(cue=phrases.NUMBER_CUE, inputs=_from_earlier_numbers),
+    guide=Guide(cue=phrases.NUMBER_CUE, inputs=_from_earlier_numbers, accepts=_follows_from),
     hindsight=_yielding_the_next_number,
+    chains=_chains,
 )

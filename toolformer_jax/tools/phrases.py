@@ -3,12 +3,12 @@
 import re
 from collections.abc import Iterator
 
-from toolformer_jax.tools import arithmetic
+from toolformer_jax.data.numbers import NUMBER
 
 NUMBER_CUE = r" \$?[0-9]*"  # Some vocabularies give the space before a number a token of its own.
 FACT_CUE = r" (?:[A-Z]\w*|[0-9]*)"  # A name or a number.
 
-_NUMBER = re.compile(rf"(?<![\w.,])-?{arithmetic.NUMBER}")
+_NUMBER = re.compile(rf"(?<![\w.,])-?{NUMBER}")
 _NAME = re.compile(r"\b[A-Z][\w'’-]*(?: (?:of |the |de |von )*[A-Z][\w'’-]*)*")
 _FACT = re.compile(rf" ({_NAME.pattern}|[0-9][0-9,.]*\b)")
 _SENTENCE_START = re.compile(r"(?<=\w\w)[)\"”]? ?[.!?][\"”]?\s+|\n")

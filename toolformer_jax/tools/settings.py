@@ -2,7 +2,7 @@
 
 from typing import Annotated, Literal
 
-from pydantic import Field, PositiveInt
+from pydantic import Field, NonNegativeFloat, PositiveInt
 
 from toolformer_jax.errors import settings
 
@@ -17,6 +17,10 @@ class ToolSettings:
     positions: PositiveInt = 5  # k, in each window
     samples: PositiveInt = 5  # m, at each position
     threshold: float = 1.0  # tau_f
+    # Raises the threshold until at most this share of the kept calls is expected to be useless.
+    false_discovery_rate: Annotated[float, Field(gt=0, lt=1)] | None = None
+    cost: NonNegativeFloat = 0.0  # Of a call, in nats: for the filter, and for the trigger in decoding.
+    chain: Annotated[int, Field(ge=1, le=3)] = 1  # The most calls in a row that hindsight proposes.
     heuristics: bool = True  # Annotate only the documents that the tool selects.
     max_documents: PositiveInt = 25_000  # With calls of this tool, in the finetuning data.
     timeout: Seconds | None = 10.0  # With None the tool runs in this process, where nothing can stop it.

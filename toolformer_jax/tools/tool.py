@@ -11,7 +11,7 @@ from typing import Any, NamedTuple
 from toolformer_jax.tools import sources
 from toolformer_jax.tools.runner import Runner
 from toolformer_jax.tools.settings import ToolSettings
-from toolformer_jax.tools.signature import Signature
+from toolformer_jax.tools.signature import ArgumentError, Signature
 from toolformer_jax.tools.worker import Arguments, Batched, Outcome
 
 
@@ -39,6 +39,8 @@ class Guide:
 
     cue: str  # Positions are ranked by the model's probability of a token that matches this pattern.
     inputs: Callable[[str], Iterable[str]]  # From the text so far, best first.
+    # Whether constrained decoding lets an input stand after this text. If None, any that fits the function.
+    accepts: Callable[[str, str], bool] | None = None
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True, eq=False)
@@ -51,14 +53,23 @@ class Tool:
     selects: Callable[[Document, random.Random], bool] | None = None  # Is a document worth annotating?
     admits: Callable[[str, int, str], bool] | None = None  # May a text have this input at this offset?
     guide: Guide | None = None
-    # Offsets and inputs, from a whole text: proposals that may look at what follows them.
+    # Offsets and inputs from a whole text, best first: proposals that may look at what follows them.
     hindsight: Callable[[str], Iterable[tuple[int, str]]] | None = None
+    # Likewise, up to a given number of inputs in a row, each of which uses the result of the one before.
+    chains: Callable[[str, int], Iterable[tuple[int, tuple[str, ...]]]] | None = None
     batched: Batched | None = None  # Does the function's work for many calls at once.
     source: str = ""  # A digest of what results depend on besides the code, such as an index or a model.
 
     @functools.cached_property
     def signature(self) -> Signature:
         return Signature(self.function, Context, self.name)
+
+    def fits(self, input: str) -> bool:
+        try:
+            self.signature.parse(input)
+        except ArgumentError:
+            return False
+        return True
 
     def submit(self, input: str, context: Context = NOWHERE) -> Future[Outcome]:
         """Starts a call. Raises ArgumentError if the input does not fit the function."""

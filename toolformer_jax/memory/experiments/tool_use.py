@@ -8,6 +8,7 @@ import re
 from typing import Any
 
 from toolformer_jax.agents.chat import Message, Request, ToolCall
+from toolformer_jax.data.numbers import NUMBER
 from toolformer_jax.evaluate import metrics, tasks
 from toolformer_jax.memory import wording
 from toolformer_jax.memory.experiments import family
@@ -29,7 +30,7 @@ def load(name: str, path: str | None, count: int, seed: int, data_dir: str | Non
 def _question(text: str, answer: float, cues: dict[str, Any]) -> Question | None:
     solving = {
         operator: f"{a} {operator} {b}"
-        for a, b in itertools.permutations(re.findall(arithmetic.NUMBER, text), 2)
+        for a, b in itertools.permutations(re.findall(NUMBER, text), 2)
         for operator in cues
         if _yields(f"{a} {operator} {b}", answer)
     }

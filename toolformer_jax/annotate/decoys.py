@@ -1,0 +1,76 @@
+"""A threshold that sets itself, from decoys: documents whose numbers and names have been exchanged.
+
+Nothing in a decoy follows from what stands before it, so a call that passes there passes by chance. Its
+calls are proposed as any others are, and can echo a number as any others can.
+"""
+
+import collections
+import math
+import random
+import re
+from collections.abc import Iterable, Mapping, Sequence
+from typing import NamedTuple
+
+import numpy as np
+
+from toolformer_jax.calls import DECIMALS
+from toolformer_jax.data.corpus import Text
+from toolformer_jax.data.numbers import NUMBER
+from toolformer_jax.data.run_folder import Document
+
+_EXCHANGED = re.compile(rf"{NUMBER}|(?<=[a-z,] )[A-Z][a-z]+")
+
+
+class Choice(NamedTuple):
+    threshold: float
+    false_discovery_rate: float | None  # As estimated. None without decoys, or where no call is kept.
+
+
+def of(texts: Mapping[int, Text], every: int, seed: int) -> dict[int, Text]:
+    """A decoy for one text in `every`. A word gives way, wherever it stands, to a like one from any text."""
+    alike = collections.defaultdict(list)
+    for source in texts.values():
+        for word in dict.fromkeys(_EXCHANGED.findall(source.text)):
+            alike[_shape(word)].append(word)
+
+    def decoy(number: int, text: str) -> str:
+        rng, words = random.Random(f"{seed} {number}"), dict.fromkeys(_EXCHANGED.findall(text))
+        others = {word: rng.choice(alike[_shape(word)]) for word in words}
+        return _EXCHANGED.sub(lambda match: others[match[0]], text)
+
+    return {n: text._replace(text=decoy(n, text.text)) for n, text in texts.items() if n % every == 0}
+
+
+def _shape(word: str) -> str:
+    """Small and round numbers match by chance far more often than others, so they stay small and round."""
+    return "name" if word.isalpha() else re.sub("[1-9]", "9", word)
+
+
+def best_gains(documents: Iterable[Document], tool: str) -> list[float]:
+    """At each position where a call of the tool has one."""
+    best: dict[tuple[int, int], float] = {}
+    for document in documents:
+        for call in document.calls:
+            if call.tool == tool and call.gain is not None:
+                position = document.number, call.offset
+                best[position] = max(call.gain, best.get(position, -math.inf))
+    return list(best.values())
+
+
+def choose_threshold(
+    gains: Sequence[float], decoy_gains: Sequence[float], scale: float, least: float, rate: float | None
+) -> Choice:
+    """The lowest threshold from `least` up that meets the rate. A decoy stands for `scale` documents.
+
+    One is added to the decoys that pass, so that a few lucky calls at the top cannot meet it.
+    """
+    real, chance = np.sort(gains), np.sort(decoy_gains)
+    thresholds = np.concatenate([[least], real[real > least]])
+    kept, false = (len(each) - np.searchsorted(each, thresholds) for each in (real, chance))
+    if not kept[0]:
+        return Choice(least, None)
+    rates = scale * (false + 1) / kept
+    meeting = np.flatnonzero(rates <= (rate or math.inf))
+    if not len(meeting):
+        return Choice(round(float(real[-1]) + 10**-DECIMALS, DECIMALS), None)
+    return Choice(float(thresholds[meeting[0]]), min(1.0, float(rates[meeting[0]])))
