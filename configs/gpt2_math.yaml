@@ -15,18 +15,18 @@ tools:
     samples: 3
     chain: 2
     threshold: -1
-    false_discovery_rate: 0.25
+    false_discovery_rate: 0.3
     heuristics: false
 annotate:
   decoy_every: 8
 finetune:
   sequence_length: 256
   batch_size: 4
-  epochs: 1
+  epochs: 2
   text_share: 0.1
-  learning_rate: 1.5e-4
+  learning_rate: 2.5e-4
   dev_documents: 0
-  checkpoint_every: 200
+  checkpoint_every: 250
 decode:
   chain: 2
   constrained: true

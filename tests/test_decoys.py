@@ -40,6 +40,7 @@ def test_the_chosen_threshold_has_the_stated_rate_where_the_truth_is_known(rate)
 def test_where_calls_do_no_better_than_decoys_none_is_kept():
     gains = np.random.default_rng(0).normal(size=(2, 500)).round(6)
     assert decoys.choose_threshold(*gains, 1, 0, 0.1).threshold > gains[0].max()
+    assert decoys.choose_threshold([1, 2], [], np.inf, 0, 0.9).threshold > 2
     assert decoys.choose_threshold([], [], 1, 0.5, 0.1) == (0.5, None)
 
 

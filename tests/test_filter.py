@@ -46,6 +46,14 @@ def test_the_call_is_a_prefix_and_not_in_place(model):
     assert call["loss_result"] != pytest.approx(in_place, abs=1e-3)
 
 
+def test_a_chain_is_scored_with_and_without_its_last_result(gptj):
+    text, head = "It makes 126 in all.", " [C(31 - 17) -> 14] [C(14 * 9) -> "
+    chain = {"offset": 8, "tool": "C", "input": "14 * 9", "result": "126", "earlier": [["31 - 17", "14"]]}
+    [call] = calls(api.score_records(gptj, [{"text": text, "calls": [chain]}]))
+    losses = [naive.filter_loss(gptj, prefix, text, 8) for prefix in ("", head + "]", head + "126]")]
+    assert [call[key] for key in LOSSES[:3]] == pytest.approx(losses, abs=1e-4)
+
+
 @pytest.mark.parametrize("threshold", [-0.1, 0.0, 0.05, 7.0])
 def test_pruning_changes_no_decision(gptj, threshold):
     full, pruned = (calls(api.score_records(gptj, RECORDS, t)) for t in (None, threshold))

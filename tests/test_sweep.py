@@ -110,13 +110,13 @@ def test_the_command_line_wins_over_a_model_and_a_model_over_the_rest(tmp_path):
     def rates(*overrides, config="tools_cpu"):
         return [run.finetune.learning_rate for run in api.load_sweep(config, overrides).models.values()]
 
-    assert rates() == [1.5e-4, 1e-4, 4e-4]
+    assert rates() == [2.5e-4, 1e-4, 4e-4]
     assert rates("finetune.learning_rate=1", "models.gpt2-355m.finetune.learning_rate=2") == [1, 2, 1]
     assert rates("models.gpt2-124m=null") == [1e-4, 4e-4]
     (tmp_path / "a.yaml").write_text(
         "extends: tools_cpu\nmodels: {gpt2-355m: null, mine: {model: {name: m}}}"
     )
-    assert rates(config=tmp_path / "a.yaml") == [1.5e-4, 4e-4, 1.5e-4]
+    assert rates(config=tmp_path / "a.yaml") == [2.5e-4, 4e-4, 2.5e-4]
 
 
 @pytest.mark.parametrize(

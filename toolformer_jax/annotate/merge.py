@@ -1,6 +1,7 @@
 """The cheap half of annotation: choose among stored candidates, and write them into their texts."""
 
 import collections
+import math
 import random
 from collections.abc import Mapping, Set
 
@@ -24,7 +25,7 @@ def best_calls(document: Document, thresholds: Mapping[str, float], costs: Mappi
 
 
 def choose_threshold(run: RunFolder, name: str, tool: ToolSettings) -> decoys.Choice:
-    """From the decoys of all shards. Without any, it is the tool's own."""
+    """From the decoys of all shards. Without a rate, it is the tool's own."""
     documents, decoyed, gains, decoy_gains = 0, 0, list[float](), list[float]()
     for funnels, candidates, found in map(run_folder.read_shard, run.shards("candidates")):
         if name not in found:
@@ -32,11 +33,10 @@ def choose_threshold(run: RunFolder, name: str, tool: ToolSettings) -> decoys.Ch
         documents, decoyed = documents + funnels[name]["documents"], decoyed + found[name].documents
         gains += decoys.best_gains(candidates, name)
         decoy_gains += found[name].gains
-    if not decoyed:
+    if not (decoyed or tool.false_discovery_rate):
         return decoys.Choice(tool.threshold, None)
-    return decoys.choose_threshold(
-        gains, decoy_gains, documents / decoyed, tool.threshold, tool.false_discovery_rate
-    )
+    scale = documents / decoyed if decoyed else math.inf  # With no decoy, nothing shows that a rate is met.
+    return decoys.choose_threshold(gains, decoy_gains, scale, tool.threshold, tool.false_discovery_rate)
 
 
 def random_calls(document: Document, tools: Set[str], seed: int) -> list[Call]:

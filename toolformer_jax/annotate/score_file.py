@@ -26,6 +26,7 @@ class _GivenCall:
     tool: str
     input: str
     result: str
+    earlier: tuple[tuple[str, str], ...] = ()
 
 
 @dataclasses.dataclass
@@ -83,7 +84,7 @@ def _candidates(
 ) -> list[loss_filter.Candidate]:
     given = files.validate(_GivenRecord, record, where)
     window = Window(number, 0, given.text, *model.tokenizer.encode(given.text))
-    calls = [Call(call.offset, call.tool, call.input, call.result) for call in given.calls]
+    calls = [Call(**vars(call)) for call in given.calls]
     for n, call in enumerate(calls):
         if call.offset < 0 or window.token_at(call.offset) == len(window.ids):
             raise UserError(

@@ -1,0 +1,28 @@
+# `gpt2_math` with whole solutions as prose, and the paper's loss and decoding.
+# It needs `toolformer data gsm8k asdiv svamp mawps`.
+model:
+  name: openai-community/gpt2
+corpus:
+  path: gsm8k/train.jsonl
+  fields: [question, answer]
+  prepare: worked_solutions
+  max_characters: 350
+tools:
+  Calculator:
+    proposals: hindsight
+    threshold: 0.1
+    heuristics: false
+annotate:
+  unpruned_every: 8
+finetune:
+  sequence_length: 256
+  batch_size: 4
+  epochs: 2
+  learning_rate: 1.5e-4
+  eval_every: 100
+evaluate:
+  tasks:
+    asdiv:
+    svamp:
+    mawps:
+  plain_corpus: false
