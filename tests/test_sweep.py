@@ -106,6 +106,11 @@ def test_the_pods_sweeps_are_what_they_say():
         assert (f"{count / 1e6:.0f}m", round(tokens / count)) == (name, 20)
 
 
+def test_a_model_may_be_a_recipe_of_its_own():
+    ours = api.load_sweep("small_models").models["smollm2-360m"]
+    assert ours == api.load_recipe("smollm2_math", [f"run_dir={ours.run_dir}", "evaluate.limit=600"])
+
+
 def test_the_command_line_wins_over_a_model_and_a_model_over_the_rest(tmp_path):
     def rates(*overrides, config="tools_cpu"):
         return [run.finetune.learning_rate for run in api.load_sweep(config, overrides).models.values()]

@@ -101,16 +101,21 @@ def build(kind: type[T], raw: dict[str, Any], where: str | Path) -> T:
 
 
 def read(path: Path, extended_by: tuple[Path, ...] = ()) -> dict[str, Any]:
-    """A file's keys, over those of the recipe that it `extends`."""
     if path.resolve() in extended_by:
         raise UserError(f"{path} extends itself")
     raw = files.validate(dict, _parse(path.read_bytes(), str(path)), path)
-    raw = {key: value for key, value in raw.items() if key not in _PROVENANCE}
+    return extended({key: value for key, value in raw.items() if key not in _PROVENANCE}, path, extended_by)
+
+
+def extended(raw: dict[str, Any], path: Path, extended_by: tuple[Path, ...] = ()) -> dict[str, Any]:
+    """Keys from the file at `path`, over those of the recipe that they name in `extends`."""
     if "extends" not in raw:
         return raw
+    raw = dict(raw)
     name = files.validate(str, raw.pop("extends"), f"{path}: extends")
     base = find(str(path.parent / name) if (path.parent / name).is_file() else name, "**/*.yaml")
-    return merged(read(base, (*extended_by, path.resolve())), raw)
+    inherited = read(base, (*extended_by, path.resolve()))
+    return merged(inherited, raw) if raw else inherited
 
 
 def merged(base: Any, over: Any) -> Any:

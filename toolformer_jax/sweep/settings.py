@@ -88,6 +88,7 @@ def load_sweep(config: str | Path, overrides: Iterable[str] = ()) -> Sweep:
     for name, own in outline.models.items():
         if own is None:
             continue
+        own = configs.extended(own, path)
         _check_entry(name, own)
         given = (override.removeprefix(f"models.{name}.") for override in overrides)
         merged = configs.overridden(
