@@ -2,12 +2,14 @@ import json
 import shutil
 
 import jax
+import jax.numpy as jnp
 import numpy as np
 import pytest
 
 import toolformer_jax as api
 from toolformer_jax.finetune import data, trainer
 from toolformer_jax.model import architecture, decoder, sharding, weights
+from toolformer_jax.model.matmul import matmul
 
 import naive
 from conftest import FIXTURES, load
@@ -100,3 +102,15 @@ def test_a_truncated_file_is_named(name, tmp_path, refused):
     shutil.copytree(FIXTURES / "gpt2", tmp_path, dirs_exist_ok=True)
     (tmp_path / name).write_bytes((tmp_path / name).read_bytes()[:300])
     assert name in refused("generate", "--model", tmp_path, "Hello")
+
+
+def test_operands_are_rounded_as_a_plain_cast_rounds_them():
+    ties = np.arange(0x8000, 1 << 32, 0x10000, dtype=np.uint32)
+    others = np.random.default_rng(0).integers(1 << 32, size=len(ties), dtype=np.uint32)
+    x = np.concatenate([ties, others]).view(np.float32)
+    x = x[abs(x) >= np.finfo(np.float32).tiny]  # The CPU's products take subnormals for zero.
+    infinite_and_nan = np.uint32([0x7F800000, 0x7F7FFFFF, 0x7FC00000, 0xFFFFFFFF]).view(np.float32)
+    x = np.concatenate([x, infinite_and_nan])[:, None]
+    product = jax.jit(lambda x: matmul(x, np.ones((1, 2), np.float32), jnp.bfloat16))(x)
+    with np.errstate(invalid="ignore", over="ignore"):
+        np.testing.assert_array_equal(product[:, :1], x.astype(jnp.bfloat16).astype(np.float32))

@@ -52,12 +52,11 @@ def rotate(x_BxHxTxK: jax.Array, positions_BxT: jax.Array, arch: Architecture) -
         kept = jnp.clip((frequencies * context / (2 * jnp.pi) - low) / (high - low), 0, 1)
         frequencies *= kept + (1 - kept) / factor
     angles = positions_BxT[:, None, :, None] * frequencies
-    cos, sin = jnp.cos(angles), jnp.sin(angles)
     turned, rest = x_BxHxTxK[..., :size], x_BxHxTxK[..., size:]
     # GPT-J pairs neighbouring dimensions; Llama pairs the first half with the second.
     pair_shape, axis = ((-1, 2), -1) if arch.rotary_interleaved else ((2, -1), -2)
-    a, b = jnp.unstack(turned.reshape(*turned.shape[:-1], *pair_shape), axis=axis)
-    pairs = jnp.stack([a * cos - b * sin, b * cos + a * sin], axis=axis)
+    pairs, cos, sin = turned.reshape(*turned.shape[:-1], *pair_shape), jnp.cos(angles), jnp.sin(angles)
+    pairs = pairs * jnp.stack([cos, cos], axis) + jnp.flip(pairs, axis) * jnp.stack([-sin, sin], axis)
     return jnp.concatenate([pairs.reshape(turned.shape), rest], axis=-1)
 
 

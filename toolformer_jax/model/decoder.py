@@ -5,6 +5,7 @@ B rows, T tokens, Q picked tokens, S slots that can be attended to, D width, V p
 
 import dataclasses
 import functools
+import math
 from typing import Any, NamedTuple
 
 import flax.linen as nn
@@ -109,7 +110,8 @@ class Block(nn.Module):
         if arch.mlp == "swiglu":
             hidden = nn.silu(Linear(arch.mlp_width, arch.mlp_bias, self.dtype, name="gate")(x)) * up
         else:
-            hidden = nn.gelu(up)
+            # GELU's usual approximation, with its tanh as a sigmoid, which takes half the time on a CPU.
+            hidden = up * nn.sigmoid(math.sqrt(8 / math.pi) * up * (1 + 0.044715 * up * up))
         return Linear(arch.width, arch.mlp_bias, self.dtype, name="down")(hidden)
 
 

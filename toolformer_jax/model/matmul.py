@@ -31,6 +31,18 @@ def _product(a: jax.Array, b: jax.Array, transpose_b: bool) -> jax.Array:
     return jnp.einsum(spec, a, b, precision=precision, preferred_element_type=jnp.float32)
 
 
+def _rounded(x: jax.Array, dtype: DTypeLike) -> jax.Array:
+    """`x.astype(dtype)`. On the CPU, a loop that ends in a cast to bfloat16 is given half-width vectors."""
+
+    def by_bits(x: jax.Array) -> jax.Array:
+        bits = jax.lax.reduce_precision(x, exponent_bits=8, mantissa_bits=7).view(jnp.uint32)
+        return (bits >> 16).astype(jnp.uint16).view(jnp.bfloat16)
+
+    if x.dtype != jnp.float32 or dtype != jnp.bfloat16:
+        return x.astype(dtype)
+    return jax.lax.platform_dependent(x, cpu=by_bits, default=lambda x: x.astype(dtype))
+
+
 def _row_major(x: jax.Array) -> jax.Array:
     """On the CPU, a transpose that XLA folds into a bfloat16 product makes that product run in float32."""
     if jax.typeof(x).sharding.mesh.size > 1:  # The partitioner would gather the whole array on every device.
@@ -53,7 +65,7 @@ def _matmul(form: _Form, a: jax.Array, b: jax.Array) -> jax.Array:
 
 
 def _forward(form: _Form, a: jax.Array, b: jax.Array) -> tuple[jax.Array, tuple[jax.Array, jax.Array]]:
-    a, b = a.astype(form.dtype), b.astype(form.dtype)
+    a, b = _rounded(a, form.dtype), _rounded(b, form.dtype)
     if a.ndim > 2 and a.dtype == jnp.bfloat16:  # Heads have been moved in front of tokens.
         a, b = _row_major(a), _row_major(b)
     return _product(a, b, form.transpose_b), (a, b)
