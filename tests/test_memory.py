@@ -237,3 +237,13 @@ def test_bad_input_is_named_and_changes_nothing(memory_command, refused, tmp_pat
     assert "not a memory" in refused("memory", "add", "--store", tmp_path / "other.db", "q", "f")
     sqlite3.connect(tmp_path / "m.db").execute("PRAGMA user_version = 9")
     assert "format version 9" in refused("memory", "list", *store)
+
+
+def test_a_reader_that_leaves_early_causes_no_message(tmp_path):
+    with Store(tmp_path / "memory.db") as store:
+        store.add_all((f"Question {n}?", "x" * 1000) for n in range(500))
+    command = [sys.executable, "-m", "toolformer_jax", "memory", "list", "--store", tmp_path / "memory.db"]
+    with subprocess.Popen(command, stdout=subprocess.PIPE, stderr=subprocess.PIPE) as process:
+        assert json.loads(process.stdout.readline())["question"] == "Question 0?"
+        process.stdout.close()
+        assert (process.stderr.read(), process.wait()) == (b"", 141)

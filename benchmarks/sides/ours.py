@@ -129,4 +129,4 @@ def generate(setup: Setup, work: tuple[str, int]) -> tuple[str, int]:
     generation = api.Agent(_model(setup), api.DecodeSettings(top_k=0, max_tokens=tokens)).stream(
         prompt, pieces.append
     )
-    return generation.text, len(pieces) - 1  # One piece a token, and one at the end.
+    return generation.text, len(pieces)  # One for each token that ends a character.

@@ -66,9 +66,7 @@ class Draft:
         self._calls: list[Call] = []
         self._faults: list[str] = []
         self._request: _Request | None = None
-        self._options: list[str] | None = (
-            None  # What may follow the opener, if the model's own words may not.
-        )
+        self._options: list[str] | None = None  # To follow the opener, in place of the model's words.
         self._running: _Running | None = None
         self._chains = self._in_a_row = 0
         self._is_withdrawn = self._ended = False
@@ -112,7 +110,8 @@ class Draft:
                 and "(" in self._read(self._written[self._request.start :])
             )
         ):
-            self._show(self._read(self._written))
+            # The last character may lack bytes yet.
+            self._show(self._read(self._written).rstrip("\N{REPLACEMENT CHARACTER}"))
 
     def _write_text(self, prediction: Prediction) -> None:
         settings, finished, (token, rank, lead) = self._agent.settings, self._agent.finished, prediction

@@ -10,7 +10,7 @@ from toolformer_jax.agents.brackets import BracketFormat
 from toolformer_jax.agents.chat import Message, Reply, Request, ToolCall, Write
 from toolformer_jax.agents.settings import DecodeSettings
 from toolformer_jax.agents.template import TemplateFormat, find_template
-from toolformer_jax.data import files
+from toolformer_jax.data import files, streams
 from toolformer_jax.engine import decoding
 from toolformer_jax.errors import UserError
 from toolformer_jax.model.loading import RUN_SUBFOLDER, Model
@@ -48,14 +48,7 @@ class LocalModel:
         return self._decode(requests, None)
 
     def stream(self, request: Request, write: Write) -> Reply:
-        shown = 0
-
-        def show(text: str) -> None:
-            nonlocal shown
-            if len(text) > shown:
-                write(text[shown:])
-                shown = len(text)
-
+        show = streams.increments(write)
         [reply] = self._decode([request], show)
         show(reply.message.content)
         return reply

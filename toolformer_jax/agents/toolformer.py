@@ -11,6 +11,7 @@ from collections.abc import Callable, Iterable, Iterator, Sequence, Set
 from toolformer_jax.agents import markers
 from toolformer_jax.agents.draft import RESULT_TOKENS, Draft, Generation
 from toolformer_jax.agents.settings import DecodeSettings
+from toolformer_jax.data import streams
 from toolformer_jax.engine import decoding
 from toolformer_jax.model.loading import Model
 from toolformer_jax.tools import READY
@@ -40,16 +41,9 @@ class Agent:
 
     def stream(self, prompt: str, write: Callable[[str], object], context: Context = NOWHERE) -> Generation:
         """Continues one prompt, and hands `write` each piece of text as it appears."""
-        shown = 0
-
-        def show(text: str) -> None:
-            nonlocal shown
-            whole = text.rstrip("\N{REPLACEMENT CHARACTER}")  # The last character may lack bytes yet.
-            write(whole[shown:])
-            shown = len(whole)
-
+        show = streams.increments(write)
         [(_, generation)] = self._decode([Draft(self, prompt, context, show)])
-        write(generation.text[shown:])
+        show(generation.text)
         return generation
 
     def _decode(self, drafts: Sequence[Draft]) -> Iterator[tuple[int, Generation]]:

@@ -1,6 +1,7 @@
 """The `toolformer` command. Its modules reach the library by lazy names, so `--help` loads no JAX."""
 
 import io
+import os
 import sys
 from collections.abc import Sequence
 
@@ -20,6 +21,10 @@ def main(argv: Sequence[str] | None = None) -> int:
         sys.stdout.reconfigure(errors="backslashreplace")  # A model may write what the terminal cannot show.
     try:
         arguments.run(arguments)
+        sys.stdout.flush()
+    except BrokenPipeError:  # Its reader has had enough, as `head` does. Python would flush again at exit.
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        return 141  # As if by SIGPIPE.
     except errors.ENDINGS as error:
         status, message = errors.ending(error)
         print(f"toolformer: {message}", file=sys.stderr)

@@ -1,7 +1,7 @@
-"""Helpers for iterators."""
+"""Helpers for what comes piece by piece."""
 
 import itertools
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from typing import TypeVar
 
 T = TypeVar("T")
@@ -20,3 +20,16 @@ def one_ahead(items: Iterable[T]) -> Iterator[T]:
         yield from held
         held = [item]
     yield from held
+
+
+def increments(write: Callable[[str], object]) -> Callable[[str], None]:
+    """Is given a text as it grows, and writes what is new in it."""
+    written = 0
+
+    def show(text: str) -> None:
+        nonlocal written
+        if len(text) > written:
+            write(text[written:])
+            written = len(text)
+
+    return show

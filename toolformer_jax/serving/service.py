@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING, Any
 from toolformer_jax.agents import chat
 from toolformer_jax.agents.assistant import Assistant
 from toolformer_jax.agents.chat import Write
+from toolformer_jax.data import streams
 from toolformer_jax.errors import UserError
 from toolformer_jax.memory import method
 from toolformer_jax.memory.lookup import Match, Memory
@@ -57,15 +58,13 @@ class Service:
             raise UserError("this model has chat completions only")
         match = self.memory.recall(body.prompt) if self.memory else None
         prompt = f"{match.entry.feedback}\n{body.prompt}" if match else body.prompt
-        limit, written, shown = min(body.max_tokens or self._max_tokens, self._max_tokens), "", 0
+        limit, written = min(body.max_tokens or self._max_tokens, self._max_tokens), ""
+        show = streams.increments(write or (lambda _: None))
 
-        def show(piece: str, is_last: bool = False) -> None:
-            nonlocal written, shown
+        def take(piece: str) -> None:
+            nonlocal written
             written += piece
-            certain = chat.before(written, body.stops, or_their_start=not is_last)
-            if write and len(certain) > shown:
-                write(certain[shown:])
-                shown = len(certain)
+            show(chat.before(written, body.stops, or_their_start=True))
 
         agent = dataclasses.replace(
             self._agent,
@@ -73,9 +72,9 @@ class Service:
             finished=lambda _: chat.before(written, body.stops) != written,
         )
         with self._shared.busy:
-            generation = agent.stream(prompt, show)
-        show("", is_last=True)
+            generation = agent.stream(prompt, take)
         text, encode = chat.before(written, body.stops), agent.model.tokenizer.encode
+        show(text)
         is_cut = text == written and len(encode(generation.plain).ids) >= limit
         calls = [{"name": c.tool, "arguments": c.input, "result": c.result} for c in generation.calls]
         choice = {"text": text, "finish_reason": "length" if is_cut else "stop"}
