@@ -88,6 +88,9 @@ def test_a_saved_model_holds_the_tensors_it_was_loaded_from(model, tmp_path):
         ("gpt2", {"n_layer": 3}, "lack transformer.h.2"),
         ("gpt2", {"n_inner": 64}, "does not have the shape"),
         ("gpt2", {"eos_token_id": None}, "eos_token_id"),
+        ("gpt2", {"bos_token_id": "0"}, "bos_token_id"),
+        ("gpt2", {"n_head": 0}, "a size is not a positive number"),
+        ("llama", {"num_hidden_layers": "two"}, "layers: Input should be a valid integer"),
     ],
 )
 def test_a_model_that_cannot_be_run_is_refused_by_name(family, change, message, tmp_path, refused):

@@ -4,7 +4,9 @@ import dataclasses
 from collections.abc import Mapping
 from typing import Any, Literal, NamedTuple
 
-from toolformer_jax.errors import UserError
+from pydantic import PositiveInt, ValidationError
+
+from toolformer_jax.errors import UserError, describe, settings
 
 # The vocabulary is padded to whole blocks, so that it shards evenly and can be searched block by block.
 VOCAB_BLOCK = 128
@@ -23,17 +25,17 @@ class RotaryScaling(NamedTuple):
     original_max_position_embeddings: int
 
 
-@dataclasses.dataclass(frozen=True, kw_only=True)
+@settings
 class Architecture:
     family: str  # Whose names the weights have: gptj, gpt2 or llama.
-    vocab_size: int
-    context: int
-    layers: int
-    width: int
-    mlp_width: int
-    heads: int
-    kv_heads: int
-    head_size: int
+    vocab_size: PositiveInt
+    context: PositiveInt
+    layers: PositiveInt
+    width: PositiveInt
+    mlp_width: PositiveInt
+    heads: PositiveInt
+    kv_heads: PositiveInt
+    head_size: PositiveInt
     norm_epsilon: float
     tied_head: bool
     norm: Literal["layer", "rms"] = "layer"
@@ -63,6 +65,9 @@ def from_transformers(config: Mapping[str, Any]) -> Architecture:
         return readers[family](config)
     except KeyError as error:
         raise UserError(f"the {family} configuration lacks the key {error}") from None
+    except (ValidationError, TypeError, ZeroDivisionError) as error:
+        cause = describe(error) if isinstance(error, ValidationError) else "a size is not a positive number"
+        raise UserError(f"the {family} configuration is not valid: {cause}") from None
 
 
 def _require(config: Mapping[str, Any], **accepted: tuple[Any, ...]) -> None:

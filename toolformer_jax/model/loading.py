@@ -106,7 +106,7 @@ def read_config(folder: Path) -> Config:
     eos: Any = config.get("eos_token_id")
     eos = eos[0] if isinstance(eos, list) else eos
     bos = eos if config.get("bos_token_id") is None else config["bos_token_id"]
-    if eos is None or max(bos, eos) >= arch.vocab_size:
+    if not all(isinstance(token, int) and token in range(arch.vocab_size) for token in (bos, eos)):
         raise UserError(f"{path}: eos_token_id and bos_token_id must be tokens of the vocabulary")
     return Config(arch, bos, eos)
 
