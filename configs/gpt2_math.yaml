@@ -23,7 +23,6 @@ finetune:
   sequence_length: 256
   batch_size: 4
   epochs: 2
-  text_share: 0.1
   learning_rate: 2.5e-4
   dev_documents: 0
   checkpoint_every: 250

@@ -34,7 +34,7 @@ def train(folder, model=None, **changes):
 def test_every_token_is_a_target_once_after_its_predecessor(sizes, length):
     sequences = [100 * n + np.arange(size) for n, size in enumerate(sizes)]
     rows = data.pack(sequences, length)
-    packed, targets, _ = data.lay_out(rows, len(rows) + 1, length)
+    packed, targets = data.lay_out(rows, len(rows) + 1, length)
     real = targets != data.IGNORED
     assert sorted(targets[real]) == [token for sequence in sequences for token in sequence[1:]]
     assert (packed.tokens_BxT[real] + 1 == targets[real]).all()
@@ -43,7 +43,7 @@ def test_every_token_is_a_target_once_after_its_predecessor(sizes, length):
 @given(st.lists(st.integers(2, 1200), min_size=1, max_size=12), st.integers(1, 3))
 def test_micro_batches_hold_a_steps_targets_in_three_shapes(gptj, sizes, height):
     sequences, found = [2000 * n + np.arange(size) for n, size in enumerate(sizes)], []
-    for packed, targets, _ in jax.device_get(
+    for packed, targets in jax.device_get(
         list(data.micro_batches(gptj.decoder, data.pack(sequences, 1024), height, 1024))
     ):
         assert targets.shape in {(height, 1024), (2 * height, 512), (4 * height, 256)}
@@ -67,27 +67,10 @@ def test_training_text_is_the_annotated_text(model):
     assert model.tokenizer.decode(tokens) == "So [T(1+2) -> 3] 3 bags [U() -> ]]."
 
 
-def test_with_a_share_of_the_text_the_targets_are_the_requests_and_what_follows_a_result(gptj):
+def test_a_chain_is_written_out_call_by_call(gptj):
     document = Document(0, "So 9 bags.", [api.Call(2, "T", "3*3", "9", earlier=(("1+2", "3"),))])
-    whole, some = (data.tokenize(gptj.tokenizer, document, share) for share in (1, 1e-9))
-    assert gptj.tokenizer.decode(whole[1:-1].tolist()) == "So [T(1+2) -> 3] [T(3*3) -> 9] 9 bags."
-    assert np.array_equal(np.where(some < 0, ~some, some), whole)
-    first = gptj.tokenizer.decode(gptj.tokenizer.encode(" 9").ids[:1])
-    assert gptj.tokenizer.decode(some[some >= 0][1:].tolist()) == f" [T(1+2) -> [T(3*3) ->{first}"
-    long = data.tokenize(gptj.tokenizer, Document(0, "word " * 2000, []), 0.25)
-    assert (long >= 0).mean() == pytest.approx(0.25, abs=0.03)
-
-
-@pytest.mark.parametrize(("share", "columns"), [(0.2, 64), (0.9, 128)])
-def test_the_loss_is_that_of_the_targets_alone(gptj, share, columns):
-    rng, sequences, expected = np.random.default_rng(0), [], 0.0
-    for size in (70, 50, 90, 30):
-        tokens, is_target = rng.integers(500, size=size), rng.random(size) < share
-        sequences.append(np.where(is_target, tokens, ~tokens))
-        expected -= naive.log_probabilities(gptj, tokens)[np.arange(size - 1), tokens[1:]] @ is_target[1:]
-    batch = data.lay_out(data.pack(sequences, 128), 2, 128)
-    assert batch.targets_BxQ.shape == (2, columns)
-    assert trainer.summed_loss(gptj.decoder, gptj.params, batch) == pytest.approx(expected, rel=1e-5)
+    tokens = data.tokenize(gptj.tokenizer, document)[1:-1].tolist()
+    assert gptj.tokenizer.decode(tokens) == "So [T(1+2) -> 3] [T(3*3) -> 9] 9 bags."
 
 
 def test_each_epoch_sees_each_row_once_in_a_new_order():

@@ -143,11 +143,7 @@ def test_chains_and_a_threshold_from_decoys_go_through_a_whole_run(command, tmp_
     texts = [{"text": f"From {c}, take {a} and {b}. What is left? {c - a - b}."} for a, b, c in sums]
     changes = [
         *[f"corpus.path={write_jsonl(tmp_path / 'sums.jsonl', texts)}", "corpus.held_out=5"],
-        *[
-            "evaluate.tasks={held_out_questions: null}",
-            "evaluate.decontaminate=false",
-            "finetune.text_share=0.1",
-        ],
+        *["evaluate.tasks={held_out_questions: null}", "evaluate.decontaminate=false"],
         *["tools.Calculator.chain=2", "tools.Calculator.heuristics=false"],
         "tools.Calculator.false_discovery_rate=0.5",
     ]

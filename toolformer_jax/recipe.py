@@ -16,7 +16,6 @@ from toolformer_jax.data import files, progress, storage
 from toolformer_jax.data.run_folder import Document, RunFolder
 from toolformer_jax.errors import UserError
 from toolformer_jax.evaluate import table
-from toolformer_jax.finetune.settings import FinetuneSettings
 from toolformer_jax.hosts import lifetime, team
 from toolformer_jax.hosts.folder import held
 from toolformer_jax.inputs import Inputs, read_inputs
@@ -45,11 +44,10 @@ def run_recipe(recipe: Recipe) -> RunFolder:
     """Runs every stage that is not done yet."""
     with _opened(recipe) as (inputs, run):
         _annotate(inputs, run)
-        _finetune(inputs, run, run.documents("annotated"), recipe.finetune)
+        _finetune(inputs, run, run.documents("annotated"))
         if recipe.evaluate.plain_corpus and inputs.tasks:
             progress.say("The same documents without their calls, as a control (evaluate.plain_corpus):")
-            plain = (document._replace(calls=[]) for document in run.documents("annotated"))
-            _finetune(inputs, run.plain, plain, dataclasses.replace(recipe.finetune, text_share=1.0))
+            _finetune(inputs, run.plain, (d._replace(calls=[]) for d in run.documents("annotated")))
         _evaluate(inputs, run)
     return run
 
@@ -105,17 +103,15 @@ def _choose_calls(inputs: Inputs, run: RunFolder) -> None:
         progress.say(remedy)
 
 
-def _finetune(
-    inputs: Inputs, run: RunFolder, documents: Iterable[Document], settings: FinetuneSettings
-) -> None:
+def _finetune(inputs: Inputs, run: RunFolder, documents: Iterable[Document]) -> None:
     hosts, recipe, target = team.everyone(), inputs.recipe, run / loading.RUN_SUBFOLDER
     if hosts.once((target / "config.json").exists):
         return
     from toolformer_jax.finetune.loop import finetune  # optax, orbax and grain take seconds to import.
 
     mesh = replicas.on_all_hosts(recipe.model.mesh)
-    model = loading.load_model(inputs.base, recipe.model.dtype, mesh, settings.param_dtype)
-    model = finetune(model, documents, settings, recipe.seed, run)
+    model = loading.load_model(inputs.base, recipe.model.dtype, mesh, recipe.finetune.param_dtype)
+    model = finetune(model, documents, recipe.finetune, recipe.seed, run)
     if hosts.leads:
         storage.remove(target)  # What a killed run had written of it.
     loading.save_model(model, target)

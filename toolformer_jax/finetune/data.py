@@ -14,7 +14,7 @@ from toolformer_jax.engine import packing
 from toolformer_jax.model.decoder import Decoder
 from toolformer_jax.model.tokenizer import Tokenizer
 
-IGNORED = -1  # The target of a token that predicts nothing.
+IGNORED = -1  # The target of a padding token.
 
 Rows = Sequence[Sequence[np.ndarray]]  # The pieces of documents in each row.
 
@@ -26,29 +26,21 @@ _PACKED_TOGETHER = 512
 
 class Batch(NamedTuple):
     packed: packing.Packed
-    targets_BxQ: np.ndarray
-    columns_BxQ: np.ndarray | None = None  # Those that predict the targets, if not all.
+    targets_BxT: np.ndarray
 
 
-def tokenize(tokenizer: Tokenizer, document: Document, text_share: float = 1.0, seed: int = 0) -> np.ndarray:
-    """The text keeps the tokens that the filter scored, and calls get those that decoding will feed.
-
-    A token that is read but not predicted is stored as its complement, which is negative. With a
-    `text_share` under 1, those are the results, and the text but for that share and the token after a call.
-    """
+def tokenize(tokenizer: Tokenizer, document: Document) -> np.ndarray:
+    """The text keeps the tokens that the filter scored, and calls get those that decoding will feed."""
     ids, ends = tokenizer.encode(document.text)
-    text = np.array([*ids, tokenizer.eos], np.int32)
-    places = [bisect.bisect_right(ends, call.offset) for call in document.calls]
-    is_target = np.random.default_rng([seed, document.number]).random(len(text)) < text_share
-    is_target[places] = True
-    first, *stretches = np.split(np.where(is_target, text, ~text), places)
-    tokens = [tokenizer.bos, *first]
-    for call, stretch in zip(document.calls, stretches, strict=True):
+    tokens, start = [tokenizer.bos], 0
+    for call in document.calls:
+        at = bisect.bisect_right(ends, call.offset)
+        tokens += ids[start:at]
         for input, result in call.steps:
             tokens += markers.request_tokens(tokenizer, call.tool, input)
-            tokens += [t if text_share == 1 else ~t for t in markers.response_tokens(tokenizer, result)]
-        tokens.extend(stretch)
-    return np.array(tokens, np.int32)
+            tokens += markers.response_tokens(tokenizer, result)
+        start = at
+    return np.array([*tokens, *ids[start:], tokenizer.eos], np.int32)
 
 
 def split(sequences: Sequence[np.ndarray], dev: int, seed: int) -> tuple[list[np.ndarray], list[np.ndarray]]:
@@ -72,14 +64,10 @@ def pack(sequences: Iterable[np.ndarray], length: int) -> list[list[np.ndarray]]
 def lay_out(rows: Rows, height: int, length: int) -> Batch:
     pieces, index = [piece for row in rows for piece in row], itertools.count()
     layout = [packing.Row(length, [next(index) for _ in row]) for row in rows]
-    inputs = packing.fill([np.maximum(p[:-1], ~p[:-1]) for p in pieces], layout, height)
-    following_BxT = packing.fill([p[1:] for p in pieces], layout, height).tokens_BxT
-    is_target_BxT = (inputs.owners_BxT >= 0) & (following_BxT >= 0)
-    targets_BxT = np.where(is_target_BxT, following_BxT, IGNORED)
-    if following_BxT.min() >= 0 or is_target_BxT.sum(1).max() > length // 2:
-        return Batch(inputs, targets_BxT)
-    columns_BxQ = np.argsort(~is_target_BxT, axis=1, kind="stable")[:, : length // 2].astype(np.int32)
-    return Batch(inputs, np.take_along_axis(targets_BxT, columns_BxQ, 1), columns_BxQ)
+    inputs, targets = (
+        packing.fill([p[part] for p in pieces], layout, height) for part in (np.s_[:-1], np.s_[1:])
+    )
+    return Batch(inputs, np.where(inputs.owners_BxT >= 0, targets.tokens_BxT, IGNORED))
 
 
 def micro_batches(decoder: Decoder, rows: Rows, height: int, length: int) -> Iterator[Batch]:
@@ -105,10 +93,5 @@ def micro_batches(decoder: Decoder, rows: Rows, height: int, length: int) -> Ite
 
 
 def lengths(rows: Rows) -> list[int]:
-    """The tokens that are read in each piece."""
+    """The targets in each piece."""
     return [len(piece) - 1 for row in rows for piece in row]
-
-
-def count_targets(rows: Rows) -> int:
-    """At least one, as it divides a loss."""
-    return max(1, sum(int((piece[1:] >= 0).sum()) for row in rows for piece in row))

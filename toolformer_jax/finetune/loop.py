@@ -29,9 +29,7 @@ def finetune(
     model: Model, documents: Iterable[Document], settings: FinetuneSettings, seed: int, run: RunFolder
 ) -> Model:
     """Trains on the documents with their calls in. The parameters of `model` are consumed."""
-    sequences = [
-        data.tokenize(model.tokenizer, document, settings.text_share, seed) for document in documents
-    ]
+    sequences = [data.tokenize(model.tokenizer, document) for document in documents]
     return train(model, sequences, settings, seed, run)
 
 

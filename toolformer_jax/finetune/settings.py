@@ -14,8 +14,6 @@ class FinetuneSettings:
     micro_batch_size: PositiveInt | None = None  # Rows at once; None fits it to the devices.
     max_steps: PositiveInt = 2000
     epochs: PositiveFloat | None = 4.0  # Ends the run sooner, where the data is small.
-    # Under 1, the loss is on the calls that the model is to write, and on only this share of the text.
-    text_share: Annotated[float, Field(gt=0, le=1)] = 1.0
     learning_rate: PositiveFloat = 1e-5
     warmup: Annotated[float, Field(ge=0, le=1)] = 0.1  # The share of the steps.
     decay: Literal["linear", "none"] = "linear"

@@ -1,4 +1,4 @@
-"""The loss, the optimiser and one step of training. B rows, T tokens, Q of them that predict."""
+"""The loss, the optimiser and one step of training. B rows, T tokens."""
 
 import functools
 import math
@@ -64,18 +64,15 @@ def micro_batch_size(settings: FinetuneSettings, shards: int, tokens: int) -> in
 @functools.partial(jax.jit, static_argnums=0)
 def summed_loss(decoder: Decoder, params: Params, batch: Batch) -> jax.Array:
     def of_tokens(chunk: tuple[jax.Array, jax.Array]) -> jax.Array:
-        hidden_BxQxD, targets = chunk[0], chunk[1].reshape(-1)
-        losses = vocabulary.token_losses(decoder, params, hidden_BxQxD.reshape(len(targets), -1), targets)
+        hidden_BxTxD, targets = chunk[0], chunk[1].reshape(-1)
+        losses = vocabulary.token_losses(decoder, params, hidden_BxTxD.reshape(len(targets), -1), targets)
         return jnp.where(targets == IGNORED, 0, losses).sum()
 
-    hidden_BxQxD = hidden_states(decoder, params, packing.as_inputs(batch.packed))[0]
-    if batch.columns_BxQ is not None:
-        hidden_BxQxD = jnp.take_along_axis(hidden_BxQxD, batch.columns_BxQ[..., None], 1)
-    whole = hidden_BxQxD, jnp.asarray(batch.targets_BxQ)
+    whole = hidden_states(decoder, params, packing.as_inputs(batch.packed))[0], jnp.asarray(batch.targets_BxT)
     if not decoder.remat:
         return of_tokens(whole)
     # The logits are the largest activation, so they are made, and made again, for some columns at a time.
-    chunks = math.gcd(batch.targets_BxQ.shape[1], 8)
+    chunks = math.gcd(batch.targets_BxT.shape[1], 8)
     return jax.lax.map(
         jax.checkpoint(of_tokens), tuple(jnp.stack(jnp.split(x, chunks, 1)) for x in whole)
     ).sum()
@@ -138,19 +135,21 @@ class Trainer:
         self._micro = micro_batch_size(settings, sharding.row_shards(mesh), runtime.sizes().packed_tokens)
 
     def step(self, rows: data.Rows) -> Metrics:
-        # Every target weighs the same, however they are spread over the micro-batches.
-        weight, losses = 1 / data.count_targets(rows), []
+        # Every token weighs the same, however they are spread over the micro-batches.
+        tokens, losses = sum(data.lengths(rows)), []
         for micro in data.micro_batches(self._decoder, rows, self._micro, self._length):
-            self._grads, loss = self._accumulate(self._grads, self.state.params, self._frozen, micro, weight)
+            self._grads, loss = self._accumulate(
+                self._grads, self.state.params, self._frozen, micro, 1 / tokens
+            )
             losses.append(loss)
         self.state, self._grads, norm = self._update(self.state, self._grads)
-        return {"loss": sum(losses), "grad_norm": norm, "tokens": sum(data.lengths(rows))}
+        return {"loss": sum(losses), "grad_norm": norm, "tokens": tokens}
 
     def perplexity(self, rows: data.Rows) -> jax.Array:
         params = lora.combine(self._frozen, self.state.params)
         batches = data.micro_batches(self._decoder, rows, self._micro, self._length)
         total = sum(summed_loss(self._decoder, params, batch) for batch in batches)
-        return jnp.exp(total / data.count_targets(rows))
+        return jnp.exp(total / sum(data.lengths(rows)))
 
     def merged_params(self) -> Params:
         return lora.merge(self._frozen, self.state.params) if self._frozen else self.state.params
