@@ -24,7 +24,7 @@ Rows = Iterator[list[str]]
 
 _CUE = " The answer is"
 _WORDINGS = ("{}" + _CUE, "{}", "{} That makes", "Q: {}\nA:", "Solve this problem. {} The result is")
-_COSTS = (0, 0.5, 1, 2, 4, 6)
+_COSTS = (0, 0.05, 0.1, 0.25, 0.5, 1, 2)
 _KINDS = ("one step", "two steps", "other")
 
 

@@ -12,3 +12,5 @@ finetune:
   epochs: 1
   lora_rank: 16
   learning_rate: 1e-3
+decode:
+  chain_odds: 0.1

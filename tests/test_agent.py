@@ -27,17 +27,17 @@ def gpt2():
 
 @pytest.fixture
 def say(gpt2, monkeypatch):
-    """Each piece is predicted in turn. A number gives the opener that rank, against the token `!`."""
+    """Each piece is predicted in turn. A number gives the opener that rank, and that many nats behind `!`."""
 
     def run(*pieces, stream=None, agent=None, context=None, **settings):
         tokenizer, predictions, seen = gpt2.tokenizer, [], []
         for piece in pieces:
             if isinstance(piece, str):
-                predictions += [Prediction(t, 99) for t in tokenizer.encode(piece).ids]
+                predictions += [Prediction(t, 99, -99) for t in tokenizer.encode(piece).ids]
             else:
-                predictions.append(Prediction(0, piece) if isinstance(piece, int) else piece)
+                predictions.append(Prediction(0, piece, -piece) if isinstance(piece, int) else piece)
 
-        remaining = iter([*predictions, *[Prediction(tokenizer.eos, 99)] * 2])
+        remaining = iter([*predictions, *[Prediction(tokenizer.eos, 99, -99)] * 2])
 
         def decode(model, scripts, watched, room):
             [script] = scripts
@@ -106,13 +106,14 @@ def test_a_failed_call_gets_an_empty_result_and_stays_out_of_the_plain_text(say,
     assert generation.faults == (() if "1 / 0" in written else ("failed",))
 
 
-def test_a_chain_goes_on_only_where_its_token_is_the_likeliest_and_up_to_its_limit(say):
+def test_a_chain_goes_on_only_where_its_token_has_the_odds_and_up_to_its_limit(say):
     def results(second, **settings):
         pieces = 9, "Calculator(1+1) ->", second, "Calculator(2*3) ->", 0, "Calculator(6+1) ->"
         return [call.result for call in say(*pieces, **settings).calls]
 
     assert results(0) == results(1, chain=3) == ["2"]
-    assert results(0, chain=2) == ["2", "6"]
+    assert results(0, chain=2) == results(2, chain=2, chain_odds=0.1) == ["2", "6"]
+    assert results(3, chain=2, chain_odds=0.1) == ["2"]  # e^-3 = 0.05
     assert results(0, chain=3) == results(0, chain=2, max_calls=2) == ["2", "6", "7"]
     assert len(say(0, "Calculator(1+1) ->", " so", 0, chain=2).calls) == 1
 

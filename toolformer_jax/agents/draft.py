@@ -115,7 +115,7 @@ class Draft:
 
     def _write_text(self, prediction: Prediction) -> None:
         settings, finished, (token, rank, lead) = self._agent.settings, self._agent.finished, prediction
-        is_chained = rank == 0 and 0 < self._in_a_row < settings.chain
+        is_chained = 0 < self._in_a_row < settings.chain and lead >= np.log(settings.chain_odds)
         is_wanted = is_chained or (rank < settings.top_k and self._chains < settings.max_calls)
         # The nats that it would cost the model to do without a call, if the token were its only other choice.
         worth = np.logaddexp(0, lead) if is_wanted and not self._is_withdrawn else -1

@@ -2,7 +2,7 @@
 
 import datetime
 
-from pydantic import NonNegativeInt, PositiveInt
+from pydantic import NonNegativeInt, PositiveFloat, PositiveInt
 
 from toolformer_jax.errors import settings
 
@@ -11,7 +11,8 @@ from toolformer_jax.errors import settings
 class DecodeSettings:
     top_k: NonNegativeInt = 10  # A call starts when its token is among this many. 0 switches calls off.
     max_calls: NonNegativeInt = 1  # A chain counts as one.
-    chain: PositiveInt = 1  # The most calls in a row. Each but the first needs its token to be the likeliest.
+    chain: PositiveInt = 1  # The most calls in a row.
+    chain_odds: PositiveFloat = 1.0  # A chain goes on at these odds of the opener against any other token.
     constrained: bool = False  # A call that is malformed gives way to the likeliest that is not.
     max_tokens: PositiveInt = 32  # Of text; calls do not count.
     call_tokens: PositiveInt = 32  # A call that has not reached its arrow by then fails.
