@@ -1,4 +1,4 @@
-# `gpt2_math` with whole solutions as prose, and the paper's decoding.
+# Like `gpt2_math`, with whole solutions as prose, and the paper's decoding.
 # It needs `toolformer data gsm8k asdiv svamp mawps`.
 model:
   name: openai-community/gpt2

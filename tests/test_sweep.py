@@ -108,19 +108,21 @@ def test_the_pods_sweeps_are_what_they_say():
 
 def test_a_model_may_be_a_recipe_of_its_own():
     ours = api.load_sweep("small_models").models["smollm2-360m"]
-    assert ours == api.load_recipe("smollm2_math", [f"run_dir={ours.run_dir}", "evaluate.limit=600"])
+    assert ours == api.load_recipe("smollm2_math", [f"run_dir={ours.run_dir}", "evaluate.limit=300"])
 
 
 def test_the_command_line_wins_over_a_model_and_a_model_over_the_rest(tmp_path):
-    def rates(*overrides, config="tools_cpu"):
+    def rates(*overrides, config=tmp_path / "own.yaml"):
         return [run.finetune.learning_rate for run in api.load_sweep(config, overrides).models.values()]
 
+    (tmp_path / "own.yaml").write_text(
+        "extends: tools_cpu\nfinetune: {learning_rate: 2.5e-4}\n"
+        "models: {gpt2-355m: {finetune: {learning_rate: 1e-4}}, gpt2-774m: {finetune: {learning_rate: 4e-4}}}"
+    )
     assert rates() == [2.5e-4, 1e-4, 4e-4]
     assert rates("finetune.learning_rate=1", "models.gpt2-355m.finetune.learning_rate=2") == [1, 2, 1]
     assert rates("models.gpt2-124m=null") == [1e-4, 4e-4]
-    (tmp_path / "a.yaml").write_text(
-        "extends: tools_cpu\nmodels: {gpt2-355m: null, mine: {model: {name: m}}}"
-    )
+    (tmp_path / "a.yaml").write_text("extends: own.yaml\nmodels: {gpt2-355m: null, mine: {model: {name: m}}}")
     assert rates(config=tmp_path / "a.yaml") == [2.5e-4, 4e-4, 2.5e-4]
 
 
