@@ -16,6 +16,7 @@ T = TypeVar("T")
 Tokens = Sequence[int] | np.ndarray
 
 _SHORTEST_ROW = 128
+_ROW_LENGTHS = 128, 192, 256, 512
 
 
 class Packed(NamedTuple):
@@ -110,7 +111,7 @@ def fill(sequences: Sequence[Tokens], rows: Sequence[Row], height: int, shared: 
 def batches(decoder: Decoder, sequences: Sequence[Tokens], shared: int = 0) -> Iterator[Packed]:
     """Packs the sequences into the batches that should take the least time."""
     sizes = [len(sequence) for sequence in sequences]
-    plans = (_plan(decoder, best_fit(sizes, least, shared)) for least in (128, 256, 512))
+    plans = (_plan(decoder, best_fit(sizes, least, shared)) for least in _ROW_LENGTHS)
     for height, rows in min(plans, key=lambda plan: cost(decoder, plan)):
         yield fill(sequences, rows, height, shared)
 
