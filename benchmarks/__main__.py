@@ -27,7 +27,7 @@ def _arguments() -> argparse.Namespace:
     parser.add_argument("--only", nargs="+", choices=[*rows.GROUPS, "start"], default=[*rows.GROUPS, "start"])
     parser.add_argument("--baseline", choices=["public", "careful"], help="the rows of this one alone")
     parser.add_argument("--rows", default="", help="those whose name holds this text alone")
-    parser.add_argument("--tokens", type=int, default=128, help="the length of the texts")
+    parser.add_argument("--tokens", type=int, help="one length for the texts and prompts of every row")
     parser.add_argument("--scale", type=float, default=1, help="multiplies the amount of work")
     parser.add_argument("--rounds", type=int, default=3)
     parser.add_argument(

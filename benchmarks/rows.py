@@ -24,6 +24,8 @@ Records = list[dict[str, Any]]
 
 THRESHOLD = 0.5
 
+_TOKENS = 128
+
 
 class Row(NamedTuple):
     name: str
@@ -48,7 +50,7 @@ class Bench:
     tuned: str | None  # A model that has learnt to make calls.
     trained: str | None  # The model to finetune, where the usual one is too large.
     is_random: bool
-    tokens: int
+    tokens: int | None  # None leaves prompts and finetuning's documents as they are.
     scale: float
     compile: bool
     records: Records | None
@@ -64,18 +66,16 @@ class Bench:
     def scaled(self, count: int) -> int:
         return max(1, round(count * self.scale))
 
+    def _windows(self) -> Iterator[str]:
+        return workloads.windows(workloads.documents(self.corpus), self.tokenizer, self.tokens or _TOKENS)
+
     def texts(self, count: int) -> list[str]:
-        return workloads.take(
-            workloads.windows(workloads.documents(self.corpus), self.tokenizer, self.tokens),
-            self.scaled(count),
-        )
+        return workloads.take(self._windows(), self.scaled(count))
 
     def numeric_texts(self, count: int) -> list[str]:
         """Texts with three numbers or more, as the calculator's heuristics would leave."""
-        found = workloads.windows(workloads.documents(self.corpus), self.tokenizer, self.tokens)
-        return workloads.take(
-            (text for text in found if len(re.findall(r"\d+", text)) >= 3), self.scaled(count)
-        )
+        found = (text for text in self._windows() if len(re.findall(r"\d+", text)) >= 3)
+        return workloads.take(found, self.scaled(count))
 
     def sizes(self, key: str, *on_cpu: int) -> list[dict[str, Any]]:
         """Batch sizes to try. A GPU gets larger ones."""
@@ -115,7 +115,7 @@ def _filtering(
     careful += [variant | {"compiled": True} for variant in careful[1:] if bench.compile]
     for threshold, baseline in itertools.product(thresholds, ("public", "careful")):
         part, probed = (few, 16) if baseline == "public" else (records, 25)
-        probed = max(2, probed * 128 // bench.tokens)
+        probed = max(2, probed * _TOKENS // (bench.tokens or _TOKENS))
         probe = [record | {"calls": record["calls"][:probed]} for record in part[: max(1, len(part) // 6)]]
         yield Row(
             f"Filter, {kind}, {'unpruned' if threshold is None else f'threshold {threshold}'}",
@@ -238,16 +238,17 @@ def annotation_rows(bench: Bench) -> Iterator[Row]:
 
 def finetuning_rows(bench: Bench) -> Iterator[Row]:
     length, tokenizer = min(1024, bench.arch.context), bench.tokenizer
-    texts = itertools.islice(workloads.documents(bench.corpus), bench.scaled(64))
+    mixed = itertools.islice(workloads.documents(bench.corpus), bench.scaled(64))
+    texts = bench.texts(64) if bench.tokens else mixed
     sequences = [[tokenizer.bos, *tokenizer.encode(text).ids, tokenizer.eos][:length] for text in texts]
     lengths = [len(sequence) - 1 for sequence in sequences]
     arch = loading.read_config(Path(bench.trained or bench.setup.model)).arch
     yield Row(
-        "Finetuning, documents of mixed length",
+        f"Finetuning, documents of {f'{bench.tokens} tokens' if bench.tokens else 'mixed length'}",
         "finetune",
         "public",
         Finetuning(sequences, length=length),
-        Finetuning(sequences[: max(1, len(sequences) // 8)], length=length),
+        Finetuning(sequences[: max(16, len(sequences) // 8)], length=length),
         [{"batch": size} for size in ((2, 4) if bench.setup.gpu else (1, 2))],
         "tokens",
         lambda _: sum(lengths),
@@ -281,8 +282,18 @@ def _starts_agree(ours: tuple[str, int], theirs: tuple[str, int]) -> str:
     return f"the same for {same} of {len(ours[0])} characters"
 
 
+def _after_text(tokenizer: Tokenizer, problem: Problem, text: str) -> Problem:
+    """The problem in place of the text's end, so that it is as long as the text, if it was shorter."""
+    ends = [0, *tokenizer.encode(text).ends]
+    kept = text[: ends[max(0, len(ends) - 1 - len(tokenizer.encode(problem.prompt).ids))]]
+    return problem._replace(prompt=f"{kept}\n{problem.prompt}".lstrip())
+
+
 def decoding_rows(bench: Bench) -> Iterator[Row]:
     problems = list(itertools.islice(itertools.cycle(bench.problems), min(500, bench.scaled(500))))
+    if bench.tokens:
+        texts = zip(problems, bench.texts(500), strict=False)
+        problems = [_after_text(bench.tokenizer, problem, text) for problem, text in texts]
     yield Row(
         f"Evaluation of {len(problems)} problems with tools",
         "evaluate",
@@ -296,13 +307,13 @@ def decoding_rows(bench: Bench) -> Iterator[Row]:
         _outputs_agree,
         model=bench.tuned,
     )
-    prompt = bench.texts(1)[0][:150]
+    prompt = bench.texts(1)[0][: None if bench.tokens else 150]
     lead = [bench.tokenizer.bos, *bench.tokenizer.encode(prompt).ids]
     yield Row(
         "One interactive prompt",
         "generate",
         "public",
-        (prompt, 128),
+        (prompt, min(128, bench.arch.context - len(lead))),
         (prompt, 8),
         [{}],
         "tokens",
