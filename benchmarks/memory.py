@@ -66,7 +66,7 @@ def of_inference(layout: Layout) -> Iterator[tuple[str, Bytes, Bytes]]:
     sampling = steps.sampling_step(decoder, width, pool)
     yield "sampling", planned(memory.of_stepping(layout, width, pool, pool)), with_head(sampling, width)
     decoding = steps.decoding_step(decoder, layout.row_shards * 64, length)
-    yield "decoding", planned(memory.of_stepping(layout, 64, length, 64 * length)), compiled(decoding)
+    yield "decoding", planned(memory.of_stepping(layout, 2 * 64, length, 64 * length)), compiled(decoding)
 
 
 def main() -> None:

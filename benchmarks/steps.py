@@ -12,6 +12,7 @@ from toolformer_jax.finetune.settings import FinetuneSettings
 from toolformer_jax.model import sharding
 from toolformer_jax.model.attention import Cache, KeyValues
 from toolformer_jax.model.decoder import Decoder, abstract_params
+from toolformer_jax.model.ragged import Ragged
 
 
 class Step(NamedTuple):
@@ -60,8 +61,11 @@ def sampling_step(decoder: Decoder, tokens: int, slots: int) -> Step:
 
 
 def decoding_step(decoder: Decoder, rows: int, slots: int) -> Step:
-    fed = _whole(decoder, rows, 1), _whole(decoder, rows), _whole(decoder)
-    return _inference(decoding._step, decoder, _cache(decoder, rows, slots), decoding._Shared(), *fed)
+    """The wider kind, with guesses."""
+    shards, each = sharding.row_shards(decoder.mesh), _whole(decoder, rows, decoding._width(rows))
+    computed = Ragged(_whole(decoder, shards, decoding._mean_width(rows) * rows // shards), each)
+    fed, cache = decoding._Fed(each, _whole(decoder, rows), computed), _cache(decoder, rows, slots)
+    return _inference(decoding._step, decoder, cache, decoding._Shared(), fed, _whole(decoder))
 
 
 def training_steps(decoder: Decoder, settings: FinetuneSettings, rows: int) -> tuple[Step, Step]:

@@ -6,7 +6,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from toolformer_jax.engine import decoding, packing, sampling, scoring, vocabulary
+from toolformer_jax.engine import decoding, guessing, packing, sampling, scoring, vocabulary
 from toolformer_jax.model import runtime
 
 import naive
@@ -182,6 +182,42 @@ def test_right_guesses_save_steps_and_change_no_prediction(gptj, monkeypatch):
     )
     assert list(decoding.decode(gptj, [repeating()], OPENER, room=70)) == [(0, naive_run(gptj, repeating()))]
     assert len(steps) < 15
+
+
+def formulaic(number):
+    """The same phrase from every row, around tokens of its own."""
+    own = 100 + number
+    log = [(yield [own, 3, *range(200, 200 + number % 7)])]
+    for token in [20, 21, 22, 23, own, 24, own + 200, 25, 26, 27, 28]:
+        log += [(yield [token])]
+    return log
+
+
+@pytest.mark.parametrize("mesh", [{}, {"data": 2, "tensor": 2}])
+def test_rows_guess_from_what_others_wrote_and_no_prediction_changes(gptj, mesh, monkeypatch):
+    model, computed = load("gptj", **mesh), []
+    monkeypatch.setattr(decoding, "_height", lambda *_: 32)
+    monkeypatch.setattr(
+        decoding, "_step", lambda *given, step=decoding._step: computed.append(given[4]) or step(*given)
+    )
+    found = dict(decoding.decode(model, [formulaic(n) for n in range(128)], OPENER, room=12))
+    assert [found[n] for n in range(0, 128, 3)] == [naive_run(gptj, formulaic(n)) for n in range(0, 128, 3)]
+    assert computed[0].computed is None  # Nothing is known yet, so no guess is worth computing.
+    assert len(computed) <= 40  # Four waves of twelve steps, without guesses.
+
+
+def test_a_guesser_comes_to_trust_the_clues_that_hold():
+    guesser, rng = guessing.Guesser(), np.random.default_rng(0)
+    for a, b in rng.integers(100, 10_000, (200, 2)).tolist():
+        text = [1, 2, 3, a, 4, b, 5, 6]
+        for n in range(1, len(text)):
+            guesser.learn({}, text[:n], text[n])
+    after_name = list(itertools.islice(guesser.guesses({}, [1]), 3))
+    assert [guess.token for guess in after_name[:2]] == [2, 3]
+    assert after_name[1].chance > 0.7 > 0.4 > after_name[2].chance
+    assert [guess.token for guess in itertools.islice(guesser.guesses({}, [4, 77]), 2)] == [5, 6]
+    assert list(guesser.guesses({}, [88, 99])) == []
+    assert next(guessing.Guesser().guesses(guessing.read([88, 99, 7, 99, 8]), [88, 99])).token == 7
 
 
 def test_decoding_on_a_mesh(gptj):

@@ -2,10 +2,13 @@
 
 A finished row takes the next prompt, so no row waits for the longest. Prompts go longest first, so that
 the cache shrinks in the memory that it has. A start that all prompts share is computed once and stored once.
+A step also computes the likeliest guesses at what follows, so a row often gains several tokens.
 """
 
 import dataclasses
 import functools
+import itertools
+import math
 from collections.abc import Collection, Generator, Iterable, Iterator, Sequence
 from typing import Generic, NamedTuple, TypeVar
 
@@ -15,9 +18,9 @@ import numpy as np
 
 from toolformer_jax.data import streams
 from toolformer_jax.engine import cache as caches
-from toolformer_jax.engine import packing, vocabulary
+from toolformer_jax.engine import guessing, packing, vocabulary
 from toolformer_jax.engine.vocabulary import Prediction
-from toolformer_jax.model import runtime, sharding
+from toolformer_jax.model import ragged, runtime, sharding
 from toolformer_jax.model.attention import MOST_STEP_TOKENS, Cache, Start
 from toolformer_jax.model.decoder import Decoder, Inputs, Params, hidden_states, logits
 from toolformer_jax.model.loading import Model
@@ -29,8 +32,9 @@ T = TypeVar("T")
 Script = Generator[packing.Tokens, Prediction, T]
 
 _LEAST_ROWS, _LARGE_ROWS = 8, 32
-_LEAST_SLOTS, _SPARE_SLOTS = 64, 8
+_LEAST_SLOTS, _SPARE_SLOTS = 64, 16
 _CACHE_TO_WEIGHTS = 5
+_WIDE_STEP_COST = 1.5  # Of two tokens a row, against one.
 _LEAST_SHARED = 8  # A shorter start saves less than attending to it apart costs.
 _PACKED_TOGETHER = 1024  # Enough prompts to fill rows, and few enough to keep to the order of their lengths.
 
@@ -41,6 +45,13 @@ class _Row(Generic[T]):
     script: Script[T]
     tokens: list[int]  # Those after the shared start.
     cached: int = 0
+    clues: guessing.Table = dataclasses.field(default_factory=dict)
+
+
+class _Fed(NamedTuple):
+    tokens_BxT: np.ndarray
+    slots_B: np.ndarray  # Of each row's first token.
+    computed: ragged.Ragged | None = None  # None is all of them.
 
 
 class _Shared(NamedTuple):
@@ -67,7 +78,7 @@ def decode(model: Model, scripts: Sequence[Script[T]], watched: int, room: int) 
     height = _height(model, len(started), len(started[0].tokens), room)
     cache = caches.empty(model.decoder, height, _capacity(height, started, _SPARE_SLOTS))
     rows, batches = dict[int, _Row[T]](), _read_prompts(model, shared, started)
-    read = next(batches, None)
+    read, guesser = next(batches, None), guessing.Guesser()
     while rows or read:
         # Several prompts are admitted at once, as each admission is a pass over their whole batch.
         while read and height - len(rows) >= min(len(read.waiting), max(1, height // 8)):
@@ -80,15 +91,19 @@ def decode(model: Model, scripts: Sequence[Script[T]], watched: int, room: int) 
             rows = dict(enumerate(rows.values()))
         cache = _fitted(cache, rows.values())
 
-        fed_BxT, slots_B = np.zeros((height, _width(height)), np.int32), np.zeros(height, np.int32)
-        for r, row in rows.items():
-            fed_BxT[r], slots_B[r] = _upcoming(row, _width(height)), row.cached
-        predicted, cache = _step(model.decoder, model.params, cache, shared, fed_BxT, slots_B, watched)
-        fed, fields = fed_BxT.tolist(), [sharding.fetch(field_BxT).tolist() for field_BxT in predicted]
+        fed, counts_B = _feed(rows, guesser, height, sharding.row_shards(model.decoder.mesh))
+        predicted, cache = _step(model.decoder, model.params, cache, shared, fed, watched)
+        tokens, fields = (
+            fed.tokens_BxT.tolist(),
+            [sharding.fetch(each_BxT).tolist() for each_BxT in predicted],
+        )
         for r, row in list(rows.items()):
             try:
-                _advance(row, fed[r], map(Prediction, *(field[r] for field in fields)))
+                _advance(
+                    row, guesser, tokens[r][: counts_B[r]], map(Prediction, *(each[r] for each in fields))
+                )
             except StopIteration as stop:
+                row.clues.clear()  # The row itself stays in `started`.
                 yield rows.pop(r).index, stop.value
 
 
@@ -108,31 +123,49 @@ def _height(model: Model, scripts: int, longest: int, room: int) -> int:
     return shards * min(fitting, _power_of_two_within(useful), _power_of_two(-(-scripts // shards)))
 
 
+def _mean_width(height: int) -> int:
+    """Tokens a row in a step with guesses. A small batch waits for the weights, so more cost it nothing."""
+    return min(MOST_STEP_TOKENS, max(2, runtime.sizes().free_tokens // height))
+
+
 def _width(height: int) -> int:
-    """Tokens of each row in a step. A small batch waits for the weights, and more tokens cost it nothing."""
-    return max(1, min(MOST_STEP_TOKENS, runtime.sizes().free_tokens // height))
+    """The most that one row may have."""
+    return min(MOST_STEP_TOKENS, 2 * _mean_width(height))
 
 
-def _upcoming(row: _Row[T], count: int) -> list[int]:
-    """The row's unread tokens, then a guess: what followed the last time that it ended as it does now."""
-    known = row.tokens[row.cached : row.cached + count]
-    if len(known) == count:
-        return known
-    tokens = np.array(row.tokens)
-    earlier = np.flatnonzero(tokens[:-1] == tokens[-1])
-    both = earlier[tokens[earlier - 1] == tokens[-2:][0]]
-    after = [-1, *earlier, *both][-1] + 1
-    return [*known, *np.resize(tokens[after:], count - len(known))]
+def _feed(
+    rows: dict[int, _Row[T]], guesser: guessing.Guesser, height: int, shards: int
+) -> tuple[_Fed, np.ndarray]:
+    """The rows' unread tokens and the likeliest guesses after them, and how many tokens each row has."""
+    shape, slots_B = (height, _width(height)), np.zeros(height, np.int32)
+    tokens_BxT, chances_BxT = np.zeros(shape, np.int32), np.zeros(shape)
+    for r, row in rows.items():
+        known = (guessing.Guess(1, token) for token in row.tokens[row.cached :])
+        upcoming = itertools.chain(known, guesser.guesses(row.clues, row.tokens))
+        chances, tokens = zip(*itertools.islice(upcoming, shape[1]), strict=True)
+        chances_BxT[r, : len(tokens)], tokens_BxT[r, : len(tokens)], slots_B[r] = chances, tokens, row.cached
+    shards = math.gcd(shards, height)
+    count = _mean_width(height) * height // shards
+    computed = ragged.worthiest(chances_BxT + (np.arange(shape[1]) == 0), shards, count)
+    is_computed_BxT = np.less(computed.places_BxT, count)
+    # A small batch keeps to one shape, which saves more in compiling than a narrow step would.
+    if height >= _LARGE_ROWS and chances_BxT[is_computed_BxT].sum() < _WIDE_STEP_COST * len(rows):
+        return _Fed(tokens_BxT[:, :1], slots_B), np.ones(height, int)
+    return _Fed(tokens_BxT, slots_B, None if is_computed_BxT.all() else computed), is_computed_BxT.sum(-1)
 
 
-def _advance(row: _Row[T], fed: Sequence[int], predictions: Iterable[Prediction]) -> None:
+def _advance(
+    row: _Row[T], guesser: guessing.Guesser, fed: Sequence[int], predictions: Iterable[Prediction]
+) -> None:
     """Hands the script its predictions, for as long as it goes on with the tokens that were fed."""
-    for token, prediction in zip(fed, predictions, strict=True):
+    for token, prediction in zip(fed, predictions, strict=False):
         if token != row.tokens[row.cached]:
             return
         row.cached += 1
         if row.cached == len(row.tokens):
-            row.tokens += row.script.send(prediction)
+            for written in row.script.send(prediction):
+                guesser.learn(row.clues, row.tokens, written)
+                row.tokens.append(written)
 
 
 def _read_start(model: Model, prompts: Sequence[list[int]]) -> _Shared:
@@ -163,7 +196,7 @@ def _admit(cache: Cache, rows: dict[int, _Row[T]], prompts: _Prompts[T]) -> Cach
     rows_BxT = np.full_like(owners_BxT, caches.height(cache))
     for r, n in zip(free, list(prompts.waiting), strict=False):
         rows[r] = prompts.waiting.pop(n)
-        rows[r].cached = len(rows[r].tokens) - 1
+        rows[r].cached, rows[r].clues = len(rows[r].tokens) - 1, guessing.read(rows[r].tokens)
         rows_BxT[owners_BxT == n] = r
     return _store(_fitted(cache, rows.values()), prompts.key_values, rows_BxT, prompts.packed.positions_BxT)
 
@@ -212,15 +245,13 @@ def _step(
     params: Params,
     cache: Cache,
     shared: _Shared,
-    tokens_BxT: jax.Array,
-    slots_B: jax.Array,
+    fed: _Fed,
     watched: jax.Array,
 ) -> tuple[list[jax.Array], Cache]:
-    slots_BxT = slots_B[:, None] + jnp.arange(tokens_BxT.shape[1])
+    slots_BxT = fed.slots_B[:, None] + jnp.arange(fed.tokens_BxT.shape[1])
     mask_BxTxS = jnp.arange(caches.capacity(cache)) <= slots_BxT[..., None]
-    inputs = _after(shared, Inputs(tokens_BxT, slots_BxT, mask_BxTxS, slots_BxT))
-    hidden_BxTxD, cache = hidden_states(decoder, params, inputs, cache)
-    predicted = vocabulary.predict(
-        logits(decoder, params, hidden_BxTxD.reshape(tokens_BxT.size, -1)), watched
-    )
-    return [field.reshape(tokens_BxT.shape) for field in predicted], cache
+    inputs = Inputs(jnp.asarray(fed.tokens_BxT), slots_BxT, mask_BxTxS, slots_BxT, ragged=fed.computed)
+    hidden, cache = hidden_states(decoder, params, _after(shared, inputs), cache)
+    predicted = vocabulary.predict(logits(decoder, params, hidden.reshape(-1, hidden.shape[-1])), watched)
+    fields = (field.reshape(*hidden.shape[:2], 1) for field in predicted)
+    return [(fed.computed.spread(field) if fed.computed else field)[..., 0] for field in fields], cache

@@ -17,6 +17,7 @@ from toolformer_jax.model import sharding
 from toolformer_jax.model.architecture import Architecture
 from toolformer_jax.model.attention import MASKED, Cache, KeyValues, Start, attend, attend_causally, rotate
 from toolformer_jax.model.matmul import matmul
+from toolformer_jax.model.ragged import Ragged, take
 
 Params = dict[str, Any]
 
@@ -31,6 +32,7 @@ class Inputs(NamedTuple):
     mask_BxTxS: jax.Array  # Over the row's own earlier tokens, or with a cache, over its first S slots.
     slots_BxT: jax.Array | None = None  # With a cache: where each token is stored before it attends.
     starts: tuple[Start, ...] = ()  # What every row also attends to: one for each layer, or a block's own.
+    ragged: Ragged | None = None  # The only tokens to compute. Hidden states then come packed.
 
 
 class Linear(nn.Module):
@@ -74,18 +76,18 @@ class Block(nn.Module):
     def __call__(
         self, x_BxTxD: jax.Array, inputs: Inputs, cached: KeyValues | None, picks_BxQ: jax.Array | None
     ) -> tuple[jax.Array, KeyValues]:
-        arch, positions, mask = self.arch, inputs.positions_BxT, inputs.mask_BxTxS
+        arch, positions, mask, ragged = self.arch, inputs.positions_BxT, inputs.mask_BxTxS, inputs.ragged
         normed = Norm(arch, name="norm")(x_BxTxD)
-        keys = rotate(self.heads("key", arch.kv_heads, normed), positions, arch)
-        seen = KeyValues(keys, self.heads("value", arch.kv_heads, normed))
+        keys = rotate(self.heads("key", arch.kv_heads, normed, ragged), positions, arch)
+        seen = KeyValues(keys, self.heads("value", arch.kv_heads, normed, ragged))
         if cached is not None:
             assert inputs.slots_BxT is not None
-            seen = cached.write(seen, jnp.arange(len(x_BxTxD))[:, None], inputs.slots_BxT)
+            seen = cached.write(seen, jnp.arange(len(mask))[:, None], inputs.slots_BxT)
 
         x = x_BxTxD
         if picks_BxQ is not None:  # Every token gives a key and a value; only the picked ones go on.
-            x, normed, positions, mask = (jax.vmap(_take)(a, picks_BxQ) for a in (x, normed, positions, mask))
-        queries = rotate(self.heads("query", arch.heads, normed), positions, arch)
+            x, normed, positions, mask = (jax.vmap(take)(a, picks_BxQ) for a in (x, normed, positions, mask))
+        queries = rotate(self.heads("query", arch.heads, normed, ragged), positions, arch)
         if cached is not None or picks_BxQ is not None:
             mixed = attend(queries, seen, mask, self.dtype, *inputs.starts)
         elif self.splash_mesh is None or inputs.starts:
@@ -94,13 +96,15 @@ class Block(nn.Module):
             from toolformer_jax.model import splash  # Pallas is slow to import.
 
             mixed = splash.attend(self.splash_mesh, queries, seen, mask, self.dtype)
-        mixed = mixed.swapaxes(1, 2).reshape(*x.shape[:2], -1)
+        mixed = mixed.swapaxes(1, 2).reshape(*mask.shape[:2], -1)
+        mixed = ragged.pack(mixed) if ragged else mixed
         x = x + Linear(arch.width, arch.output_bias, self.dtype, name="output")(mixed)
         return x + self.mlp(normed if arch.parallel_block else Norm(arch, name="mlp_norm")(x)), seen
 
     @nn.nowrap
-    def heads(self, name: str, count: int, x_BxTxD: jax.Array) -> jax.Array:
+    def heads(self, name: str, count: int, x_BxTxD: jax.Array, ragged: Ragged | None) -> jax.Array:
         y = Linear(count * self.arch.head_size, self.arch.qkv_bias, self.dtype, name=name)(x_BxTxD)
+        y = ragged.spread(y) if ragged else y
         return y.reshape(*y.shape[:2], count, -1).swapaxes(1, 2)
 
     @nn.nowrap
@@ -113,10 +117,6 @@ class Block(nn.Module):
             # GELU's usual approximation, with its tanh as a sigmoid, which takes half the time on a CPU.
             hidden = up * nn.sigmoid(math.sqrt(8 / math.pi) * up * (1 + 0.044715 * up * up))
         return Linear(arch.width, arch.mlp_bias, self.dtype, name="down")(hidden)
-
-
-def _take(x: jax.Array, indices: jax.Array) -> jax.Array:
-    return x[indices]
 
 
 # Under its own `jit`, the block is traced only once even where the layers are unrolled.
@@ -178,6 +178,7 @@ class Decoder(nn.Module):
             x = x + self.head_mean
         if not self.arch.rotary_size:
             x = x + self.positions[inputs.positions_BxT]
+        x = inputs.ragged.pack(x) if inputs.ragged else x
         if self.scan:
             assert cache is None and picks_BxQ is None and not inputs.starts
             stacked = jax.tree.map_with_path(self.stack, *(params.value for params in self.blocks))
