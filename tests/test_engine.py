@@ -15,20 +15,35 @@ from conftest import load
 OPENER = 7
 
 
-@given(
-    tails=st.lists(st.lists(st.integers(0, 9), min_size=1, max_size=40), min_size=1, max_size=12),
-    shared=st.integers(0, 5),
+# Phrases, so that many sequences start alike for long, or are the same.
+PHRASES = st.lists(st.integers(0, 2), min_size=1, max_size=7).map(
+    lambda chosen: [10 * n + k for n in chosen for k in range(1 + 4 * n * n)]
 )
-def test_each_packed_token_sees_its_own_sequence_and_nothing_else(tails, shared):
-    sequences = [[*range(shared), *tail] for tail in tails]
-    rows = packing.best_fit([len(s) for s in sequences], 64, shared)
-    assert sorted(i for row in rows for i in row.members) == list(range(len(sequences)))
-    packed = packing.fill(sequences, rows, 12, shared)
-    mask = np.asarray(packing.as_inputs(packed).mask_BxTxS)
-    assert (packed.owners_BxT >= 0).sum() == sum(map(len, tails))
-    for row, column in zip(*np.nonzero(packed.owners_BxT >= 0), strict=True):
-        sequence, position = sequences[packed.owners_BxT[row, column]], packed.positions_BxT[row, column]
-        assert packed.tokens_BxT[row, mask[row, column]].tolist() == sequence[: position + 1]
+
+
+@given(
+    tails=st.lists(st.tuples(PHRASES, st.integers(1, 30)), min_size=1, max_size=24), shared=st.integers(0, 5)
+)
+def test_each_packed_token_sees_its_own_sequence_and_nothing_else(gptj, tails, shared):
+    sequences = [[*range(shared), *tail] for tail, _ in tails]
+    shareable = [max(0, shared + len(tail) - own) for tail, own in tails]
+    found = []
+    for packed in packing.batches(gptj.decoder, sequences, shareable):
+        mask = np.asarray(packing.as_inputs(packed).mask_BxTxS)
+        for i in set(packed.owners_BxT.flat) - {-1}:
+            row, columns = packing.locate(packed, i)
+            assert packed.positions_BxT[row, columns].tolist() == list(range(len(sequences[i])))
+            assert (packed.owners_BxT[row, columns[shareable[i] :]] == i).all()
+            for position, column in enumerate(columns):
+                assert packed.tokens_BxT[row, mask[row, column]].tolist() == sequences[i][: position + 1]
+            found.append(i)
+    assert sorted(found) == list(range(len(sequences)))
+
+
+def test_sequences_that_start_alike_are_laid_out_once(gptj):
+    sequences = [[start] * 30 + [100 + n, 9] for n in range(10) for start in (1, 2)]
+    [packed] = packing.batches(gptj.decoder, sequences, [31] * 20)
+    assert (packed.owners_BxT >= 0).sum() == 2 * 30 + 20 * 2
 
 
 @given(st.lists(st.integers(1, 30), min_size=1, max_size=9))
@@ -42,7 +57,10 @@ def test_any_mix_of_lengths_takes_a_bounded_number_of_shapes(gptj):
     rng, shapes = np.random.default_rng(0), set()
     for _ in range(200):
         sequences = [[0] * n for n in rng.integers(1, rng.integers(2, 1025), rng.integers(1, 40))]
-        shapes |= {packed.tokens_BxT.shape for packed in packing.batches(gptj.decoder, sequences)}
+        shapes |= {
+            packed.tokens_BxT.shape
+            for packed in packing.batches(gptj.decoder, sequences, [0] * len(sequences))
+        }
     assert len(shapes) <= 12
 
 
@@ -165,6 +183,14 @@ def test_batched_decoding_equals_decoding_each_alone(model, count, shared, monke
         (start + rng.integers(500, size=rng.integers(1, 100)).tolist(), rng.integers(1, 7))
         for _ in range(count)
     ]
+    found = dict(decoding.decode(model, [script(*job) for job in jobs], OPENER, room=8))
+    assert found == {i: naive_run(model, script(*job)) for i, job in enumerate(jobs)}
+
+
+def test_prompts_that_start_alike_in_groups_are_decoded_as_each_alone(model):
+    rng = np.random.default_rng(0)
+    starts = [rng.integers(500, size=size).tolist() for size in (9, 40, 70)]
+    jobs = [(start + rng.integers(3, size=n % 4).tolist(), 3) for n in range(10) for start in starts]
     found = dict(decoding.decode(model, [script(*job) for job in jobs], OPENER, room=8))
     assert found == {i: naive_run(model, script(*job)) for i, job in enumerate(jobs)}
 

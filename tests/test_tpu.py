@@ -31,7 +31,9 @@ from conftest import load
 def test_splash_is_plain_attention_forwards_and_backwards(length, shared, heads, kv_heads, head_size, mesh):
     rng, room = np.random.default_rng(0), length - shared
     sequences = [np.zeros(shared + size, int) for size in (room // 3, 1, room // 2, room // 4)]
-    packed = packing.fill(sequences, [packing.Row(length, [0, 1, 2]), packing.Row(length, [3])], 2, shared)
+    packed = packing.fill(
+        sequences, [packing.Row(length, [0, 1, 2]), packing.Row(length, [3])], 2, [shared] * 4
+    )
     mask, is_token = packing.as_inputs(packed).mask_BxTxS, (packed.reach_BxT > 0)[:, None, :, None]
     queries, keys, values, cotangent = (
         rng.standard_normal((2, count, length, head_size), np.float32)

@@ -1,10 +1,12 @@
-"""Making and resizing key-value caches."""
+"""Making, filling and resizing key-value caches."""
 
 import functools
+import math
 
 import jax
 import jax.numpy as jnp
 import numpy as np
+from jax.typing import ArrayLike
 
 from toolformer_jax.model import sharding
 from toolformer_jax.model.attention import Cache, KeyValues
@@ -34,6 +36,21 @@ def height(cache: Cache) -> int:
 
 def capacity(cache: Cache) -> int:
     return cache[0].keys_BxGxSxK.shape[2]
+
+
+def copy(cache: Cache, source: Cache, moves_Nx4: np.ndarray) -> Cache:
+    """Each move names a row and slot of the source, and then those in the cache. The old cache is used up."""
+    # A fixed number at a time, so that no more shapes are compiled. Repeats fill the last.
+    shape = height(source), capacity(source) // 2
+    for first in range(0, len(moves_Nx4), math.prod(shape)):
+        cache = _copied(cache, source, np.resize(moves_Nx4[first:], (*shape, 4)))
+    return cache
+
+
+@functools.partial(jax.jit, donate_argnums=0)
+def _copied(cache: Cache, source: Cache, moves_BxTx4: ArrayLike) -> Cache:
+    moves = jnp.unstack(moves_BxTx4, axis=-1)
+    return tuple(old.write(new.read(*moves[:2]), *moves[2:]) for old, new in zip(cache, source, strict=True))
 
 
 def resize(cache: Cache, rows: np.ndarray, slots: int) -> Cache:

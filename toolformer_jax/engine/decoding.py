@@ -183,7 +183,8 @@ def _read_start(model: Model, prompts: Sequence[list[int]]) -> _Shared:
 
 def _read_prompts(model: Model, shared: _Shared, rows: Sequence[_Row[T]]) -> Iterator[_Prompts[T]]:
     for group in streams.chunks(rows, _PACKED_TOGETHER):
-        for packed in packing.batches(model.decoder, [row.tokens[:-1] or row.tokens for row in group]):
+        prompts = [row.tokens[:-1] or row.tokens for row in group]
+        for packed in packing.batches(model.decoder, prompts, [len(prompt) - 1 for prompt in prompts]):
             key_values = _key_values(
                 model.decoder, model.params, shared, packing.to_devices(model.decoder, packed)
             )
@@ -192,13 +193,13 @@ def _read_prompts(model: Model, shared: _Shared, rows: Sequence[_Row[T]]) -> Ite
 
 def _admit(cache: Cache, rows: dict[int, _Row[T]], prompts: _Prompts[T]) -> Cache:
     """Moves waiting prompts into the free rows. The next step takes the last token of each."""
-    owners_BxT, free = prompts.packed.owners_BxT, [r for r in range(caches.height(cache)) if r not in rows]
-    rows_BxT = np.full_like(owners_BxT, caches.height(cache))
+    free, moves = [r for r in range(caches.height(cache)) if r not in rows], []
     for r, n in zip(free, list(prompts.waiting), strict=False):
         rows[r] = prompts.waiting.pop(n)
         rows[r].cached, rows[r].clues = len(rows[r].tokens) - 1, guessing.read(rows[r].tokens)
-        rows_BxT[owners_BxT == n] = r
-    return _store(_fitted(cache, rows.values()), prompts.key_values, rows_BxT, prompts.packed.positions_BxT)
+        source, columns = packing.locate(prompts.packed, n)
+        moves += [(source, column, r, slot) for slot, column in enumerate(columns.tolist())]
+    return caches.copy(_fitted(cache, rows.values()), prompts.key_values, np.array(moves, np.int32))
 
 
 def _capacity(height: int, rows: Iterable[_Row[T]], spare: int) -> int:
@@ -232,11 +233,6 @@ def _after(shared: _Shared, inputs: Inputs) -> Inputs:
 @functools.partial(jax.jit, static_argnums=0)
 def _key_values(decoder: Decoder, params: Params, shared: _Shared, packed: packing.Packed) -> Cache:
     return hidden_states(decoder, params, _after(shared, packing.as_inputs(packed)))[1]
-
-
-@functools.partial(jax.jit, donate_argnums=0)
-def _store(cache: Cache, new: Cache, rows_BxT: jax.Array, slots_BxT: jax.Array) -> Cache:
-    return tuple(old.write(layer, rows_BxT, slots_BxT) for old, layer in zip(cache, new, strict=True))
 
 
 @functools.partial(jax.jit, static_argnums=0, donate_argnums=2)

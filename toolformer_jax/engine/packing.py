@@ -17,6 +17,7 @@ Tokens = Sequence[int] | np.ndarray
 
 _SHORTEST_ROW = 128
 _ROW_LENGTHS = 128, 192, 256, 512
+_LEAST_BORROWED = 6  # Fewer tokens save less than large families lose in packing.
 
 
 class Packed(NamedTuple):
@@ -25,7 +26,7 @@ class Packed(NamedTuple):
     tokens_BxT: np.ndarray
     positions_BxT: np.ndarray
     reach_BxT: np.ndarray
-    owners_BxT: np.ndarray  # The sequence that a token belongs to; -1 for padding and a shared start.
+    owners_BxT: np.ndarray  # The first sequence that a token belongs to; -1 for padding.
 
 
 def as_inputs(packed: Packed) -> Inputs:
@@ -90,30 +91,68 @@ def _fullest(counts: Iterable[tuple[int, int]], room: int) -> list[int]:
     return chosen[::-1]
 
 
-def fill(sequences: Sequence[Tokens], rows: Sequence[Row], height: int, shared: int = 0) -> Packed:
-    """Lays out rows of one length, padded to `height` rows."""
+def fill(
+    sequences: Sequence[Tokens], rows: Sequence[Row], height: int, borrowed: Sequence[int] | None = None
+) -> Packed:
+    """Lays out rows of one length, padded to `height` rows.
+
+    A sequence that follows another in its row takes its first `borrowed` tokens from that one.
+    """
     shape = height, rows[0].length
     tokens, positions, reach = np.zeros((3, *shape), np.int32)
     owners = np.full(shape, -1, np.int32)
     for r, row in enumerate(rows):
-        tokens[r, :shared] = sequences[row.members[0]][:shared]
-        positions[r, :shared], reach[r, :shared] = np.arange(shared), row.length
-        start = shared
+        columns, end = np.arange(0), 0
         for i in row.members:
-            end = start + len(sequences[i]) - shared
-            tokens[r, start:end] = sequences[i][shared:]
-            positions[r, start:end] = np.arange(shared, len(sequences[i]))
-            reach[r, start:end], owners[r, start:end] = end, i
-            start = end
+            first = min(len(columns), borrowed[i] if borrowed else 0)
+            start, end = end, end + len(sequences[i]) - first
+            tokens[r, start:end], owners[r, start:end] = sequences[i][first:], i
+            positions[r, start:end] = np.arange(first, len(sequences[i]))
+            columns = np.r_[columns[:first], start:end]
+            reach[r, columns] = end
     return Packed(tokens, positions, reach, owners)
 
 
-def batches(decoder: Decoder, sequences: Sequence[Tokens], shared: int = 0) -> Iterator[Packed]:
-    """Packs the sequences into the batches that should take the least time."""
-    sizes = [len(sequence) for sequence in sequences]
-    plans = (_plan(decoder, best_fit(sizes, least, shared)) for least in _ROW_LENGTHS)
-    for height, rows in min(plans, key=lambda plan: cost(decoder, plan)):
-        yield fill(sequences, rows, height, shared)
+def locate(packed: Packed, sequence: int) -> tuple[int, np.ndarray]:
+    """A sequence's row, and the columns of all its tokens: those that its last one sees."""
+    row, last = np.argwhere(packed.owners_BxT == sequence)[-1]
+    return row, np.flatnonzero(packed.reach_BxT[row, : last + 1] > last)
+
+
+def batches(decoder: Decoder, sequences: Sequence[Tokens], shareable: Sequence[int]) -> Iterator[Packed]:
+    """Packs the sequences into the batches that should take the least time, the longest first.
+
+    Each may share up to `shareable` of its first tokens with others in its row, and never its last.
+    """
+    shared = common_length(sequences, min(shareable))
+    families, sizes, borrowed = _families(sequences, shareable, shared)
+
+    def plan(least: int) -> list[tuple[int, list[Row]]]:
+        fitted = best_fit(sizes, least, shared)
+        rows = [Row(length, [i for n in members for i in families[n]]) for length, members in fitted]
+        return _plan(decoder, sorted(rows, key=lambda row: -max(len(sequences[i]) for i in row.members)))
+
+    for height, rows in min(map(plan, _ROW_LENGTHS), key=lambda each: cost(decoder, each)):
+        yield fill(sequences, rows, height, borrowed)
+
+
+def _families(
+    sequences: Sequence[Tokens], shareable: Sequence[int], shared: int
+) -> tuple[list[list[int]], list[int], list[int]]:
+    """Groups of sequences that start alike, the room that each group takes, and what each member borrows."""
+    families, sizes, borrowed = list[list[int]](), list[int](), [shared] * len(sequences)
+    for i in sorted(range(len(sequences)), key=lambda i: tuple(sequences[i])):
+        if families:
+            previous = sequences[families[-1][-1]]
+            common = common_length([previous, sequences[i]], min(len(previous), shareable[i]))
+            size = sizes[-1] + len(sequences[i]) - common
+            if common >= shared + _LEAST_BORROWED and size <= bucket(sizes[-1], _SHORTEST_ROW):
+                families[-1].append(i)
+                sizes[-1], borrowed[i] = size, common
+                continue
+        families.append([i])
+        sizes.append(len(sequences[i]))
+    return families, sizes, borrowed
 
 
 def _plan(decoder: Decoder, rows: Sequence[Row]) -> list[tuple[int, list[Row]]]:

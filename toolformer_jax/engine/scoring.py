@@ -1,6 +1,6 @@
 """Teacher-forced scores of chosen tokens, for many sequences at once.
 
-Nothing after a sequence's last scored token is computed, a start that all sequences share is computed once
+Nothing after a sequence's last scored token is computed, a start that sequences share is computed once
 a row, and the last layer and the vocabulary see scored tokens only.
 """
 
@@ -64,7 +64,7 @@ def _picked(decoder: Decoder, params: Params, packed: packing.Packed, picks_BxQ:
 def _hidden(model: Model, queries: Sequence[Query]) -> Iterator[tuple[np.ndarray, np.ndarray]]:
     """Batch by batch, the states that predict the scored tokens, and their places among all scored tokens."""
     sequences = [tuple(query.tokens[: query.scored[-1]]) for query in queries]
-    shared = packing.common_length(sequences, min(query.scored[0] for query in queries) - 1)
+    unscored = [query.scored[0] - 1 for query in queries]
     firsts = np.cumsum([0] + [len(query.scored) for query in queries])
 
     def launch(packed: packing.Packed) -> tuple[np.ndarray, jax.Array]:
@@ -72,7 +72,7 @@ def _hidden(model: Model, queries: Sequence[Query]) -> Iterator[tuple[np.ndarray
         on_devices = packing.to_devices(model.decoder, packed)
         return places_BxQ, _picked(model.decoder, model.params, on_devices, picks_BxQ)
 
-    launched = map(launch, packing.batches(model.decoder, sequences, shared))
+    launched = map(launch, packing.batches(model.decoder, sequences, unscored))
     # The next batch is launched before this one is read, so the device never waits for the host.
     for places, hidden in streams.one_ahead(launched):
         yield places[places >= 0], sharding.fetch(hidden)[places >= 0]

@@ -26,9 +26,16 @@ class KeyValues(NamedTuple):
 
     def write(self, new: "KeyValues", rows_BxT: jax.Array, slots_BxT: jax.Array) -> "KeyValues":
         """Stores each new token at its row and slot. A row or slot out of range drops the token."""
-        heads = jnp.arange(self.keys_BxGxSxK.shape[1])
-        index = rows_BxT[:, None, :], heads[None, :, None], slots_BxT[:, None, :]
+        index = self._index(rows_BxT, slots_BxT)
         return jax.tree.map(lambda old, x: old.at[index].set(x.astype(old.dtype), mode="drop"), self, new)
+
+    def read(self, rows_BxT: jax.Array, slots_BxT: jax.Array) -> "KeyValues":
+        return KeyValues(*(x[self._index(rows_BxT, slots_BxT)] for x in self))
+
+    def _index(self, rows_BxT: jax.Array, slots_BxT: jax.Array) -> tuple[jax.Array, ...]:
+        """Heads are indexed too: around a slice, XLA would transpose the whole array."""
+        heads = jnp.arange(self.keys_BxGxSxK.shape[1])
+        return rows_BxT[:, None, :], heads[None, :, None], slots_BxT[:, None, :]
 
 
 Cache = tuple[KeyValues, ...]  # One for each layer.
