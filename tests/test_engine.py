@@ -6,7 +6,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from toolformer_jax.engine import decoding, guessing, packing, sampling, scoring, vocabulary
+from toolformer_jax.engine import cache, decoding, guessing, packing, sampling, scoring, vocabulary
 from toolformer_jax.model import runtime
 
 import naive
@@ -114,7 +114,9 @@ def naive_sample(model, context, uniforms, ended):
     return drawn
 
 
-def test_branching_from_a_shared_cache_equals_sampling_each_alone(model):
+def test_branching_from_a_shared_cache_equals_sampling_each_alone(model, monkeypatch):
+    held, resize = [], cache.resize
+    monkeypatch.setattr(cache, "resize", lambda *given: held.append(given[-1]) or resize(*given))
     rng = np.random.default_rng(1)
     prompt = rng.integers(500, size=140).tolist()
     texts = [rng.integers(500, size=n).tolist() for n in (1, 30, 100, 7, 64, 90, 12, 50, 100, 100, 100)]
@@ -142,6 +144,7 @@ def test_branching_from_a_shared_cache_equals_sampling_each_alone(model):
         found[key][tokens] += count
 
     assert found.keys() == forks.keys()
+    assert held == [768, 3072, 512]  # The pool grew on the way, with branches alive.
     for n, text in enumerate(texts):
         table = naive.log_probabilities(model, prompt + text)
         np.testing.assert_allclose(np.log(seen[n]), table[len(prompt) + len(text) // 2 :, OPENER], atol=1e-4)

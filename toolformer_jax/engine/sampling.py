@@ -61,7 +61,7 @@ def pool_slots(width: int, prompt: int, samples: int, length: int, longest: int)
 
 
 class Sampler:
-    """Encodes the prompt once, and keeps it for every text. It has its whole pool only while it samples."""
+    """Encodes the prompt once, and keeps it for every text. It has its pool only while it samples."""
 
     def __init__(
         self, model: Model, prompt: packing.Tokens, opener: int, samples: int, length: int, longest: int
@@ -84,7 +84,8 @@ class Sampler:
         unread, idle = iter(texts), packing.bucket(self._prompt, _LEAST_SPAN)
         if (text := next(unread, None)) is None:
             return
-        self._cache = caches.resize(self._cache, np.arange(1), self._slots)
+        # Samples seldom run long, and the lowest slots are taken first, so a quarter of the pool may do.
+        self._hold(max(idle, self._slots // 4))
         waiting: collections.deque[_Branch[Key]] = collections.deque()
         live: list[_Branch[Key]] = []
         while live or waiting or text:
@@ -107,7 +108,10 @@ class Sampler:
                 else:
                     children.append(child)
             live = children + live[self._width :]
-        self._cache = caches.resize(self._cache, np.arange(1), idle)
+        self._hold(idle)
+
+    def _hold(self, slots: int) -> None:
+        self._cache = caches.resize(self._cache, np.arange(1), slots)
 
     def _free(self, branches: Sequence[_Branch[Key]]) -> np.ndarray:
         return np.flatnonzero(~functools.reduce(np.logical_or, (b.sees_S for b in branches), self._root_S))
@@ -171,6 +175,8 @@ class Sampler:
         """Runs the tokens, padded to one of three widths, against as few slots as they see."""
         width = next(w for w in (self._width // 8, self._width // 2, self._width) if w >= len(tokens))
         span = packing.bucket(np.flatnonzero(mask_TxS.any(0))[-1] + 1, _LEAST_SPAN)
+        if span > caches.capacity(self._cache):
+            self._hold(self._slots)
         padding = 0, width - len(tokens)
         inputs = (
             np.pad(tokens, padding).astype(np.int32),
