@@ -80,7 +80,7 @@ def decode(model: Model, scripts: Sequence[Script[T]], watched: int, room: int) 
     rows, batches = dict[int, _Row[T]](), _read_prompts(model, shared, started)
     read, guesser = next(batches, None), guessing.Guesser()
     while rows or read:
-        # Several prompts are admitted at once, as each admission is a pass over their whole batch.
+        # Several prompts are admitted at once, as each admission copies as much as half their batch.
         while read and height - len(rows) >= min(len(read.waiting), max(1, height // 8)):
             cache = _admit(cache, rows, read)
             read = read if read.waiting else next(batches, None)
@@ -93,15 +93,11 @@ def decode(model: Model, scripts: Sequence[Script[T]], watched: int, room: int) 
 
         fed, counts_B = _feed(rows, guesser, height, sharding.row_shards(model.decoder.mesh))
         predicted, cache = _step(model.decoder, model.params, cache, shared, fed, watched)
-        tokens, fields = (
-            fed.tokens_BxT.tolist(),
-            [sharding.fetch(each_BxT).tolist() for each_BxT in predicted],
-        )
+        fields = [sharding.fetch(field_BxT).tolist() for field_BxT in predicted]
         for r, row in list(rows.items()):
+            tokens = fed.tokens_BxT[r, : counts_B[r]].tolist()
             try:
-                _advance(
-                    row, guesser, tokens[r][: counts_B[r]], map(Prediction, *(each[r] for each in fields))
-                )
+                _advance(row, guesser, tokens, map(Prediction, *(field[r] for field in fields)))
             except StopIteration as stop:
                 row.clues.clear()  # The row itself stays in `started`.
                 yield rows.pop(r).index, stop.value
@@ -146,7 +142,8 @@ def _feed(
         chances_BxT[r, : len(tokens)], tokens_BxT[r, : len(tokens)], slots_B[r] = chances, tokens, row.cached
     shards = math.gcd(shards, height)
     count = _mean_width(height) * height // shards
-    computed = ragged.worthiest(chances_BxT + (np.arange(shape[1]) == 0), shards, count)
+    worth_BxT = chances_BxT * np.where(np.arange(shape[1]), 1, 2)  # No row goes without its first token.
+    computed = ragged.worthiest(worth_BxT, shards, count)
     is_computed_BxT = np.less(computed.places_BxT, count)
     # A small batch keeps to one shape, which saves more in compiling than a narrow step would.
     if height >= _LARGE_ROWS and chances_BxT[is_computed_BxT].sum() < _WIDE_STEP_COST * len(rows):
