@@ -141,8 +141,7 @@ class Trainer:
             self._grads, loss = self._accumulate(
                 self._grads, self.state.params, self._frozen, micro, 1 / tokens
             )
-            # On a CPU, a micro-batch that is queued behind another takes gigabytes of scratch of its own.
-            losses.append(loss.block_until_ready() if self._decoder.platform == "cpu" else loss)
+            losses.append(loss)
         self.state, self._grads, norm = self._update(self.state, self._grads)
         return {"loss": sum(losses), "grad_norm": norm, "tokens": tokens}
 
