@@ -15,7 +15,7 @@ import toolformer_jax as api
 from toolformer_jax.annotate import merge
 from toolformer_jax.calls import Call
 from toolformer_jax.data import corpus, files, numbers, records
-from toolformer_jax.data.run_folder import Document, RunFolder
+from toolformer_jax.data.run_folder import AnnotatedDocument, RunFolder
 from toolformer_jax.report import summary
 from toolformer_jax.tools import arithmetic
 
@@ -82,7 +82,9 @@ def rows(folder: Path) -> Iterator[Sequence[str]]:
     texts = [each.text for each in corpus.read_documents(recipe.corpus, recipe.data_dir, recipe.seed)]
     targets = {n: wanted(text, keys[text], is_excerpt) for n, text in enumerate(texts)}
 
-    def row(label: str, kept: Iterable[tuple[Document, list[Call]]], estimate: float | None) -> list[str]:
+    def row(
+        label: str, kept: Iterable[tuple[AnnotatedDocument, list[Call]]], estimate: float | None
+    ) -> list[str]:
         return [label, *_measure(kept, keys, targets), "-" if estimate is None else f"{1 - estimate:.1%}"]
 
     yield [folder.name, "kept", "right", "precision", "recall", "precision by the decoys"]
@@ -102,7 +104,7 @@ def rows(folder: Path) -> Iterator[Sequence[str]]:
 
 
 def _measure(
-    kept: Iterable[tuple[Document, list[Call]]],
+    kept: Iterable[tuple[AnnotatedDocument, list[Call]]],
     keys: Mapping[str, set[Calculation]],
     targets: Mapping[int, set[Fraction]],
 ) -> list[str]:

@@ -237,7 +237,7 @@ def annotation_rows(bench: Bench) -> Iterator[Row]:
 
 
 def finetuning_rows(bench: Bench) -> Iterator[Row]:
-    length, tokenizer = min(1024, bench.arch.context), bench.tokenizer
+    length, tokenizer = min(1024, bench.arch.max_seq_len), bench.tokenizer
     mixed = itertools.islice(workloads.documents(bench.corpus), bench.scaled(64))
     texts = bench.texts(64) if bench.tokens else mixed
     sequences = [[tokenizer.bos, *tokenizer.encode(text).ids, tokenizer.eos][:length] for text in texts]
@@ -313,7 +313,7 @@ def decoding_rows(bench: Bench) -> Iterator[Row]:
         "One interactive prompt",
         "generate",
         "public",
-        (prompt, min(128, bench.arch.context - len(lead))),
+        (prompt, min(128, bench.arch.max_seq_len - len(lead))),
         (prompt, 8),
         [{}],
         "tokens",

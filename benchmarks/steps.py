@@ -67,7 +67,7 @@ def decoding_step(decoder: Decoder, rows: int, slots: int) -> Step:
     fed = feeding.Fed(
         each, _whole(decoder, rows), Ragged(_whole(decoder, shards, mean * rows // shards), each)
     )
-    cache, watched = _cache(decoder, rows, slots), vocabulary.Watched(0, decoding._LEAST_RANKS)
+    cache, watched = _cache(decoder, rows, slots), vocabulary.RankedToken(0, decoding._LEAST_RANKS)
     return _inference(decoding._jitted_step(), decoder, cache, decoding._Shared(), fed, watched)
 
 

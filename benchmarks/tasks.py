@@ -16,7 +16,7 @@ from pathlib import Path
 import pyarrow.parquet
 
 import toolformer_jax as api
-from toolformer_jax.agents.toolformer import Agent
+from toolformer_jax.agent.toolformer import Agent
 from toolformer_jax.data import corpus, files
 from toolformer_jax.evaluate import tasks
 from toolformer_jax.evaluate.problems import Task, TextTask
@@ -62,7 +62,7 @@ def saved(rows: list[dict[str, str]], folder: Path) -> Iterator[Path]:
 
 
 def time_reading(path: str, against: list[Task | TextTask]) -> None:
-    def documents(file: str | Path) -> Iterator[corpus.Text]:
+    def documents(file: str | Path) -> Iterator[corpus.SourceDocument]:
         return corpus.read_documents(corpus.CorpusSettings(path=str(file)), None, 0)
 
     rows = [{"url": document.url or "", "text": document.text} for document in documents(path)]

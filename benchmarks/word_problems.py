@@ -15,7 +15,7 @@ import toolformer_jax as api
 from toolformer_jax.data import files, numbers
 from toolformer_jax.evaluate import metrics
 from toolformer_jax.evaluate.problems import Task
-from toolformer_jax.inputs import load_recipe_task
+from toolformer_jax.recipe.inputs import load_recipe_task
 from toolformer_jax.report import summary
 from toolformer_jax.tools.calculator import CALCULATOR
 

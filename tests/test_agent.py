@@ -9,7 +9,7 @@ import pytest
 
 import toolformer_jax as api
 from toolformer_jax import calls as syntax
-from toolformer_jax.agents import markers
+from toolformer_jax.agent import markers
 from toolformer_jax.engine import decoding
 from toolformer_jax.engine.vocabulary import Prediction
 from toolformer_jax.tools.calculator import CALCULATOR

@@ -5,11 +5,11 @@ import numpy as np
 import pytest
 
 import toolformer_jax as api
-from toolformer_jax.agents.markers import opener_token
+from toolformer_jax.agent.markers import opener_token
 from toolformer_jax.annotate import candidates, merge, proposals, windows
 from toolformer_jax.annotate.settings import AnnotateSettings
-from toolformer_jax.data.corpus import Text
-from toolformer_jax.data.run_folder import Document, RunFolder, read_shard
+from toolformer_jax.data.corpus import SourceDocument
+from toolformer_jax.data.run_folder import AnnotatedDocument, RunFolder, read_shard
 from toolformer_jax.tools.calculator import CALCULATOR
 
 import naive
@@ -76,19 +76,19 @@ def test_a_long_document_is_annotated_to_its_end(gptj, tmp_path):
     )
     candidates.write_candidates(
         [job(gptj, {"window_tokens": 40}, proposals="hindsight")],
-        [{0: Text(text)}],
+        [{0: SourceDocument(text)}],
         1,
         tmp_path / "candidates",
     )
     [document] = RunFolder(tmp_path).documents("candidates")
-    assert len(gptj.tokenizer.encode(text).ids) > gptj.arch.context
+    assert len(gptj.tokenizer.encode(text).ids) > gptj.arch.max_seq_len
     assert len(document.calls) >= 100
     assert all(text[call.offset :].startswith(f" {call.result} ") for call in document.calls)
 
 
 def test_gpt2_samples_calls_by_the_recipe_of_the_paper(tmp_path):
     sampled = job(load("openai-community/gpt2", "bfloat16"), positions=3)
-    candidates.write_candidates([sampled], [{0: Text(TEXT)}], 1, tmp_path / "candidates")
+    candidates.write_candidates([sampled], [{0: SourceDocument(TEXT)}], 1, tmp_path / "candidates")
     funnel = read_shard(tmp_path / "candidates" / "000000.jsonl")[0]["Calculator"]
     assert (funnel["positions"], funnel["sampled"]) == (3, 30)
     assert 0 < funnel["executed"] <= funnel["parsed"] <= 30
@@ -106,7 +106,7 @@ def test_one_call_a_position_the_highest_gain():
         call(4, "B", 1.5),
         call(6, "A", 0),
     ]
-    document = Document(0, "", calls)
+    document = AnnotatedDocument(0, "", calls)
     assert merge.best_calls(document, {"A": 0.5, "B": 2}, {}) == [calls[3], calls[1]]
     assert merge.best_calls(document, {"A": 0.5, "B": 0}, {"A": 0.1, "B": 1.5}) == [calls[4], calls[2]]
     picks = {merge.random_calls(document, {"A", "B"}, seed)[-1] for seed in range(30)}

@@ -18,11 +18,11 @@ from hypothesis import strategies as st
 
 import toolformer_jax as api
 from toolformer_jax.data import corpus, files, records
-from toolformer_jax.data.corpus import Text
+from toolformer_jax.data.corpus import SourceDocument
 
 from conftest import write_jsonl
 
-DOCUMENTS = [Text('één, "two"; 3\nfour', "http://a/1"), Text("five", "http://a/2")]
+DOCUMENTS = [SourceDocument('één, "two"; 3\nfour', "http://a/1"), SourceDocument("five", "http://a/2")]
 ROWS = [{"url": document.url, "text": document.text} for document in DOCUMENTS]
 JSONL = "".join(json.dumps(row) + "\n" for row in ROWS)
 
@@ -42,7 +42,7 @@ SAVED = {
     "A.JSON.GZ": gzip.compress(JSONL.encode(), mtime=0),
     "array.json": json.dumps(ROWS, indent=2).encode("utf-8-sig"),
     "ccnet.json": JSONL.replace('"text"', '"raw_content"').encode(),
-    "case.jsonl": JSONL.replace('"text"', '"Text"').replace('"url"', '"URL"').encode(),
+    "case.jsonl": JSONL.replace('"text"', '"SourceDocument"').replace('"url"', '"URL"').encode(),
     "clean.csv": table().encode(),
     "clean.tsv.gz": gzip.compress(table("\t").encode(), mtime=0),
     "excel.csv": ("sep=;\n" + table(";", (" URL", "Text "))).replace("\n", "\r\n").encode("utf-8-sig"),
@@ -65,7 +65,7 @@ def test_every_way_of_saving_gives_the_same_documents(name, tmp_path):
 def test_tables_round_trip(tmp_path_factory, texts, delimiter):
     path = tmp_path_factory.getbasetemp() / "round_trip.csv"
     path.write_text(table(delimiter, rows=[{"url": "", "text": text} for text in texts]))
-    assert read(path) == [Text(text) for text in texts]
+    assert read(path) == [SourceDocument(text) for text in texts]
 
 
 @pytest.mark.parametrize(
@@ -103,7 +103,7 @@ def test_a_record_of_many_lines_has_the_limit_too(name, start, tmp_path):
 )
 def test_plain_text(unit, texts, tmp_path):
     (tmp_path / "a.txt").write_bytes(b"\xef\xbb\xbfa\r\nb\r\n \r\n\r\nc")
-    assert read(tmp_path / "a.txt", unit=unit) == [Text(text) for text in texts]
+    assert read(tmp_path / "a.txt", unit=unit) == [SourceDocument(text) for text in texts]
 
 
 def test_parquet_with_nested_fields_nulls_and_timestamps(tmp_path):
@@ -113,7 +113,7 @@ def test_parquet_with_nested_fields_nulls_and_timestamps(tmp_path):
         {"text": "b", "meta": None},
     ]
     pyarrow.parquet.write_table(pyarrow.Table.from_pylist(rows), tmp_path / "a.parquet", row_group_size=1)
-    expected = [Text("a", "u", datetime.date(2020, 11, 20)), Text("b")]
+    expected = [SourceDocument("a", "u", datetime.date(2020, 11, 20)), SourceDocument("b")]
     assert read(tmp_path / "a.parquet", date_field="meta.on") == expected
     (tmp_path / "b.parquet").write_text(JSONL)
     with pytest.raises(api.UserError, match=r"b\.parquet: not a readable Parquet"):
@@ -145,8 +145,11 @@ def test_held_out_documents_come_first_and_what_is_left_out_is_counted(tmp_path)
     path = write_jsonl(tmp_path / "a.jsonl", [{"text": t} for t in ["a", " ", "long", "b", "c", "d"]])
     settings = corpus.CorpusSettings(path=str(path), max_characters=1, held_out=1, limit=2)
     left_out = collections.Counter()
-    assert list(corpus.read_documents(settings, None, 0, left_out)) == [Text("b"), Text("c")]
-    assert list(corpus.read_held_out(settings, None, 0)) == [Text("a")]
+    assert list(corpus.read_documents(settings, None, 0, left_out)) == [
+        SourceDocument("b"),
+        SourceDocument("c"),
+    ]
+    assert list(corpus.read_held_out(settings, None, 0)) == [SourceDocument("a")]
     assert left_out == {"blank": 1, "over corpus.max_characters": 1}
 
 
@@ -155,8 +158,12 @@ def test_the_corpora_of_a_mix_take_turns_each_with_its_own_settings(tmp_path):
     write_jsonl(tmp_path / "b.jsonl", [{"body": "b1"}])
     mix = [{"path": "a.txt", "limit": 3}, {"path": "b.jsonl", "fields": ["body"], "tools": ["MT"]}]
     documents = corpus.read_documents(corpus.CorpusSettings(mix=mix, held_out=1), str(tmp_path), 0)
-    assert list(documents) == [Text("b1", tools=("MT",)), Text("a2"), Text("a3")]
-    assert read(tmp_path / "a.txt", mix=mix, limit=1) == [Text("a1")]
+    assert list(documents) == [
+        SourceDocument("b1", tools=("MT",)),
+        SourceDocument("a2"),
+        SourceDocument("a3"),
+    ]
+    assert read(tmp_path / "a.txt", mix=mix, limit=1) == [SourceDocument("a1")]
 
 
 @pytest.fixture

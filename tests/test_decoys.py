@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 from toolformer_jax.annotate import decoys
-from toolformer_jax.data.corpus import Text
+from toolformer_jax.data.corpus import SourceDocument
 from toolformer_jax.tools.calculator import CALCULATOR
 
 
@@ -12,7 +12,7 @@ def test_a_decoy_keeps_the_wording_and_loses_the_facts():
     rng, names = np.random.default_rng(0), ["Ada", "Bo", "Cy"]
     pairs = rng.integers(100, 1000, (200, 2))
     texts = {
-        n: Text(f"Then {names[n % 3]} got {a} and {b}, so {a + b} with the {a}.")
+        n: SourceDocument(f"Then {names[n % 3]} got {a} and {b}, so {a + b} with the {a}.")
         for n, (a, b) in enumerate(pairs)
     }
     made = decoys.of(texts, 2, seed=0)

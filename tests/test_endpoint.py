@@ -4,7 +4,7 @@ import threading
 
 import pytest
 
-from toolformer_jax.agents.chat import Message, Request, ToolCall, open_chat_model
+from toolformer_jax.agent.chat import Message, Request, ToolCall, open_chat_model
 from toolformer_jax.errors import UserError
 
 from mock_endpoint import BROKEN_OFF, completion, serving
@@ -101,5 +101,5 @@ def test_a_connection_that_breaks_in_mid_stream_is_an_outage():
 
 
 def test_an_endpoint_needs_no_jax():
-    code = "import sys, toolformer_jax.agents.endpoint; sys.exit('jax' in sys.modules)"
+    code = "import sys, toolformer_jax.agent.endpoint; sys.exit('jax' in sys.modules)"
     subprocess.run([sys.executable, "-c", code], check=True)

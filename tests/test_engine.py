@@ -17,7 +17,7 @@ import naive
 from conftest import load
 
 OPENER = 7
-WATCHED = vocabulary.Watched(OPENER, ranks=500)
+WATCHED = vocabulary.RankedToken(OPENER, ranks=500)
 
 
 # Phrases, so that many sequences start alike for long, or are the same.
@@ -138,7 +138,7 @@ def test_branching_from_a_shared_cache_equals_sampling_each_alone(model, monkeyp
                 chosen.append(sampling.Fork((n, length), length, uniforms))
             return chosen
 
-        return sampling.Text(texts[n], len(texts[n]) // 2 + 1, choose)
+        return sampling.Trunk(texts[n], len(texts[n]) // 2 + 1, choose)
 
     def ended(tokens):
         return tokens[-1] % 4 == 0
@@ -177,7 +177,7 @@ def test_a_prediction_from_the_best_blocks_is_that_from_all_logits(model, ranks)
     true_ranks = (others > own[:, None]).sum(-1)
     assert {0, 1, 2, 3} < set(true_ranks) and true_ranks.max() > 1000
 
-    watched = vocabulary.Watched(OPENER, ranks)
+    watched = vocabulary.RankedToken(OPENER, ranks)
     tokens, found_ranks, leads = vocabulary.predict(network, params, hidden.astype("f"), watched)
     assert tokens.tolist() == others.argmax(-1).tolist()
     assert np.minimum(found_ranks, ranks).tolist() == np.minimum(true_ranks, ranks).tolist()
@@ -316,11 +316,9 @@ def test_decoding_on_a_mesh(gptj):
 def test_decoding_in_bfloat16_is_as_near_to_float32_as_a_plain_pass_is(name, mesh):
     scripts = [formulaic(n, 20) for n in range(40)]
     found = dict(decoding.decode(load(name, "bfloat16", **mesh), scripts, WATCHED, room=12))
-    decoded = np.array([[p.watched_lead for p in found[n]] for n in range(0, 40, 4)])
+    decoded = np.array([[p.margin for p in found[n]] for n in range(0, 40, 4)])
     exact, plain = (
-        np.array(
-            [[p.watched_lead.expected for p in naive_run(model, formulaic(n, 20))] for n in range(0, 40, 4)]
-        )
+        np.array([[p.margin.expected for p in naive_run(model, formulaic(n, 20))] for n in range(0, 40, 4)])
         for model in (load(name), load(name, "bfloat16"))
     )
     assert np.linalg.norm(decoded - exact) < 1.5 * np.linalg.norm(plain - exact)
@@ -339,7 +337,7 @@ def test_sampling_in_bfloat16_on_any_mesh(mesh, gptj):
     found = []
     for network in (gptj, load("gptj", "bfloat16", **mesh)):
         fork = sampling.Fork(None, 5, np.full((2, 3), 0.5, np.float32))
-        text = sampling.Text(list(range(20)), 1, lambda p, fork=fork: found.append(np.log(p)) or [fork])
+        text = sampling.Trunk(list(range(20)), 1, lambda p, fork=fork: found.append(np.log(p)) or [fork])
         [(_, tokens, count)] = sampling.Sampler(network, [1, 2], OPENER, 2, 3, 20).sample(
             [text], lambda _: False
         )

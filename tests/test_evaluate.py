@@ -14,7 +14,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import toolformer_jax as api
-from toolformer_jax.agents.toolformer import Generation
+from toolformer_jax.agent.toolformer import Generation
 from toolformer_jax.cli import main
 from toolformer_jax.data import corpus
 from toolformer_jax.evaluate import metrics, perplexity, problems, tasks
@@ -290,7 +290,7 @@ def test_perplexity_scores_every_token_once(model):
         t for text in TEXTS for t in model.tokenizer.encode(text).ids
     ]
     assert {w[0] for w in windows} == {model.tokenizer.bos}
-    assert max(map(len, windows)) == min(1024, model.arch.context)
+    assert max(map(len, windows)) == min(1024, model.arch.max_seq_len)
 
 
 @pytest.mark.parametrize("family", ["gpt2", "gptj", "llama"])

@@ -12,14 +12,14 @@ from tensorboardX.proto import event_pb2
 
 import toolformer_jax as api
 from toolformer_jax.data import stories
-from toolformer_jax.data.run_folder import Document, RunFolder
+from toolformer_jax.data.run_folder import AnnotatedDocument, RunFolder
 from toolformer_jax.finetune import checkpoints, data, loop, trainer
 from toolformer_jax.finetune.settings import FinetuneSettings
 
 import naive
 from conftest import load, read_jsonl
 
-DOCUMENTS = [Document(n, text, []) for n, text in enumerate(itertools.islice(stories.corpus(0), 60))]
+DOCUMENTS = [AnnotatedDocument(n, text, []) for n, text in enumerate(itertools.islice(stories.corpus(0), 60))]
 
 
 def train(folder, model=None, **changes):
@@ -61,14 +61,14 @@ def test_packed_sequences_do_not_attend_to_each_other(model):
 
 
 def test_training_text_is_the_annotated_text(model):
-    document = Document(0, "So 3 bags.", [api.Call(2, "T", "1+2", "3"), api.Call(9, "U", "", "]")])
+    document = AnnotatedDocument(0, "So 3 bags.", [api.Call(2, "T", "1+2", "3"), api.Call(9, "U", "", "]")])
     bos, *tokens, eos = data.tokenize(model.tokenizer, document).tolist()
     assert (bos, eos) == (model.tokenizer.bos, model.tokenizer.eos)
     assert model.tokenizer.decode(tokens) == "So [T(1+2) -> 3] 3 bags [U() -> ]]."
 
 
 def test_a_chain_is_written_out_call_by_call(gptj):
-    document = Document(0, "So 9 bags.", [api.Call(2, "T", "3*3", "9", earlier=(("1+2", "3"),))])
+    document = AnnotatedDocument(0, "So 9 bags.", [api.Call(2, "T", "3*3", "9", earlier=(("1+2", "3"),))])
     tokens = data.tokenize(gptj.tokenizer, document)[1:-1].tolist()
     assert gptj.tokenizer.decode(tokens) == "So [T(1+2) -> 3] [T(3*3) -> 9] 9 bags."
 

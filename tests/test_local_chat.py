@@ -8,9 +8,9 @@ import tokenizers
 from hypothesis import given
 from hypothesis import strategies as st
 
-from toolformer_jax.agents.chat import Message, Request, ToolCall
-from toolformer_jax.agents.local import LocalModel
-from toolformer_jax.agents.template import TemplateFormat
+from toolformer_jax.agent.chat import Message, Request, ToolCall
+from toolformer_jax.agent.local import LocalModel
+from toolformer_jax.agent.template import TemplateFormat
 from toolformer_jax.engine import decoding
 from toolformer_jax.engine.vocabulary import Prediction
 from toolformer_jax.tools.signature import Signature

@@ -10,7 +10,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from toolformer_jax.agents.chat import Message, Request
+from toolformer_jax.agent.chat import Message, Request
 from toolformer_jax.cli import main
 from toolformer_jax.memory import method, tuning, wording
 from toolformer_jax.memory.edit import EditRetriever

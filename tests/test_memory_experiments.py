@@ -6,8 +6,8 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from toolformer_jax.agents.chat import Message, Reply, ToolCall
-from toolformer_jax.agents.local import LocalModel
+from toolformer_jax.agent.chat import Message, Reply, ToolCall
+from toolformer_jax.agent.local import LocalModel
 from toolformer_jax.cli import main
 from toolformer_jax.data import files
 from toolformer_jax.memory.experiments import run, stream, words

@@ -16,7 +16,7 @@ import pytest
 import toolformer_jax as api
 from toolformer_jax.cli import main
 from toolformer_jax.data.run_folder import RunFolder
-from toolformer_jax.toolbox import load_agent, load_tools
+from toolformer_jax.recipe.agents import load_agent, load_tools
 from toolformer_jax.tools.own import as_tool
 from toolformer_jax.tools.tool import Context
 from toolformer_jax.tools.worker import Batched

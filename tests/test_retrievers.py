@@ -5,7 +5,7 @@ import json
 import numpy as np
 import pytest
 
-from toolformer_jax.agents.chat import Message, Reply
+from toolformer_jax.agent.chat import Message, Reply
 from toolformer_jax.cli import main
 from toolformer_jax.errors import UserError
 from toolformer_jax.memory import drafting, tuning

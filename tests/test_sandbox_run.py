@@ -14,7 +14,7 @@ import numpy as np
 import pytest
 
 import toolformer_jax as api
-from toolformer_jax.agents.chat import Message, Reply, ToolCall, failure
+from toolformer_jax.agent.chat import Message, Reply, ToolCall, failure
 from toolformer_jax.cli import main
 from toolformer_jax.engine import decoding
 from toolformer_jax.engine.vocabulary import Prediction

@@ -6,7 +6,7 @@ import random
 
 import pytest
 
-from toolformer_jax.agents.chat import ToolCall
+from toolformer_jax.agent.chat import ToolCall
 from toolformer_jax.sandbox import environment
 from toolformer_jax.sandbox.bus import Dialogue, Message, Role
 from toolformer_jax.sandbox.toolbox import VARIANTS, user_offer

@@ -17,9 +17,9 @@ import openai
 import pytest
 import uvicorn
 
-from toolformer_jax.agents.assistant import Assistant
-from toolformer_jax.agents.chat import Message, Reply, Request, ToolCall, failure, open_chat_model
-from toolformer_jax.agents.toolformer import Agent
+from toolformer_jax.agent.assistant import Assistant
+from toolformer_jax.agent.chat import Message, Reply, Request, ToolCall, failure, open_chat_model
+from toolformer_jax.agent.toolformer import Agent
 from toolformer_jax.cli import main
 from toolformer_jax.memory.lookup import Memory
 from toolformer_jax.memory.store import Store

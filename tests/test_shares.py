@@ -12,7 +12,7 @@ from toolformer_jax.data import corpus
 from toolformer_jax.evaluate.problems import TextTask
 from toolformer_jax.evaluate.survey import survey
 from toolformer_jax.hosts import team
-from toolformer_jax.inputs import Inputs
+from toolformer_jax.recipe.inputs import Inputs
 
 from conftest import write_jsonl
 

@@ -8,7 +8,7 @@ import pytest
 import toolformer_jax as api
 from toolformer_jax.annotate import candidates, proposals
 from toolformer_jax.annotate.settings import AnnotateSettings
-from toolformer_jax.data.corpus import Text
+from toolformer_jax.data.corpus import SourceDocument
 from toolformer_jax.tools import seq2seq, translation
 from toolformer_jax.tools.tool import Context, Document
 
@@ -107,7 +107,7 @@ def test_a_call_that_looks_ahead_is_dropped_and_counted(gptj, monkeypatch):
         return [proposals.Proposal(position, input) for input in ("hola", "salut", '"ciao"', "hej")]
 
     shard = candidates.annotate(
-        [job], [propose], candidates.prepare([job], {0: Text("hola, salut: ciao, salut")})
+        [job], [propose], candidates.prepare([job], {0: SourceDocument("hola, salut: ciao, salut")})
     )
     assert [call.input for call in shard.documents[0].calls] == ["hej", "hola", "salut"]
     assert shard.funnels["MT"]["looked_ahead"] == 1

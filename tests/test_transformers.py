@@ -93,6 +93,6 @@ def test_relatives_of_llama_match(family, settings, tmp_path):
     theirs.save_pretrained(tmp_path)
     shutil.copy(FIXTURES / "llama" / "tokenizer.model", tmp_path)
     model, tokens = load(tmp_path), torch.randint(500, (1, 100))
-    assert (model.arch.context == 100) == (family == "mistral")
+    assert (model.arch.max_seq_len == 100) == (family == "mistral")
     logits = naive.forward(model.decoder, model.params, tokens[0].numpy())
     np.testing.assert_allclose(logits, theirs(tokens).logits[0], atol=1e-4)

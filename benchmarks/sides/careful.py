@@ -19,7 +19,7 @@ from benchmarks.harness import Setup
 from benchmarks.jobs import Annotation, Filtering, Sampling
 from benchmarks.sides import torch_common as common
 from benchmarks.sides.torch_common import peak_device_bytes  # noqa: F401
-from toolformer_jax.agents import markers
+from toolformer_jax.agent import markers
 from toolformer_jax.annotate import proposals
 from toolformer_jax.data import streams
 from toolformer_jax.tools.calculator import CALCULATOR

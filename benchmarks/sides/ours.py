@@ -20,10 +20,10 @@ import numpy as np
 import toolformer_jax as api
 from benchmarks.harness import Setup, Timed
 from benchmarks.jobs import Annotation, Evaluation, Filtering, Finetuning, Sampling
-from toolformer_jax.agents.markers import opener_token
+from toolformer_jax.agent.markers import opener_token
 from toolformer_jax.annotate import candidates, proposals
 from toolformer_jax.annotate.settings import AnnotateSettings
-from toolformer_jax.data.corpus import Text
+from toolformer_jax.data.corpus import SourceDocument
 from toolformer_jax.data.run_folder import RunFolder
 from toolformer_jax.engine import sampling
 from toolformer_jax.evaluate.tasks import Task
@@ -70,7 +70,10 @@ def annotate(setup: Setup, work: Annotation) -> list[dict[str, Any]]:
     job = proposals.Job(_model(setup), CALCULATOR, per_tool, AnnotateSettings(unpruned_every=None), seed=0)
     with tempfile.TemporaryDirectory() as folder:
         candidates.write_candidates(
-            [job], [dict(enumerate(map(Text, work.texts)))], len(work.texts), Path(folder) / "candidates"
+            [job],
+            [dict(enumerate(map(SourceDocument, work.texts)))],
+            len(work.texts),
+            Path(folder) / "candidates",
         )
         return [document.to_json() for document in RunFolder(Path(folder)).documents("candidates")]
 
@@ -79,7 +82,7 @@ def sample(setup: Setup, work: Sampling) -> list[list[int]]:
     model, chosen = _model(setup), []
     prompt = [model.tokenizer.bos, *model.tokenizer.encode(proposals.few_shot_prompt(CALCULATOR)).ids]
 
-    def as_text(text: str) -> sampling.Text[None]:
+    def as_text(text: str) -> sampling.Trunk[None]:
         tokens, first = proposals.twice(model.tokenizer, model.tokenizer.encode(text).ids)
 
         def choose(probabilities: np.ndarray) -> list[sampling.Fork[None]]:
@@ -91,7 +94,7 @@ def sample(setup: Setup, work: Sampling) -> list[list[int]]:
                 sampling.Fork(None, first + token, u) for token, u in zip(chosen[-1], uniforms, strict=True)
             ]
 
-        return sampling.Text(tokens, first, choose)
+        return sampling.Trunk(tokens, first, choose)
 
     texts = [as_text(text) for text in work.texts]
     longest = max(len(text.tokens) for text in texts)

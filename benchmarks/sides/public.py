@@ -16,7 +16,7 @@ from benchmarks.jobs import Annotation, Evaluation, Filtering, Finetuning, Sampl
 from benchmarks.sides import torch_common as common
 from benchmarks.sides.torch_common import peak_device_bytes, product  # noqa: F401
 from toolformer_jax import calls as syntax
-from toolformer_jax.agents import markers
+from toolformer_jax.agent import markers
 from toolformer_jax.annotate import proposals
 from toolformer_jax.data import streams
 from toolformer_jax.evaluate import metrics

@@ -9,13 +9,13 @@ from concurrent import futures
 from pathlib import Path
 from typing import NamedTuple
 
-from toolformer_jax.agents import calling
+from toolformer_jax.agent import calling
 from toolformer_jax.annotate import decoys, loss_filter, proposals, windows
 from toolformer_jax.annotate.proposals import Job, Position, Proposer
 from toolformer_jax.calls import Call
 from toolformer_jax.data import progress, run_folder, streams
-from toolformer_jax.data.corpus import Text
-from toolformer_jax.data.run_folder import FAULTS, FUNNEL, Decoys, Document
+from toolformer_jax.data.corpus import SourceDocument
+from toolformer_jax.data.run_folder import FAULTS, FUNNEL, AnnotatedDocument, Decoys
 from toolformer_jax.hosts import team
 from toolformer_jax.tools import calendar, tool
 
@@ -23,13 +23,13 @@ Funnel = collections.Counter[str]
 
 
 class Unit(NamedTuple):
-    texts: Mapping[int, Text]  # By their number in the corpus.
+    texts: Mapping[int, SourceDocument]  # By their number in the corpus.
     windows: list[list[windows.Window]]  # For each tool, those of the documents that it selects.
 
 
 class Shard(NamedTuple):
     funnels: run_folder.Funnels
-    documents: list[Document]  # Those with a candidate.
+    documents: list[AnnotatedDocument]  # Those with a candidate.
     faults: dict[tuple[str, str], str]  # For a tool and a kind of fault, the first call that had it, and why.
 
 
@@ -40,7 +40,7 @@ class _Started(NamedTuple):
 
 
 def write_candidates(
-    jobs: Sequence[Job], shards: Iterable[Mapping[int, Text]], total: int, folder: Path
+    jobs: Sequence[Job], shards: Iterable[Mapping[int, SourceDocument]], total: int, folder: Path
 ) -> None:
     """Annotates shards of numbered documents, `total` in all. Each depends on its own documents alone."""
     proposers, reported = [proposals.make_proposer(job) for job in jobs], set[tuple[str, str]]()
@@ -50,7 +50,7 @@ def write_candidates(
             unit = prepared.result()
             shard = annotate(jobs, proposers, unit)
             decoyed = _score_decoys(jobs, proposers, unit)
-            if team.of(jobs[0].model.decoder.mesh).leads:
+            if team.of(jobs[0].model.decoder.mesh).is_coordinator:
                 index = min(unit.texts) // jobs[0].settings.shard_documents
                 run_folder.write_shard(folder, index, shard.funnels, shard.documents, decoyed)
             for kind in sorted(shard.faults.keys() - reported):
@@ -59,11 +59,11 @@ def write_candidates(
             bar.update(len(unit.texts))
 
 
-def _context(source: Text) -> tool.Context:
+def _context(source: SourceDocument) -> tool.Context:
     return tool.Context(source.date or calendar.date_in_url(source.url or ""), source.url)
 
 
-def prepare(jobs: Sequence[Job], texts: Mapping[int, Text]) -> Unit:
+def prepare(jobs: Sequence[Job], texts: Mapping[int, SourceDocument]) -> Unit:
     selected: list[list[windows.Window]] = [[] for _ in jobs]
     for number, source in texts.items():
         encoding = jobs[0].model.tokenizer.encode(source.text)
@@ -95,7 +95,7 @@ def annotate(jobs: Sequence[Job], proposers: Sequence[Proposer], unit: Unit) -> 
             found[window.document].append(dataclasses.replace(call, offset=window.start + call.offset))
         shard.funnels[job.tool.name] = {step: funnel[step] for step in FUNNEL[:-1] + FAULTS}
     shard.documents.extend(
-        Document(n, unit.texts[n].text, found[n], jobs[0].is_unpruned(n)) for n in sorted(found)
+        AnnotatedDocument(n, unit.texts[n].text, found[n], jobs[0].is_unpruned(n)) for n in sorted(found)
     )
     return shard
 
@@ -119,7 +119,7 @@ def _score_decoys(jobs: Sequence[Job], proposers: Sequence[Proposer], unit: Unit
 
 
 def _start(
-    job: Job, proposed: Iterable[proposals.Proposal], texts: Mapping[int, Text], funnel: Funnel
+    job: Job, proposed: Iterable[proposals.Proposal], texts: Mapping[int, SourceDocument], funnel: Funnel
 ) -> list[_Started]:
     """Starts each distinct call once, as it arrives. Returns them in the order of the text."""
     start = functools.cache(functools.partial(calling.start, job.model, job.tool))
@@ -160,7 +160,7 @@ def _collect(
         call = Call(offset, name, *steps[-1], loss_plain, earlier=tuple(steps[:-1]))
         if (
             all(result for _, result in steps)
-            and loss_filter.length_needed(job.model, window, call) <= job.model.arch.context
+            and loss_filter.length_needed(job.model, window, call) <= job.model.arch.max_seq_len
         ):
             candidates.append(loss_filter.Candidate(window, call, job.floor(window)))
     funnel["executed"] += len(candidates)

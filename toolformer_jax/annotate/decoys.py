@@ -14,9 +14,9 @@ from typing import NamedTuple
 import numpy as np
 
 from toolformer_jax.calls import DECIMALS
-from toolformer_jax.data.corpus import Text
+from toolformer_jax.data.corpus import SourceDocument
 from toolformer_jax.data.numbers import NUMBER
-from toolformer_jax.data.run_folder import Document
+from toolformer_jax.data.run_folder import AnnotatedDocument
 
 _EXCHANGED = re.compile(rf"{NUMBER}|(?<=[a-z,] )[A-Z][a-z]+")
 
@@ -26,7 +26,7 @@ class Choice(NamedTuple):
     false_discovery_rate: float | None  # As estimated. None without decoys, or where no call is kept.
 
 
-def of(texts: Mapping[int, Text], every: int, seed: int) -> dict[int, Text]:
+def of(texts: Mapping[int, SourceDocument], every: int, seed: int) -> dict[int, SourceDocument]:
     """A decoy for one text in `every`. A word gives way, wherever it stands, to a like one from any text."""
     alike = collections.defaultdict(list)
     for source in texts.values():
@@ -46,7 +46,7 @@ def _shape(word: str) -> str:
     return "name" if word.isalpha() else re.sub("[1-9]", "9", word)
 
 
-def best_gains(documents: Iterable[Document], tool: str) -> list[float]:
+def best_gains(documents: Iterable[AnnotatedDocument], tool: str) -> list[float]:
     """At each position where a call of the tool has one."""
     best: dict[tuple[int, int], float] = {}
     for document in documents:

@@ -9,12 +9,14 @@ from toolformer_jax import calls as syntax
 from toolformer_jax.annotate import decoys
 from toolformer_jax.calls import Call
 from toolformer_jax.data import files, run_folder
-from toolformer_jax.data.run_folder import FAULTS, FUNNEL, Document, RunFolder
+from toolformer_jax.data.run_folder import FAULTS, FUNNEL, AnnotatedDocument, RunFolder
 from toolformer_jax.errors import UserError
 from toolformer_jax.tools.settings import ToolSettings
 
 
-def best_calls(document: Document, thresholds: Mapping[str, float], costs: Mapping[str, float]) -> list[Call]:
+def best_calls(
+    document: AnnotatedDocument, thresholds: Mapping[str, float], costs: Mapping[str, float]
+) -> list[Call]:
     """At each position, the call with the highest gain less its cost, if that reaches the threshold."""
 
     def cost(call: Call) -> float:
@@ -39,7 +41,7 @@ def choose_threshold(run: RunFolder, name: str, tool: ToolSettings) -> decoys.Ch
     return decoys.choose_threshold(gains, decoy_gains, scale, tool.threshold, tool.false_discovery_rate)
 
 
-def random_calls(document: Document, tools: Set[str], seed: int) -> list[Call]:
+def random_calls(document: AnnotatedDocument, tools: Set[str], seed: int) -> list[Call]:
     """At each position, any call: what annotation would be without the filter."""
     calls = [call for call in document.calls if call.tool in tools]
     return _last_at_each_position(random.Random(f"{seed} {document.number}").sample(calls, len(calls)))

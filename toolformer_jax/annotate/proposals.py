@@ -11,7 +11,7 @@ from typing import NamedTuple
 import numpy as np
 
 from toolformer_jax import calls as syntax
-from toolformer_jax.agents.markers import opener_token
+from toolformer_jax.agent.markers import opener_token
 from toolformer_jax.annotate import loss_filter
 from toolformer_jax.annotate.settings import AnnotateSettings
 from toolformer_jax.annotate.windows import Window
@@ -172,17 +172,17 @@ def _sampled(job: Job) -> Proposer:
     model, tokenizer, length = job.model, job.model.tokenizer, job.settings.call_tokens
     prompt = [tokenizer.bos, *tokenizer.encode(few_shot_prompt(job.tool)).ids]
     middle = tokenizer.encode(_BEFORE_OUTPUT).ids
-    fitting = (model.arch.context - len(prompt) - len(middle) - length) // 2
+    fitting = (model.arch.max_seq_len - len(prompt) - len(middle) - length) // 2
     if job.settings.window_tokens > fitting:
         raise UserError(
             f"annotate.window_tokens is {job.settings.window_tokens} and may be {max(fitting, 0)} at most: "
-            f"the prompt, the window twice and a call must fit the model's context of {model.arch.context}"
+            f"the prompt, the window twice and a call must fit in {model.arch.max_seq_len} tokens"
         )
     longest = 2 * job.settings.window_tokens + len(middle)
     sampler = sampling.Sampler(model, prompt, opener_token(tokenizer), job.per_tool.samples, length, longest)
     ended = functools.partial(sample_ended, tokenizer, job.tool)
 
-    def as_text(window: Window, funnel: collections.Counter[str]) -> sampling.Text[Position]:
+    def as_text(window: Window, funnel: collections.Counter[str]) -> sampling.Trunk[Position]:
         tokens, first = twice(tokenizer, window.ids)
 
         def fork(position: Position) -> sampling.Fork[Position]:
@@ -193,7 +193,7 @@ def _sampled(job: Job) -> Proposer:
         def choose(probabilities: np.ndarray) -> list[sampling.Fork[Position]]:
             return [fork(position) for position in _viable(job, _top(job, window, probabilities), funnel)]
 
-        return sampling.Text(tokens, first, choose)
+        return sampling.Trunk(tokens, first, choose)
 
     def propose(windows: Sequence[Window], funnel: collections.Counter[str]) -> Iterator[Proposal]:
         for position, tokens, count in sampler.sample((as_text(window, funnel) for window in windows), ended):

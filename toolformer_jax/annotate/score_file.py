@@ -90,10 +90,10 @@ def _candidates(
             raise UserError(
                 f"{where}: calls.{n}: offset {call.offset} is outside the text ({len(given.text)} characters)"
             )
-        if (needed := loss_filter.length_needed(model, window, call)) > model.arch.context:
+        if (needed := loss_filter.length_needed(model, window, call)) > model.arch.max_seq_len:
             raise UserError(
                 f"{where}: calls.{n}: the call and the text up to it take {needed} tokens, "
-                f"and the model's context is {model.arch.context}"
+                f"and the model's context is {model.arch.max_seq_len}"
             )
     floor = loss_filter.UNPRUNED if threshold is None else threshold
     return [loss_filter.Candidate(window, call, floor) for call in calls]

@@ -47,9 +47,9 @@ def port(value: str) -> int:
 
 def _assistant(arguments: Namespace) -> tuple[Any, Any]:
     """With the settings by which it continues plain text."""
-    from toolformer_jax.agents.assistant import Assistant
-    from toolformer_jax.agents.chat import open_chat_model
-    from toolformer_jax.toolbox import load_tools
+    from toolformer_jax.agent.assistant import Assistant
+    from toolformer_jax.agent.chat import open_chat_model
+    from toolformer_jax.recipe.agents import load_tools
 
     given = {"top_k": 0 if arguments.no_tools else None, "today": arguments.today}
     decode = {name: value for name, value in given.items() if value is not None}
@@ -80,7 +80,7 @@ def _typed() -> Iterator[str]:
 
 def serve(arguments: Namespace) -> None:
     """Serve a model with its tools and its memory as an OpenAI-compatible endpoint."""
-    from toolformer_jax.agents.chat import is_endpoint
+    from toolformer_jax.agent.chat import is_endpoint
     from toolformer_jax.serving import app, service
 
     with app.listen(arguments.host, arguments.port) as listener:

@@ -44,7 +44,7 @@ def date(value: str) -> datetime.date:
 
 
 def agent(arguments: Namespace) -> Any:
-    from toolformer_jax.toolbox import load_agent
+    from toolformer_jax.recipe.agents import load_agent
 
     top_k = 0 if arguments.no_tools else arguments.top_k
     given = {

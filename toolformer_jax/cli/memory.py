@@ -151,7 +151,7 @@ def finetune(arguments: Namespace) -> None:
 
 def experiment(arguments: Namespace) -> None:
     """Compare NO-MEM, GROW-PROMPT and MemPrompt on streams of questions, and draw their learning curves."""
-    from toolformer_jax.agents.chat import open_chat_model
+    from toolformer_jax.agent.chat import open_chat_model
     from toolformer_jax.memory.experiments import results, run
 
     named = (family.partition("=") for family in arguments.family or run.BUILT_IN)

@@ -27,12 +27,12 @@ def register(commands: options.Commands) -> None:
 
 def tool(arguments: argparse.Namespace) -> None:
     """Run one tool, and print its result."""
-    from toolformer_jax import toolbox
+    from toolformer_jax.recipe import agents
     from toolformer_jax.tools import own
     from toolformer_jax.tools.signature import ArgumentError
     from toolformer_jax.tools.tool import Context
 
-    settings, decode = toolbox.read_tools(arguments.config, [arguments.name, *arguments.tools])
+    settings, decode = agents.read_tools(arguments.config, [arguments.name, *arguments.tools])
     name = own.load_tool(arguments.name).name if ":" in arguments.name else arguments.name
     input, today = " ".join(arguments.input), arguments.today or decode.today or datetime.date.today()
     try:
@@ -48,7 +48,7 @@ def tool(arguments: argparse.Namespace) -> None:
 
 def preview(arguments: argparse.Namespace) -> None:
     """Show the calls that annotation finds in a few documents."""
-    from toolformer_jax.preview import preview_calls
+    from toolformer_jax.recipe.preview import preview_calls
 
     print(preview_calls(api.load_recipe(arguments.config, arguments.overrides), arguments.documents))
 

@@ -59,7 +59,7 @@ class CorpusSettings:
         return ", ".join(str(source.path) for source in self.sources)
 
 
-class Text(NamedTuple):
+class SourceDocument(NamedTuple):
     """A document, with what the corpus says of its origin."""
 
     text: str
@@ -70,19 +70,19 @@ class Text(NamedTuple):
 
 def read_documents(
     corpus: CorpusSettings, data_dir: str | None, seed: int, left_out: collections.Counter[str] | None = None
-) -> Iterator[Text]:
+) -> Iterator[SourceDocument]:
     """The documents to annotate. `left_out` counts those passed over, by cause."""
     end = corpus.limit and corpus.held_out + corpus.limit
     return itertools.islice(_read_all(corpus, data_dir, seed, left_out), corpus.held_out, end)
 
 
-def read_held_out(corpus: CorpusSettings, data_dir: str | None, seed: int) -> Iterator[Text]:
+def read_held_out(corpus: CorpusSettings, data_dir: str | None, seed: int) -> Iterator[SourceDocument]:
     return itertools.islice(_read_all(corpus, data_dir, seed, None), corpus.held_out)
 
 
 def _read_all(
     corpus: CorpusSettings, data_dir: str | None, seed: int, left_out: collections.Counter[str] | None
-) -> Iterator[Text]:
+) -> Iterator[SourceDocument]:
     for part in list_parts(corpus, data_dir):
         yield from read_part(corpus, part, data_dir, seed, left_out)
 
@@ -98,7 +98,7 @@ def read_part(
     data_dir: str | None,
     seed: int,
     left_out: collections.Counter[str] | None = None,
-) -> Iterator[Text]:
+) -> Iterator[SourceDocument]:
     """All the documents of one part, whatever `held_out` and `limit` say."""
     left_out = collections.Counter() if left_out is None else left_out
     if corpus.path:
@@ -121,9 +121,9 @@ def read_part(
                 yield document._replace(text=text, tools=document.tools or corpus.tools)
 
 
-def _texts(corpus: CorpusSettings, part: str, seed: int) -> Iterator[Text]:
+def _texts(corpus: CorpusSettings, part: str, seed: int) -> Iterator[SourceDocument]:
     if part == BUILT_IN:
-        return map(Text, stories.corpus(seed))
+        return map(SourceDocument, stories.corpus(seed))
     if part.startswith(tfds.PREFIX):
         found = tfds.read_records(part, corpus.split)
     else:
@@ -131,9 +131,9 @@ def _texts(corpus: CorpusSettings, part: str, seed: int) -> Iterator[Text]:
     return (_text(corpus, record) for record in found)
 
 
-def _text(corpus: CorpusSettings, record: Record) -> Text:
+def _text(corpus: CorpusSettings, record: Record) -> SourceDocument:
     between = " " if corpus.prepare == "none" else "\n"  # A preparation tells the fields apart.
     text = between.join(map(record.text, corpus.fields)) if corpus.fields else record.text(*_TEXT_FIELDS)
     url = record.text(corpus.url_field) if corpus.url_field else record.get(*_URL_FIELDS)
     date = record.date(corpus.date_field) if corpus.date_field else None
-    return Text(text, url if url and isinstance(url, str) else None, date)
+    return SourceDocument(text, url if url and isinstance(url, str) else None, date)

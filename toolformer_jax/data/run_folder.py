@@ -22,7 +22,7 @@ class Decoys(NamedTuple):
     gains: list[float]  # The best at each position.
 
 
-class Document(NamedTuple):
+class AnnotatedDocument(NamedTuple):
     number: int  # Its place in the corpus.
     text: str
     calls: list[Call]
@@ -32,7 +32,7 @@ class Document(NamedTuple):
         return {"document": self.number, "text": self.text, "calls": [call.to_json() for call in self.calls]}
 
     @classmethod
-    def from_json(cls, record: Mapping[str, Any]) -> "Document":
+    def from_json(cls, record: Mapping[str, Any]) -> "AnnotatedDocument":
         calls = [Call.from_json(call) for call in record["calls"]]
         return cls(record["document"], record["text"], calls, record.get("unpruned", False))
 
@@ -56,11 +56,13 @@ class RunFolder:
         present = {path.name for path in self.shards(stage)}
         return [index for index in range(total) if _shard_name(index) not in present]
 
-    def documents(self, stage: str) -> Iterator[Document]:
+    def documents(self, stage: str) -> Iterator[AnnotatedDocument]:
         for shard in self.shards(stage):
             is_headed = stage == "candidates"
             yield from (
-                read_shard(shard)[1] if is_headed else map(Document.from_json, files.read_stored_lines(shard))
+                read_shard(shard)[1]
+                if is_headed
+                else map(AnnotatedDocument.from_json, files.read_stored_lines(shard))
             )
 
 
@@ -69,7 +71,11 @@ def _shard_name(index: int) -> str:
 
 
 def write_shard(
-    folder: Path, index: int, funnels: Funnels, documents: Sequence[Document], decoys: Mapping[str, Decoys]
+    folder: Path,
+    index: int,
+    funnels: Funnels,
+    documents: Sequence[AnnotatedDocument],
+    decoys: Mapping[str, Decoys],
 ) -> None:
     """A shard of candidates. Its first line has the counts, and says how many documents follow."""
     records = (document.to_json() | {"unpruned": document.unpruned} for document in documents)
@@ -81,7 +87,7 @@ def write_shard(
     files.write_stored_lines(folder / _shard_name(index), [head, *records])
 
 
-def read_shard(path: Path) -> tuple[Funnels, list[Document], dict[str, Decoys]]:
+def read_shard(path: Path) -> tuple[Funnels, list[AnnotatedDocument], dict[str, Decoys]]:
     try:
         head, *records = list(files.read_stored_lines(path)) or [{"documents": None}]
         if head.get("documents") != len(records):
@@ -89,4 +95,4 @@ def read_shard(path: Path) -> tuple[Funnels, list[Document], dict[str, Decoys]]:
     except UserError as error:
         raise UserError(f"{error}. If it is damaged, remove it: the same command makes it again") from None
     decoys = {name: Decoys(**each) for name, each in head["decoys"].items()}
-    return head["funnel"], list(map(Document.from_json, records)), decoys
+    return head["funnel"], list(map(AnnotatedDocument.from_json, records)), decoys

@@ -19,7 +19,7 @@ from toolformer_jax.data import streams
 from toolformer_jax.engine import cache as caches
 from toolformer_jax.engine import feeding, guessing, packing, vocabulary
 from toolformer_jax.engine.feeding import LARGE_ROWS, Fed
-from toolformer_jax.engine.vocabulary import Prediction, Watched
+from toolformer_jax.engine.vocabulary import Prediction, RankedToken
 from toolformer_jax.model import matmul, runtime, sharding
 from toolformer_jax.model.attention import Cache, Start
 from toolformer_jax.model.decoder import Decoder, Inputs, Params, hidden_states
@@ -62,7 +62,11 @@ class _Prompts(NamedTuple, Generic[T]):
 
 
 def decode(
-    model: Model, scripts: Sequence[Script[T]], watched: Watched, room: int, phrases: Sequence[list[int]] = ()
+    model: Model,
+    scripts: Sequence[Script[T]],
+    watched: RankedToken,
+    room: int,
+    phrases: Sequence[list[int]] = (),
 ) -> Iterator[tuple[int, T]]:
     """Yields each script's index and result as it ends.
 
@@ -111,7 +115,7 @@ def fitting_rows(sizes: runtime.Sizes, slot_bytes: float, tokens: int) -> int:
 def _height(model: Model, scripts: int, longest: int, room: int) -> int:
     """Rows a step."""
     slot, shards = caches.slot_bytes(model.decoder), sharding.row_shards(model.decoder.mesh)
-    fitting = fitting_rows(runtime.sizes(), slot, min(longest + room, model.arch.context))
+    fitting = fitting_rows(runtime.sizes(), slot, min(longest + room, model.arch.max_seq_len))
     # Rows share the reading of the weights. Once their cache is far larger, more of them only waste slots.
     weights = sum(x.nbytes for x in jax.tree.leaves(model.params))
     useful = max(LARGE_ROWS // 2, _CACHE_TO_WEIGHTS * weights // (slot * longest))
@@ -221,7 +225,7 @@ def _step(
     cache: Cache,
     shared: _Shared,
     fed: Fed,
-    watched: Watched,
+    watched: RankedToken,
 ) -> tuple[list[jax.Array], Cache]:
     slots_BxT = fed.slots_B[:, None] + jnp.arange(fed.tokens_BxT.shape[1])
     mask_BxTxS = jnp.arange(caches.capacity(cache)) <= slots_BxT[..., None]

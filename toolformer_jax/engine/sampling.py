@@ -34,7 +34,7 @@ class Fork(NamedTuple, Generic[Key]):
     uniforms_MxL: np.ndarray  # All of the samples' randomness.
 
 
-class Text(NamedTuple, Generic[Key]):
+class Trunk(NamedTuple, Generic[Key]):
     tokens: packing.Tokens
     first: int  # The shortest length to fork at; at least 1.
     # Is given the opener's probability after each length from `first` on.
@@ -78,7 +78,7 @@ class Sampler:
         self._read(prompt, 0, np.zeros(self._slots, bool), np.arange(len(prompt)))
 
     def sample(
-        self, texts: Iterable[Text[Key]], ended: Callable[[tuple[int, ...]], bool]
+        self, texts: Iterable[Trunk[Key]], ended: Callable[[tuple[int, ...]], bool]
     ) -> Iterator[tuple[Key, tuple[int, ...], int]]:
         """Yields each distinct sample as it ends: its fork's key, its tokens, and how often it was drawn."""
         unread, idle = iter(texts), packing.bucket(self._prompt, _LEAST_SPAN)
@@ -116,7 +116,7 @@ class Sampler:
     def _free(self, branches: Sequence[_Branch[Key]]) -> np.ndarray:
         return np.flatnonzero(~functools.reduce(np.logical_or, (b.sees_S for b in branches), self._root_S))
 
-    def _forks(self, text: Text[Key], slots: np.ndarray) -> list[_Branch[Key]]:
+    def _forks(self, text: Trunk[Key], slots: np.ndarray) -> list[_Branch[Key]]:
         losses = []
         for start, hidden in self._read(text.tokens, self._prompt, self._root_S, slots):
             if start + len(hidden) >= text.first:

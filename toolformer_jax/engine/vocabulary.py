@@ -74,7 +74,7 @@ def _invert(masses: jax.Array, uniforms: jax.Array) -> tuple[jax.Array, jax.Arra
     return index, within[..., 0]
 
 
-class Watched(NamedTuple):
+class RankedToken(NamedTuple):
     """A token that is never predicted. Its rank is reported instead."""
 
     token: int
@@ -85,12 +85,12 @@ class Prediction(NamedTuple):
     """The likeliest token other than a watched one, and how many tokens are likelier than that one."""
 
     token: int
-    watched_rank: int
-    watched_lead: float = 0.0  # Its logit, less that of `token`.
+    rank: int
+    margin: float = 0.0  # Its logit, less that of `token`.
 
 
 def predict(
-    decoder: Decoder, params: Params, hidden_NxD: jax.Array, watched: Watched
+    decoder: Decoder, params: Params, hidden_NxD: jax.Array, watched: RankedToken
 ) -> tuple[jax.Array, jax.Array, jax.Array]:
     """The fields of a `Prediction` for each row, from the K blocks with the highest logits."""
     logits_NxV = logits(decoder, params, hidden_NxD, masked=False)

@@ -19,7 +19,7 @@ _RESAMPLES = 2000
 
 def windows(model: Model, texts: Iterable[str]) -> Iterator[list[int]]:
     """Each text in pieces that do not overlap, each after a BOS token, so that every token is scored once."""
-    size = min(WINDOW, model.arch.context) - 1
+    size = min(WINDOW, model.arch.max_seq_len) - 1
     for text in texts:
         for piece in streams.chunks(model.tokenizer.encode(text).ids, size):
             yield [model.tokenizer.bos, *piece]

@@ -7,7 +7,7 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from toolformer_jax.agents.toolformer import Agent, Generation
+from toolformer_jax.agent.toolformer import Agent, Generation
 from toolformer_jax.data import files, progress
 from toolformer_jax.evaluate import metrics, perplexity
 from toolformer_jax.evaluate.problems import Problem, Protocol, Task, TextTask
@@ -83,7 +83,10 @@ def _following(protocol: Protocol, agent: Agent) -> Agent:
 
 def _fitted(problem: Problem, model: Model) -> Problem:
     """Cuts the end of a passage that would leave no room to answer. Every row of a table gets the same."""
-    encode, room = model.tokenizer.encode, model.arch.context - min(_ANSWER_TOKENS, model.arch.context // 4)
+    encode, room = (
+        model.tokenizer.encode,
+        model.arch.max_seq_len - min(_ANSWER_TOKENS, model.arch.max_seq_len // 4),
+    )
     if not problem.passage or (excess := len(encode(problem.prompt).ids) - room) <= 0:
         return problem
     kept = encode(problem.passage).ends[:-excess]

@@ -80,7 +80,7 @@ def survey(
     return found
 
 
-def _of_documents(documents: Iterator[corpus.Text], index: Overlap) -> Survey:
+def _of_documents(documents: Iterator[corpus.SourceDocument], index: Overlap) -> Survey:
     found, overlaps = Survey(), collections.Counter[str]()
     for document in documents:
         hashed = hashlib.blake2b(json.dumps(document, default=str).encode(), digest_size=16).digest()

@@ -6,8 +6,8 @@ from collections.abc import Callable, Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from toolformer_jax.agents.settings import DecodeSettings
-from toolformer_jax.agents.toolformer import Agent
+from toolformer_jax.agent.settings import DecodeSettings
+from toolformer_jax.agent.toolformer import Agent
 from toolformer_jax.data import files
 from toolformer_jax.data.run_folder import RunFolder
 from toolformer_jax.evaluate.problems import Task, TextTask
@@ -52,7 +52,7 @@ def write_results(
     for name, own in itertools.groupby((cells[n] for n in replica.share(missing)), _model):
         _measure(Agent(load(name), decode, tools), run, list(own), settings)
     hosts.wait()
-    if hosts.leads:
+    if hosts.is_coordinator:
         results = {"tasks": _read(run, rows, "condition"), "top_k": _read(run, sweep, "top_k")}
         files.write_stored(run / "results.json", results)
 
@@ -78,7 +78,7 @@ def _measure(agent: Agent, run: RunFolder, cells: Sequence[_Cell], settings: Eva
         limit = settings.windows if isinstance(cell.task, TextTask) else settings.limit
         label = f"{cell.task.name}, {cell.condition.replace('_', ' ')}"
         evaluation = evaluate_task(this, cell.task, limit, label)
-        if team.of(agent.model.decoder.mesh).leads:
+        if team.of(agent.model.decoder.mesh).is_coordinator:
             evaluation.save(cell.path(run))
 
 

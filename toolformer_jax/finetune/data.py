@@ -7,9 +7,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from toolformer_jax.agents import markers
+from toolformer_jax.agent import markers
 from toolformer_jax.data import streams
-from toolformer_jax.data.run_folder import Document
+from toolformer_jax.data.run_folder import AnnotatedDocument
 from toolformer_jax.engine import packing
 from toolformer_jax.model.decoder import Decoder
 from toolformer_jax.model.tokenizer import Tokenizer
@@ -29,7 +29,7 @@ class Batch(NamedTuple):
     targets_BxT: np.ndarray
 
 
-def tokenize(tokenizer: Tokenizer, document: Document) -> np.ndarray:
+def tokenize(tokenizer: Tokenizer, document: AnnotatedDocument) -> np.ndarray:
     """The text keeps the tokens that the filter scored, and calls get those that decoding will feed."""
     ids, ends = tokenizer.encode(document.text)
     tokens, start = [tokenizer.bos], 0

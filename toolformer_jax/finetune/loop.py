@@ -9,7 +9,7 @@ from typing import Any
 import grain
 import numpy as np
 
-from toolformer_jax.data.run_folder import Document, RunFolder
+from toolformer_jax.data.run_folder import AnnotatedDocument, RunFolder
 from toolformer_jax.errors import UserError
 from toolformer_jax.finetune import checkpoints, data
 from toolformer_jax.finetune.monitor import Monitor
@@ -26,7 +26,11 @@ def shuffled(rows: data.Rows, size: int, seed: int) -> grain.MapDataset:
 
 
 def finetune(
-    model: Model, documents: Iterable[Document], settings: FinetuneSettings, seed: int, run: RunFolder
+    model: Model,
+    documents: Iterable[AnnotatedDocument],
+    settings: FinetuneSettings,
+    seed: int,
+    run: RunFolder,
 ) -> Model:
     """Trains on the documents with their calls in. The parameters of `model` are consumed."""
     sequences = [data.tokenize(model.tokenizer, document) for document in documents]

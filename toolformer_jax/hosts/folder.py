@@ -16,8 +16,8 @@ def held(root: Path, claim: Callable[[], None], sign: str, digest: str) -> Itera
     The others check that they see that file, and that their settings have the same `digest`.
     """
     hosts = team.everyone()
-    with lock.locked(root) if hosts.leads else contextlib.nullcontext():
-        if hosts.leads:
+    with lock.locked(root) if hosts.is_coordinator else contextlib.nullcontext():
+        if hosts.is_coordinator:
             claim()
         if len(set(hosts.gather(digest))) > 1:
             raise UserError("the hosts were given different settings")

@@ -43,7 +43,7 @@ class Team(NamedTuple):
         return self.members.index(jax.process_index())
 
     @property
-    def leads(self) -> bool:
+    def is_coordinator(self) -> bool:
         return self.rank == 0
 
     def gather(self, value: T) -> list[T]:
@@ -62,7 +62,7 @@ class Team(NamedTuple):
 
     def once(self, make: Callable[[], T]) -> T:
         """The leader does the work, and all get its result."""
-        return self.gather(make() if self.leads else None)[0]  # type: ignore[return-value]
+        return self.gather(make() if self.is_coordinator else None)[0]  # type: ignore[return-value]
 
 
 def everyone() -> Team:

@@ -4,7 +4,7 @@ import shutil
 from collections.abc import Callable, Sequence
 from pathlib import Path
 
-from toolformer_jax.agents.chat import Message, Reply, Request, open_chat_model
+from toolformer_jax.agent.chat import Message, Reply, Request, open_chat_model
 from toolformer_jax.data import files
 from toolformer_jax.errors import UserError
 from toolformer_jax.memory import method
@@ -45,8 +45,8 @@ def load_drafter(name: str, dtype: DTypeName = "auto") -> Drafter:
     """A folder that `finetune_drafter` wrote, or any chat model."""
     if files.is_url(name) or not (files.user_path(name) / _RECORD).exists():
         return Drafter(open_chat_model(name, dtype).answer)
-    from toolformer_jax.agents.brackets import BracketFormat
-    from toolformer_jax.agents.local import LocalModel
+    from toolformer_jax.agent.brackets import BracketFormat
+    from toolformer_jax.agent.local import LocalModel
     from toolformer_jax.model.loading import load_model
 
     model = load_model(name, dtype)
@@ -63,8 +63,8 @@ def finetune_drafter(
     dtype: DTypeName = "auto",
 ) -> None:
     """Teaches a local model to follow each stored question with its feedback. The same call resumes."""
-    from toolformer_jax.agents import brackets
-    from toolformer_jax.data.run_folder import Document, RunFolder
+    from toolformer_jax.agent import brackets
+    from toolformer_jax.data.run_folder import AnnotatedDocument, RunFolder
     from toolformer_jax.finetune.loop import finetune
     from toolformer_jax.finetune.settings import FinetuneSettings
     from toolformer_jax.model import loading
@@ -84,7 +84,9 @@ def finetune_drafter(
     )
     start = loading.load_model(model, dtype, param_dtype=settings.param_dtype)
     files.write_stored(run / _RECORD, record)
-    tuned = finetune(start, [Document(n, text, []) for n, text in enumerate(texts)], settings, 0, run)
+    tuned = finetune(
+        start, [AnnotatedDocument(n, text, []) for n, text in enumerate(texts)], settings, 0, run
+    )
     shutil.rmtree(partial := run / ".partial", ignore_errors=True)
     loading.save_model(tuned, partial)
     partial.rename(run / loading.RUN_SUBFOLDER)

@@ -2,8 +2,8 @@
 
 from collections.abc import Iterable, Sequence
 
-from toolformer_jax.agents.brackets import BracketFormat
-from toolformer_jax.agents.chat import ChatModel, Message, Reply, Request, Write
+from toolformer_jax.agent.brackets import BracketFormat
+from toolformer_jax.agent.chat import ChatModel, Message, Reply, Request, Write
 from toolformer_jax.memory.lookup import Match, Memory
 
 

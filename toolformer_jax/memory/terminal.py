@@ -4,9 +4,9 @@ import re
 from collections.abc import Iterable, Sequence
 
 from toolformer_jax import calls as syntax
-from toolformer_jax.agents import brackets
-from toolformer_jax.agents.assistant import Assistant, Turn
-from toolformer_jax.agents.chat import Message, Request, ToolCall
+from toolformer_jax.agent import brackets
+from toolformer_jax.agent.assistant import Assistant, Turn
+from toolformer_jax.agent.chat import Message, Request, ToolCall
 from toolformer_jax.data import progress
 from toolformer_jax.errors import UserError
 from toolformer_jax.memory import method

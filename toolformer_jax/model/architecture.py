@@ -29,7 +29,7 @@ class RotaryScaling(NamedTuple):
 class Architecture:
     family: str  # Whose names the weights have: gptj, gpt2 or llama.
     vocab_size: PositiveInt
-    context: PositiveInt
+    max_seq_len: PositiveInt
     layers: PositiveInt
     width: PositiveInt
     mlp_width: PositiveInt
@@ -87,7 +87,7 @@ def _gpt(config: Mapping[str, Any], *, tied_head: bool) -> Architecture:
     return Architecture(
         family=config["model_type"],
         vocab_size=config["vocab_size"],
-        context=config["n_positions"],
+        max_seq_len=config["n_positions"],
         layers=config["n_layer"],
         width=config["n_embd"],
         mlp_width=config.get("n_inner") or 4 * config["n_embd"],
@@ -124,7 +124,7 @@ def _llama(config: Mapping[str, Any]) -> Architecture:
     return Architecture(
         family="llama",
         vocab_size=config["vocab_size"],
-        context=config["max_position_embeddings"],
+        max_seq_len=config["max_position_embeddings"],
         layers=config["num_hidden_layers"],
         width=config["hidden_size"],
         mlp_width=config["intermediate_size"],
@@ -148,7 +148,7 @@ def _mistral(config: Mapping[str, Any]) -> Architecture:
     # Within one sliding window, attention is the plain kind.
     base = _llama(config)
     return dataclasses.replace(
-        base, context=min(base.context, config.get("sliding_window", 4096) or base.context)
+        base, max_seq_len=min(base.max_seq_len, config.get("sliding_window", 4096) or base.max_seq_len)
     )
 
 

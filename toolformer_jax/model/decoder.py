@@ -159,7 +159,7 @@ class Decoder(nn.Module):
         table = arch.padded_vocab_size, arch.width
         self.embedding = self.param("embedding", _INIT, table)
         if not arch.rotary_size:
-            self.positions = self.param("positions", _INIT, (arch.context, arch.width))
+            self.positions = self.param("positions", _INIT, (arch.max_seq_len, arch.width))
         self.blocks = [self.variable("params", f"blocks_{i}", self.initial_block) for i in range(arch.layers)]
         self.final_norm = Norm(arch)
         self.head = self.embedding if arch.tied_head else self.param("head", _INIT, table)

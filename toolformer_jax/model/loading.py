@@ -148,7 +148,7 @@ def save_model(model: Model, folder: Path, shard_bytes: int = tensor_files.SHARD
     Where the model spans hosts, all of them call this, and the first writes.
     """
     tensors = weights.of_params(model.arch, model.params)
-    if team.of(model.decoder.mesh).leads:
+    if team.of(model.decoder.mesh).is_coordinator:
         _write(model.folder, tensors, model.params["embedding"].dtype.name, folder, shard_bytes)
     else:
         for name in tensors.sizes:

@@ -9,8 +9,6 @@ from typing import NamedTuple
 
 import jax.numpy as jnp
 
-from toolformer_jax import config
-from toolformer_jax.config import Recipe
 from toolformer_jax.model import accelerators, architecture, loading, replicas, sharding
 from toolformer_jax.model.accelerators import Slice
 from toolformer_jax.model.architecture import Architecture
@@ -19,6 +17,8 @@ from toolformer_jax.model.settings import MeshSettings
 from toolformer_jax.plan import stages
 from toolformer_jax.plan.layout import Layout
 from toolformer_jax.plan.stages import Assumptions, Stage
+from toolformer_jax.recipe import config
+from toolformer_jax.recipe.config import Recipe
 
 USABLE = 0.9  # Of a device's memory. The rest is for the runtime, compiled programs and fragmentation.
 

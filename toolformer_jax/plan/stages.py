@@ -5,13 +5,13 @@ from typing import Annotated, NamedTuple
 
 from pydantic import Field, PositiveInt
 
-from toolformer_jax.config import Recipe
 from toolformer_jax.engine import decoding, packing, sampling
 from toolformer_jax.errors import settings
 from toolformer_jax.finetune import trainer
 from toolformer_jax.model import flops
 from toolformer_jax.plan import memory
 from toolformer_jax.plan.layout import Layout
+from toolformer_jax.recipe.config import Recipe
 
 Share = Annotated[float, Field(gt=0, le=1)]
 

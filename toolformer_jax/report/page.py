@@ -11,7 +11,7 @@ import yaml
 
 from toolformer_jax.calls import Call
 from toolformer_jax.data import files
-from toolformer_jax.data.run_folder import FAULTS, FUNNEL, Document, RunFolder
+from toolformer_jax.data.run_folder import FAULTS, FUNNEL, AnnotatedDocument, RunFolder
 from toolformer_jax.errors import UserError
 from toolformer_jax.report import charts, paper, render, summary
 
@@ -82,7 +82,7 @@ def _tool(run: RunFolder, name: str, counts: dict[str, Any], stages: dict[str, A
     }
 
 
-def _examples(documents: Iterator[Document], tool: str) -> Iterator[Example]:
+def _examples(documents: Iterator[AnnotatedDocument], tool: str) -> Iterator[Example]:
     for _, text, calls, _ in documents:
         for call in calls:
             if call.tool == tool:

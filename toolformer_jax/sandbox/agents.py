@@ -7,8 +7,8 @@ from typing import Any
 
 import pydantic_core
 
-from toolformer_jax.agents import chat
-from toolformer_jax.agents.chat import ChatModel, Reply, Request, ToolCall
+from toolformer_jax.agent import chat
+from toolformer_jax.agent.chat import ChatModel, Reply, Request, ToolCall
 from toolformer_jax.errors import UserError
 from toolformer_jax.sandbox import placeholders
 from toolformer_jax.sandbox.bus import Role

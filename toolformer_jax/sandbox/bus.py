@@ -4,7 +4,7 @@ import dataclasses
 import enum
 from typing import Any, NamedTuple
 
-from toolformer_jax.agents.chat import ToolCall
+from toolformer_jax.agent.chat import ToolCall
 from toolformer_jax.sandbox import world
 from toolformer_jax.sandbox.world import Tables
 

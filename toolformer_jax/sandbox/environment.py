@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 
 import pydantic_core
 
-from toolformer_jax.agents.chat import ToolCall
+from toolformer_jax.agent.chat import ToolCall
 from toolformer_jax.errors import suggestion
 from toolformer_jax.sandbox.bus import Dialogue, Message, Role, Trace
 from toolformer_jax.sandbox.world import Clock, Tables, World

@@ -3,8 +3,8 @@
 import itertools
 from collections.abc import Callable, Iterable, Iterator, Sequence
 
-from toolformer_jax.agents import chat
-from toolformer_jax.agents.chat import Reply, ToolCall
+from toolformer_jax.agent import chat
+from toolformer_jax.agent.chat import Reply, ToolCall
 from toolformer_jax.sandbox import environment
 from toolformer_jax.sandbox.bus import Dialogue, Message, Role
 from toolformer_jax.sandbox.scenario import Episode

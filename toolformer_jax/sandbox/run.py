@@ -5,7 +5,7 @@ from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
 from pathlib import Path
 from typing import Any
 
-from toolformer_jax.agents.chat import ChatModel, open_chat_model
+from toolformer_jax.agent.chat import ChatModel, open_chat_model
 from toolformer_jax.data import files, progress
 from toolformer_jax.errors import UserError
 from toolformer_jax.memory.lookup import Memory

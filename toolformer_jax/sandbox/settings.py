@@ -4,7 +4,7 @@ from typing import Annotated
 
 from pydantic import Field, PositiveInt
 
-from toolformer_jax.agents.chat import KEY_VARIABLE
+from toolformer_jax.agent.chat import KEY_VARIABLE
 from toolformer_jax.errors import settings
 from toolformer_jax.model.settings import DTypeName
 

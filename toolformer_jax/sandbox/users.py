@@ -4,7 +4,7 @@ import sys
 from collections.abc import Callable
 from typing import NamedTuple
 
-from toolformer_jax.agents.chat import ChatModel, Reply, Request
+from toolformer_jax.agent.chat import ChatModel, Reply, Request
 from toolformer_jax.sandbox import speech
 from toolformer_jax.sandbox.agents import call, each, say
 from toolformer_jax.sandbox.bus import Message, Role

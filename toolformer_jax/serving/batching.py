@@ -4,7 +4,7 @@ import threading
 from collections.abc import Sequence
 from concurrent.futures import Future
 
-from toolformer_jax.agents.chat import ChatModel, Reply, Request, Write
+from toolformer_jax.agent.chat import ChatModel, Reply, Request, Write
 
 
 class Shared:

@@ -3,9 +3,9 @@
 import dataclasses
 from typing import TYPE_CHECKING, Any
 
-from toolformer_jax.agents import chat
-from toolformer_jax.agents.assistant import Assistant
-from toolformer_jax.agents.chat import Write
+from toolformer_jax.agent import chat
+from toolformer_jax.agent.assistant import Assistant
+from toolformer_jax.agent.chat import Write
 from toolformer_jax.data import streams
 from toolformer_jax.errors import UserError
 from toolformer_jax.memory import method
@@ -14,7 +14,7 @@ from toolformer_jax.serving import wire
 from toolformer_jax.serving.batching import Shared
 
 if TYPE_CHECKING:
-    from toolformer_jax.agents.toolformer import Agent
+    from toolformer_jax.agent.toolformer import Agent
 
 Json = dict[str, Any]
 

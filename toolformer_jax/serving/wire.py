@@ -4,7 +4,7 @@ from typing import Annotated, Any, Literal
 
 from pydantic import BaseModel, Field, PositiveInt
 
-from toolformer_jax.agents.chat import Message, Request, ToolCall
+from toolformer_jax.agent.chat import Message, Request, ToolCall
 
 _Stop = Annotated[str, Field(min_length=1, max_length=100)]
 

@@ -5,14 +5,14 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import Any, cast
 
-from toolformer_jax import stages
-from toolformer_jax.config import Recipe
 from toolformer_jax.data import files, progress
 from toolformer_jax.errors import UserError
 from toolformer_jax.hosts import lifetime, team
 from toolformer_jax.hosts.folder import held
 from toolformer_jax.model import loading, runtime, weights
-from toolformer_jax.recipe import run_recipe
+from toolformer_jax.recipe import stages
+from toolformer_jax.recipe.config import Recipe
+from toolformer_jax.recipe.run import run_recipe
 from toolformer_jax.report import summary
 from toolformer_jax.sweep import report
 from toolformer_jax.sweep.settings import Pretraining, Sweep
@@ -32,7 +32,7 @@ def run_sweep(sweep: Sweep) -> Path:
             progress.say(f"Model {number} of {len(sweep.models)}: {name}")
             finished[name] = run(name)
             gc.collect()  # The devices need this model's memory for the next.
-            if team.everyone().leads:
+            if team.everyone().is_coordinator:
                 report.write(root, sweep, finished)
     return root
 

@@ -15,7 +15,6 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
-from toolformer_jax import stages
 from toolformer_jax.data import corpus, files, progress, storage
 from toolformer_jax.data.run_folder import RunFolder
 from toolformer_jax.errors import UserError
@@ -25,6 +24,7 @@ from toolformer_jax.finetune import checkpoints, loop
 from toolformer_jax.hosts import team
 from toolformer_jax.model import architecture, flops, loading, replicas, runtime, tokenizer, weights
 from toolformer_jax.model.decoder import Decoder, Inputs, Params, abstract_params
+from toolformer_jax.recipe import stages
 from toolformer_jax.sweep import vocabulary
 from toolformer_jax.sweep.settings import Pretraining
 
@@ -85,7 +85,7 @@ def pretrain(settings: Pretraining, texts: Texts) -> dict[str, Any]:
         with tempfile.TemporaryDirectory() as folder:
             model = _initial_model(settings, texts.vocabulary, Path(folder))
             model = loop.train(model, texts.sequences, settings.finetune, settings.seed, run)
-            if hosts.leads:
+            if hosts.is_coordinator:
                 storage.remove(run / loading.RUN_SUBFOLDER)  # What a killed run had written of it.
             loading.save_model(model, run / loading.RUN_SUBFOLDER)
         windows = perplexity.score_windows(model, texts.held_out, None, "held out")
@@ -161,9 +161,9 @@ def _write_results(
     tokens = sum(entry["tokens"] for entry in history[: checkpoints.best_step(history)])
     # Attention's share of the compute depends on the lengths of the pieces that the documents were cut into.
     pieces = collections.Counter(
-        min(left, arch.context)
+        min(left, arch.max_seq_len)
         for sequence in sequences
-        for left in range(len(sequence) - 1, 0, -arch.context)
+        for left in range(len(sequence) - 1, 0, -arch.max_seq_len)
     )
     passes = tokens / sum(length * count for length, count in pieces.items())
     measured = perplexity.summarise(windows)

@@ -9,14 +9,14 @@ from typing import Annotated, Any, Literal, NamedTuple
 
 from pydantic import Field, PositiveInt
 
-from toolformer_jax import config as configs
-from toolformer_jax.config import Recipe, RunSettings
 from toolformer_jax.data import files
 from toolformer_jax.data.corpus import CorpusSettings
 from toolformer_jax.errors import UserError, settings
 from toolformer_jax.finetune.settings import FinetuneSettings
 from toolformer_jax.hosts.settings import HostSettings
 from toolformer_jax.model.settings import DTypeName, MeshSettings
+from toolformer_jax.recipe import config as configs
+from toolformer_jax.recipe.config import Recipe, RunSettings
 
 # Models that differ in these could not be compared, or could not run together.
 _SHARED = {"tools": ("hosts", "evaluate.tasks"), "scratch": ("hosts", "data_dir", "corpus", "vocabulary")}

@@ -3,7 +3,7 @@
 import random
 from collections.abc import Iterator
 
-from toolformer_jax.agents.chat import Message
+from toolformer_jax.agent.chat import Message
 from toolformer_jax.data import records
 from toolformer_jax.errors import UserError
 from toolformer_jax.memory import wording

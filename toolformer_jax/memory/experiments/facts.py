@@ -1,6 +1,6 @@
 """WebQuestions. Mistakes are stored with their answers, and the most similar ones serve as examples."""
 
-from toolformer_jax.agents.chat import Message
+from toolformer_jax.agent.chat import Message
 from toolformer_jax.evaluate import tasks
 from toolformer_jax.memory import wording
 from toolformer_jax.memory.experiments import family

@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 
 import yaml
 
-from toolformer_jax.agents.chat import Message, Request
+from toolformer_jax.agent.chat import Message, Request
 from toolformer_jax.memory import method, wording
 
 _COMMON_WORDS = "a an and any are as at be by for from in is it of on one or that the to who with you your"

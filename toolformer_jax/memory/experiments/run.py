@@ -7,8 +7,8 @@ from typing import Any
 
 import diskcache
 
-from toolformer_jax.agents import chat
-from toolformer_jax.agents.chat import ChatModel, Message, Reply, Request, ToolCall
+from toolformer_jax.agent import chat
+from toolformer_jax.agent.chat import ChatModel, Message, Reply, Request, ToolCall
 from toolformer_jax.data import files, progress
 from toolformer_jax.errors import UserError, suggestion
 from toolformer_jax.memory import retrievers
@@ -138,7 +138,7 @@ def _measure(model: Any) -> tuple[Callable[[Request], int], int]:
     """How to count a prompt's tokens, and the context. An endpoint tells neither, so they are estimated."""
     if chat.is_endpoint(model.name):
         return lambda request: sum(5 + len(m.content) // 4 for m in request.messages), 2 * GROWN_TOKENS
-    return lambda request: len(model.format.prompt(request)), model.model.arch.context
+    return lambda request: len(model.format.prompt(request)), model.model.arch.max_seq_len
 
 
 def _source(name: str, path: str | None) -> str:

@@ -4,7 +4,7 @@ import random
 from collections.abc import Callable, Iterator, Sequence
 from typing import Any, NamedTuple, Protocol
 
-from toolformer_jax.agents.chat import Message, Reply, Request
+from toolformer_jax.agent.chat import Message, Reply, Request
 from toolformer_jax.memory import method
 from toolformer_jax.memory.experiments.family import Family, Question
 from toolformer_jax.memory.lookup import Match, Memory

@@ -7,7 +7,7 @@ import random
 import re
 from typing import Any
 
-from toolformer_jax.agents.chat import Message, Request, ToolCall
+from toolformer_jax.agent.chat import Message, Request, ToolCall
 from toolformer_jax.data.numbers import NUMBER
 from toolformer_jax.evaluate import metrics, tasks
 from toolformer_jax.memory import wording

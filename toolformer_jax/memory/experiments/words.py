@@ -8,7 +8,7 @@ import re
 from collections.abc import Iterator, Sequence
 from typing import Any, NamedTuple
 
-from toolformer_jax.agents.chat import Message
+from toolformer_jax.agent.chat import Message
 from toolformer_jax.data import records
 from toolformer_jax.errors import UserError, suggestion
 from toolformer_jax.memory import wording

@@ -8,18 +8,18 @@ import dataclasses
 import functools
 from collections.abc import Iterable, Iterator
 
-from toolformer_jax import stages
 from toolformer_jax.annotate import candidates, merge
 from toolformer_jax.annotate.proposals import Job
-from toolformer_jax.config import Recipe, load_recipe
 from toolformer_jax.data import files, progress, storage
-from toolformer_jax.data.run_folder import Document, RunFolder
+from toolformer_jax.data.run_folder import AnnotatedDocument, RunFolder
 from toolformer_jax.errors import UserError
 from toolformer_jax.evaluate import table
 from toolformer_jax.hosts import lifetime, team
 from toolformer_jax.hosts.folder import held
-from toolformer_jax.inputs import Inputs, read_inputs
 from toolformer_jax.model import loading, replicas, runtime
+from toolformer_jax.recipe import stages
+from toolformer_jax.recipe.config import Recipe, load_recipe
+from toolformer_jax.recipe.inputs import Inputs, read_inputs
 from toolformer_jax.report import page, summary
 
 
@@ -66,7 +66,7 @@ def _opened(recipe: Recipe) -> Iterator[tuple[Inputs, RunFolder]]:
 
         with held(run.root, claim, "stages.json", stages.digest(recipe)):
             yield inputs, run
-            if team.everyone().leads:
+            if team.everyone().is_coordinator:
                 page.write_report(run.root)
 
 
@@ -103,7 +103,7 @@ def _choose_calls(inputs: Inputs, run: RunFolder) -> None:
         progress.say(remedy)
 
 
-def _finetune(inputs: Inputs, run: RunFolder, documents: Iterable[Document]) -> None:
+def _finetune(inputs: Inputs, run: RunFolder, documents: Iterable[AnnotatedDocument]) -> None:
     hosts, recipe, target = team.everyone(), inputs.recipe, run / loading.RUN_SUBFOLDER
     if hosts.once((target / "config.json").exists):
         return
@@ -112,7 +112,7 @@ def _finetune(inputs: Inputs, run: RunFolder, documents: Iterable[Document]) -> 
     mesh = replicas.on_all_hosts(recipe.model.mesh)
     model = loading.load_model(inputs.base, recipe.model.dtype, mesh, recipe.finetune.param_dtype)
     model = finetune(model, documents, recipe.finetune, recipe.seed, run)
-    if hosts.leads:
+    if hosts.is_coordinator:
         storage.remove(target)  # What a killed run had written of it.
     loading.save_model(model, target)
     hosts.wait()

@@ -16,7 +16,7 @@ Pending = Callable[[], Outcome]  # Waits for it.
 def start(model: Model, tool: Tool, input: str, context: Context) -> Pending:
     """Only the first host runs the tool. All raise ArgumentError if the input does not fit."""
     hosts = team.of(model.decoder.mesh)
-    if not hosts.leads:
+    if not hosts.is_coordinator:
         tool.signature.parse(input)
-    wait = tool.submit(input, context).result if hosts.leads else Outcome
+    wait = tool.submit(input, context).result if hosts.is_coordinator else Outcome
     return lambda: Outcome(*hosts.once(wait))

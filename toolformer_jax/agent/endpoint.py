@@ -8,8 +8,8 @@ from typing import Any
 
 import openai
 
-from toolformer_jax.agents import chat
-from toolformer_jax.agents.chat import Message, Reply, Request, ToolCall, Write
+from toolformer_jax.agent import chat
+from toolformer_jax.agent.chat import Message, Reply, Request, ToolCall, Write
 from toolformer_jax.errors import UserError
 
 _ERROR_CHARACTERS = 300

@@ -7,11 +7,11 @@ from typing import NamedTuple
 
 from toolformer_jax.annotate import candidates, merge, proposals
 from toolformer_jax.calls import Call
-from toolformer_jax.config import Recipe
 from toolformer_jax.data import corpus
-from toolformer_jax.data.corpus import Text
-from toolformer_jax.data.run_folder import Document
+from toolformer_jax.data.corpus import SourceDocument
+from toolformer_jax.data.run_folder import AnnotatedDocument
 from toolformer_jax.model import loading
+from toolformer_jax.recipe.config import Recipe
 from toolformer_jax.report import summary
 from toolformer_jax.tools import find_tool
 
@@ -21,8 +21,8 @@ _BEFORE, _AFTER = 70, 30  # Characters around a call.
 
 class Preview(NamedTuple):
     funnels: dict[str, dict[str, int]]
-    kept: list[Document]  # With the calls that annotation would keep.
-    rejected: list[Document]  # Those that keep none, each with its best call.
+    kept: list[AnnotatedDocument]  # With the calls that annotation would keep.
+    rejected: list[AnnotatedDocument]  # Those that keep none, each with its best call.
     faults: list[str]
 
     def __str__(self) -> str:
@@ -59,7 +59,7 @@ def preview_calls(recipe: Recipe, documents: int = 20) -> Preview:
     return found
 
 
-def _selected(job: proposals.Job, texts: Iterator[Text]) -> Iterator[tuple[int, Text]]:
+def _selected(job: proposals.Job, texts: Iterator[SourceDocument]) -> Iterator[tuple[int, SourceDocument]]:
     for number, text in enumerate(itertools.islice(texts, _SEARCHED)):
         if any(candidates.prepare([job], {number: text}).windows):
             yield number, text

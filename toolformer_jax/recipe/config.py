@@ -11,7 +11,7 @@ from typing import Annotated, Any, TypeVar
 import yaml
 from pydantic import Field
 
-from toolformer_jax.agents.settings import DecodeSettings
+from toolformer_jax.agent.settings import DecodeSettings
 from toolformer_jax.annotate.settings import AnnotateSettings
 from toolformer_jax.data import files
 from toolformer_jax.data.corpus import CorpusSettings
@@ -25,7 +25,7 @@ from toolformer_jax.tools.settings import ToolSettings
 
 T = TypeVar("T")
 
-_SHIPPED = Path(__file__).with_name("configs")
+_SHIPPED = Path(__file__).parents[1] / "configs"
 _PROVENANCE = ("version", "packages")  # A run's config.yaml has these too, and is itself a recipe.
 
 

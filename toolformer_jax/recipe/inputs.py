@@ -6,7 +6,6 @@ from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import Any
 
-from toolformer_jax.config import Recipe
 from toolformer_jax.data import corpus, files, streams
 from toolformer_jax.data.run_folder import RunFolder
 from toolformer_jax.errors import UserError
@@ -15,6 +14,7 @@ from toolformer_jax.evaluate.survey import Survey, survey
 from toolformer_jax.evaluate.tasks import HELD_OUT, HELD_OUT_QUESTIONS, held_out_task, load_task
 from toolformer_jax.hosts import team
 from toolformer_jax.model import loading
+from toolformer_jax.recipe.config import Recipe
 from toolformer_jax.tools import find_tool
 from toolformer_jax.tools.tool import Tool
 
@@ -41,7 +41,7 @@ class Inputs:
         files.write_stored(run / "corpus.json", self.survey.summary())
         files.write_stored(run / "survey.json", {"stamp": self.stamp, "survey": vars(self.survey)})
 
-    def shards(self, indices: Sequence[int]) -> Iterator[dict[int, corpus.Text]]:
+    def shards(self, indices: Sequence[int]) -> Iterator[dict[int, corpus.SourceDocument]]:
         """The numbered documents of the given shards, in order. Files before the first are not opened."""
         settings, size, wanted = self.recipe.corpus, self.recipe.annotate.shard_documents, set(indices)
         start, stop = indices[0] * size, min((indices[-1] + 1) * size, self.survey.documents)
@@ -68,7 +68,7 @@ def read_inputs(recipe: Recipe, run: RunFolder) -> Inputs:
     stamp, known = team.everyone().once(lambda: _earlier_survey(recipe, avoided, run))
     found = Survey(**known) if known else survey(recipe.corpus, recipe.data_dir, recipe.seed, avoided)
     base = loading.find_model(recipe.model.name)
-    context = loading.read_config(base).arch.context
+    context = loading.read_config(base).arch.max_seq_len
     for key, length in {
         "annotate.window_tokens": recipe.annotate.window_tokens + recipe.annotate.call_tokens,
         "finetune.sequence_length": recipe.finetune.sequence_length,

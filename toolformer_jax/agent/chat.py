@@ -95,10 +95,10 @@ def open_chat_model(name: str, dtype: DTypeName = "auto", **endpoint_options: An
     """
     # Imported here: an endpoint needs no JAX, and a local model no client.
     if is_endpoint(name):
-        from toolformer_jax.agents.endpoint import Endpoint
+        from toolformer_jax.agent.endpoint import Endpoint
 
         return Endpoint(name, **endpoint_options)
-    from toolformer_jax.agents.local import LocalModel
+    from toolformer_jax.agent.local import LocalModel
     from toolformer_jax.model.loading import load_model
 
     return LocalModel(load_model(name, dtype), name)

@@ -5,14 +5,14 @@ from typing import Protocol
 
 import yaml
 
-from toolformer_jax.agents import chat
-from toolformer_jax.agents.brackets import BracketFormat
-from toolformer_jax.agents.chat import Message, Reply, Request, ToolCall, Write
-from toolformer_jax.agents.settings import DecodeSettings
-from toolformer_jax.agents.template import TemplateFormat, find_template
+from toolformer_jax.agent import chat
+from toolformer_jax.agent.brackets import BracketFormat
+from toolformer_jax.agent.chat import Message, Reply, Request, ToolCall, Write
+from toolformer_jax.agent.settings import DecodeSettings
+from toolformer_jax.agent.template import TemplateFormat, find_template
 from toolformer_jax.data import files, streams
 from toolformer_jax.engine import decoding
-from toolformer_jax.engine.vocabulary import Watched
+from toolformer_jax.engine.vocabulary import RankedToken
 from toolformer_jax.errors import UserError
 from toolformer_jax.model.loading import RUN_SUBFOLDER, Model
 
@@ -32,7 +32,7 @@ class Format(Protocol):
 
     def prompt(self, request: Request) -> list[int]: ...
 
-    def next_token(self, request: Request, written: str, token: int, watched_rank: int) -> int: ...
+    def next_token(self, request: Request, written: str, token: int, rank: int) -> int: ...
 
     def is_over(self, request: Request, written: str) -> bool: ...
 
@@ -66,13 +66,13 @@ class LocalModel:
             except UserError as error:
                 replies[i] = chat.failure("rejected", str(error))
         order, room = list(scripts), max((request.max_tokens for request in requests), default=0)
-        watched = Watched(self.format.watched, self.format.ranks)
+        watched = RankedToken(self.format.watched, self.format.ranks)
         for n, reply in decoding.decode(self.model, list(scripts.values()), watched, room):
             replies[order[n]] = reply
         return [replies[i] for i in range(len(requests))]
 
     def _prompt(self, request: Request) -> list[int]:
-        prompt, context = self.format.prompt(request), self.model.arch.context
+        prompt, context = self.format.prompt(request), self.model.arch.max_seq_len
         if not 0 < len(prompt) < context:
             raise UserError(
                 f"the conversation has {len(prompt)} tokens, and the model's context is {context}"
@@ -80,11 +80,11 @@ class LocalModel:
         return prompt
 
     def _script(self, request: Request, prompt: list[int], show: Write | None) -> decoding.Script[Reply]:
-        format, room = self.format, min(request.max_tokens, self.model.arch.context - len(prompt))
+        format, room = self.format, min(request.max_tokens, self.model.arch.max_seq_len - len(prompt))
         fed, tokens, written, is_over = prompt, list[int](), "", False
         while not is_over and len(tokens) < max(room, 1):
-            likeliest, watched_rank, _ = yield fed
-            token = format.next_token(request, written, likeliest, watched_rank)
+            likeliest, rank, _ = yield fed
+            token = format.next_token(request, written, likeliest, rank)
             if is_over := token in format.ends:
                 break
             fed = [token]

@@ -7,16 +7,16 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from toolformer_jax import tools as catalogue
-from toolformer_jax.agents.settings import DecodeSettings
-from toolformer_jax.config import load_recipe
+from toolformer_jax.agent.settings import DecodeSettings
 from toolformer_jax.data import files
 from toolformer_jax.model.settings import DTypeName
+from toolformer_jax.recipe.config import load_recipe
 from toolformer_jax.tools import own, sources
 from toolformer_jax.tools.settings import ToolSettings
 from toolformer_jax.tools.tool import Tool
 
 if TYPE_CHECKING:
-    from toolformer_jax.agents.toolformer import Agent
+    from toolformer_jax.agent.toolformer import Agent
 
 
 def read_tools(
@@ -79,7 +79,7 @@ def load_agent(
 
     `tools` are changes as in `read_tools`, and keywords are those of `DecodeSettings`.
     """
-    from toolformer_jax.agents.toolformer import Agent
+    from toolformer_jax.agent.toolformer import Agent
     from toolformer_jax.model.loading import load_model
 
     found, decoding = load_tools(model, tools, config, **decode)

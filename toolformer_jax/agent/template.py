@@ -12,8 +12,8 @@ import jinja2
 import jinja2.sandbox
 import tokenizers
 
-from toolformer_jax.agents import chat
-from toolformer_jax.agents.chat import Message, Request, Schema
+from toolformer_jax.agent import chat
+from toolformer_jax.agent.chat import Message, Request, Schema
 from toolformer_jax.data import files
 from toolformer_jax.errors import UserError
 
@@ -86,8 +86,8 @@ class TemplateFormat:
         pieces = self._render(messages, tools).split(_BREAK)
         return [i for piece in pieces for i in self._tokenizer.encode(piece, add_special_tokens=False).ids]
 
-    def next_token(self, request: Request, written: str, token: int, watched_rank: int) -> int:
-        return self.watched if watched_rank == 0 else token
+    def next_token(self, request: Request, written: str, token: int, rank: int) -> int:
+        return self.watched if rank == 0 else token
 
     def is_over(self, request: Request, written: str) -> bool:
         return False

@@ -8,12 +8,12 @@ import dataclasses
 import itertools
 from collections.abc import Callable, Iterable, Iterator, Sequence, Set
 
-from toolformer_jax.agents import markers
-from toolformer_jax.agents.draft import RESULT_TOKENS, Draft, Generation
-from toolformer_jax.agents.settings import DecodeSettings
+from toolformer_jax.agent import markers
+from toolformer_jax.agent.draft import RESULT_TOKENS, Draft, Generation
+from toolformer_jax.agent.settings import DecodeSettings
 from toolformer_jax.data import streams
 from toolformer_jax.engine import decoding
-from toolformer_jax.engine.vocabulary import Watched
+from toolformer_jax.engine.vocabulary import RankedToken
 from toolformer_jax.model.loading import Model
 from toolformer_jax.tools import READY
 from toolformer_jax.tools.tool import NOWHERE, Context, Tool
@@ -49,7 +49,7 @@ class Agent:
 
     def _decode(self, drafts: Sequence[Draft]) -> Iterator[tuple[int, Generation]]:
         settings, tokenizer = self.settings, self.model.tokenizer
-        opener = Watched(markers.opener_token(tokenizer), settings.top_k)
+        opener = RankedToken(markers.opener_token(tokenizer), settings.top_k)
         phrases = markers.around_inputs(tokenizer, [tool.name for tool in self.tools])
         room = settings.max_tokens + settings.max_calls * settings.chain * (
             settings.call_tokens + RESULT_TOKENS

@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, NamedTuple
 import numpy as np
 
 from toolformer_jax import calls as syntax
-from toolformer_jax.agents import calling, markers
+from toolformer_jax.agent import calling, markers
 from toolformer_jax.calls import Call
 from toolformer_jax.engine import decoding, scoring
 from toolformer_jax.engine.vocabulary import Prediction
@@ -18,7 +18,7 @@ from toolformer_jax.tools.tool import Context, Tool
 from toolformer_jax.tools.worker import CUT, FAILED, Outcome
 
 if TYPE_CHECKING:
-    from toolformer_jax.agents.toolformer import Agent
+    from toolformer_jax.agent.toolformer import Agent
 
 RESULT_TOKENS = 128  # A longer result is cut.
 _REPLACEMENTS = 32  # Of each tool, that are weighed in place of a malformed call.
@@ -54,11 +54,11 @@ class Draft:
         self._read, self._opener = self._tokenizer.decode_continuation, markers.opener_token(self._tokenizer)
         self._context = context._replace(date=context.date or agent.settings.today or datetime.date.today())
         self._given, self._prompt = prompt, [self._tokenizer.bos, *self._tokenizer.encode(prompt).ids]
-        self._room = agent.model.arch.context - len(self._prompt)
+        self._room = agent.model.arch.max_seq_len - len(self._prompt)
         if self._room < 1:
             raise UserError(
                 f"the prompt {prompt[:40]!r}... has {len(self._prompt)} tokens, "
-                f"and the model's context is {agent.model.arch.context}"
+                f"and the model's context is {agent.model.arch.max_seq_len}"
             )
         self._tools = {tool.name: tool for tool in agent.tools if tool.name not in agent.off}
         self._written: list[int] = []

@@ -6,9 +6,9 @@ from collections.abc import Collection, Mapping, Sequence
 from typing import Any
 
 from toolformer_jax import calls as syntax
-from toolformer_jax.agents import chat, markers
-from toolformer_jax.agents.chat import Message, Request, Schema, ToolCall
-from toolformer_jax.agents.settings import DecodeSettings
+from toolformer_jax.agent import chat, markers
+from toolformer_jax.agent.chat import Message, Request, Schema, ToolCall
+from toolformer_jax.agent.settings import DecodeSettings
 from toolformer_jax.model.tokenizer import Tokenizer
 from toolformer_jax.tools import signature
 
@@ -33,13 +33,13 @@ class BracketFormat:
         text = _described(new) + transcript(request.messages)
         return [self._tokenizer.bos, *self._tokenizer.encode(text).ids]
 
-    def next_token(self, request: Request, written: str, token: int, watched_rank: int) -> int:
+    def next_token(self, request: Request, written: str, token: int, rank: int) -> int:
         if not request.tools or syntax.OPEN in written:
             return token
         turn = itertools.takewhile(lambda message: message.role != "user", reversed(request.messages))
         # The paper's trigger would call for ever. Past its limit, a call must be the likeliest token.
         is_eager = sum(message.role == "tool" for message in turn) < self._settings.max_calls
-        return self.watched if watched_rank < (self._settings.top_k if is_eager else 1) else token
+        return self.watched if rank < (self._settings.top_k if is_eager else 1) else token
 
     def is_over(self, request: Request, written: str) -> bool:
         _, opened, call = written.partition(syntax.OPEN)

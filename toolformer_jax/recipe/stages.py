@@ -11,10 +11,10 @@ from typing import Any, NamedTuple
 
 import yaml
 
-from toolformer_jax import config
 from toolformer_jax.data import files, progress, storage
 from toolformer_jax.data.run_folder import RunFolder
 from toolformer_jax.errors import UserError
+from toolformer_jax.recipe import config
 
 
 class Stage(NamedTuple):

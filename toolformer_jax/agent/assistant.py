@@ -6,7 +6,7 @@ import json
 from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
 
-from toolformer_jax.agents.chat import ChatModel, Message, Reply, Request, ToolCall, Write
+from toolformer_jax.agent.chat import ChatModel, Message, Reply, Request, ToolCall, Write
 from toolformer_jax.errors import suggestion
 from toolformer_jax.tools.signature import ArgumentError
 from toolformer_jax.tools.tool import Context, Tool
