@@ -180,6 +180,14 @@ def test_namespaces_see_nothing_of_each_other(memory_command, refused, tmp_path)
     assert memory_command("list", "--namespace", "a") == [mine]
 
 
+def test_one_memory_serves_many_namespaces():
+    shared = holding(("Who am I?", "anyone"))
+    shared.in_namespace("ann").add("Who am I?", "Ann")
+    found = [recalled(shared.in_namespace(name), "Who am I?") for name in ("ann", "bo", "default")]
+    assert found == ["Ann", None, "anyone"]
+    assert shared.in_namespace("ann") is shared.in_namespace("ann")
+
+
 def test_a_lookup_sees_what_another_connection_changed(tmp_path):
     reader, writer = Memory(Store(tmp_path / "m.db")), Store(tmp_path / "m.db")
     assert reader.recall("Hello") is None

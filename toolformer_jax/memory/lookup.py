@@ -1,5 +1,6 @@
 """The memory: a store, a retriever, and the combiner that ignores weak matches."""
 
+import functools
 import threading
 from collections.abc import Iterator, Sequence
 from typing import Any, Literal, NamedTuple, Protocol
@@ -13,6 +14,7 @@ from toolformer_jax.memory.store import MAX_CHARACTERS, Entry, Store
 _DECIMALS = 4  # Equal texts then have equal scores, however their embeddings were batched.
 _PHRASE_SCORE = 0.999  # Only the very question that was corrected comes before a quoted phrase.
 _SPARE = 32  # Candidates beyond those asked for, as some may turn out to be negations.
+_OPEN_NAMESPACES = 1024  # Whose indexes stay in memory. Any other is read from the store again.
 
 
 class Index(Protocol):
@@ -58,6 +60,13 @@ class Memory:
         self._entries: list[Entry] = []
         self._gone: set[int] = set()  # Rows whose entry was found to be removed or replaced.
         self._quoting: dict[tuple[str, ...], list[int]] = {}
+        self._sibling = functools.lru_cache(_OPEN_NAMESPACES)(
+            lambda namespace: Memory(self.store.in_namespace(namespace), self.retriever, self.threshold)
+        )
+
+    def in_namespace(self, namespace: str) -> "Memory":
+        """Returns the memory of another namespace, which shares this one's file and retriever."""
+        return self if namespace == self.store.namespace else self._sibling(namespace)
 
     def add(self, question: str, feedback: str) -> Entry:
         return self.store.add(question, feedback)

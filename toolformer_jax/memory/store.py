@@ -1,6 +1,7 @@
 """The user's feedback, in one SQLite file. A store sees one namespace of it and nothing else."""
 
 import contextlib
+import copy
 import sqlite3
 import threading
 from collections.abc import Iterable, Iterator, Mapping
@@ -73,6 +74,12 @@ class Store:
 
     def close(self) -> None:
         self._connection.close()
+
+    def in_namespace(self, namespace: str) -> Self:
+        """Returns a store for another namespace of the same file. The two share one connection."""
+        other = copy.copy(self)
+        other.namespace = namespace
+        return other
 
     def add(self, question: str, feedback: str) -> Entry:
         """Replaces any older feedback on the same question."""
