@@ -42,7 +42,7 @@ SAVED = {
     "A.JSON.GZ": gzip.compress(JSONL.encode(), mtime=0),
     "array.json": json.dumps(ROWS, indent=2).encode("utf-8-sig"),
     "ccnet.json": JSONL.replace('"text"', '"raw_content"').encode(),
-    "case.jsonl": JSONL.replace('"text"', '"SourceDocument"').replace('"url"', '"URL"').encode(),
+    "case.jsonl": JSONL.replace('"text"', '"Text"').replace('"url"', '"URL"').encode(),
     "clean.csv": table().encode(),
     "clean.tsv.gz": gzip.compress(table("\t").encode(), mtime=0),
     "excel.csv": ("sep=;\n" + table(";", (" URL", "Text "))).replace("\n", "\r\n").encode("utf-8-sig"),
