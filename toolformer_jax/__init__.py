@@ -38,7 +38,7 @@ _HOMES = {
     "load_sweep": "sweep.settings",
     "load_task": "evaluate.tasks",
     "make_plan": "plan.planner",
-    "open_chat_model": "agent.chat",
+    "open_chat_model": "recipe.agents",
     "open_memory": "memory.retrievers",
     "preview_calls": "recipe.preview",
     "read_documents": "data.corpus",

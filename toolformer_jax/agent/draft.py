@@ -211,7 +211,9 @@ class Draft:
         if self._running is None:
             return
         (call, pending, _), self._running = self._running, None
-        result, fault, _ = pending() if pending else Outcome(fault=FAILED)
+        result, fault, _ = outcome = pending() if pending else Outcome(fault=FAILED)
+        if pending and self._agent.observe:
+            self._agent.observe(call, outcome)
         response = markers.response_tokens(self._tokenizer, result)
         if len(response) > RESULT_TOKENS:
             result, fault = self._tokenizer.decode(response[:RESULT_TOKENS]).strip(), CUT

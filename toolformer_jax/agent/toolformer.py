@@ -11,12 +11,14 @@ from collections.abc import Callable, Iterable, Iterator, Sequence, Set
 from toolformer_jax.agent import markers
 from toolformer_jax.agent.draft import RESULT_TOKENS, Draft, Generation
 from toolformer_jax.agent.settings import DecodeSettings
+from toolformer_jax.calls import Call
 from toolformer_jax.data import streams
 from toolformer_jax.engine import decoding
 from toolformer_jax.engine.vocabulary import RankedToken
 from toolformer_jax.model.loading import Model
 from toolformer_jax.tools import READY
 from toolformer_jax.tools.tool import NOWHERE, Context, Tool
+from toolformer_jax.tools.worker import Outcome
 
 
 @dataclasses.dataclass(frozen=True)
@@ -26,6 +28,7 @@ class Agent:
     tools: Sequence[Tool] = READY
     finished: Callable[[str], bool] | None = None  # Ends a generation early, given its plain text.
     off: Set[str] = frozenset()  # A call of one of these goes to the likeliest of the other tools.
+    observe: Callable[[Call, Outcome], object] | None = None  # Is told of each call that a tool has run.
 
     def generate(self, prompts: Iterable[str], contexts: Iterable[Context] | None = None) -> list[Generation]:
         """Continues each prompt. A context without a date has today's."""

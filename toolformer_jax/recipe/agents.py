@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from toolformer_jax import tools as catalogue
+from toolformer_jax.agent.chat import open_chat_model as open_chat_model
 from toolformer_jax.agent.settings import DecodeSettings
 from toolformer_jax.data import files
 from toolformer_jax.model.settings import DTypeName
