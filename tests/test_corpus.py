@@ -78,7 +78,7 @@ def test_tables_round_trip(tmp_path_factory, texts, delimiter):
         ("a.csv", b"url,body\nx,y\n", "a.csv:1: no header with a column 'text'"),
         ("a.csv", b"text,TEXT\nx,y\n", "a.csv:1: the column 'text' stands twice"),
         ("a.csv", b"text\ncaf\xe9\n", "a.csv:2: not UTF-8"),
-        ("a.txt", "words".encode("utf-16-le"), "a.txt:1: not UTF-8"),
+        ("a.txt", "words".encode("utf-16")[:-1], "a.txt.* truncated"),
         ("a.jsonl.zst", SAVED["a.jsonl.zst"][:-4], "a.jsonl.zst: "),
         ("a.jsonl.zst", JSONL.encode(), "a.jsonl.zst: "),
         ("a.xlsx", b"", "a.xlsx: its name must end in"),

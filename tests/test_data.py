@@ -1,7 +1,9 @@
 import gzip
 import itertools
 import json
+import os
 import re
+from pathlib import Path
 
 import pytest
 from hypothesis import given
@@ -144,3 +146,36 @@ def test_the_built_in_test_shares_no_sentence_pattern_or_operands_with_the_corpu
     assert documents[:5] != list(itertools.islice(stories.corpus(1), 5))
     numbers = [set(re.findall(r"\d+", document)) for document in documents]
     assert not any(set(re.findall(r"\d+", question)) <= seen for question in questions for seen in numbers)
+
+
+def test_an_output_may_not_be_an_input_or_hold_one(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    (source := tmp_path / "data" / "a.json").parent.mkdir()
+    source.touch()
+    (tmp_path / "link.json").symlink_to(source)
+    for output in (source, "data/../data/a.json", "link.json", "data", "."):
+        with pytest.raises(api.UserError, match="could destroy the input"):
+            files.output_path(output, [None, "org/model", source])
+    assert files.output_path("data/b.json", [source, "data"]) == Path("data/b.json")
+
+
+@pytest.mark.parametrize("suffix", ["", *files.COMPRESSIONS])
+@pytest.mark.parametrize(("private", "mode"), [(True, 0o600), (False, 0o640)])
+def test_a_file_is_what_its_name_says_and_as_private_as_asked(suffix, private, mode, tmp_path):
+    path, umask = tmp_path / f"a.txt{suffix}", os.umask(0o027)
+    try:
+        with files.atomic_text(path, private) as file:
+            file.write("één\n")
+    finally:
+        os.umask(umask)
+    assert (files.read_text(path), path.stat().st_mode & 0o777) == ("één\n", mode)
+
+
+def test_yaml_keeps_text_as_text(tmp_path):
+    (path := tmp_path / "a.yaml").write_text("a: [007, 17:30, no, 2025-10-15, 1.10, 3, true, null]", "utf-16")
+    texts = ["007", "17:30", "no", "2025-10-15"]
+    assert files.read_yaml(path) == {"a": [*texts, 1.1, 3, True, None]}
+    assert files.read_yaml(path, as_text=True) == {"a": [*texts, "1.10", "3", "true", None]}
+    path.write_text("a: 1\na: 2")
+    with pytest.raises(api.UserError, match=r"a\.yaml:2: .*'a' stands twice"):
+        files.read_yaml(path)

@@ -37,6 +37,10 @@ def settings(cls: type[T]) -> type[T]:
     return pydantic.dataclasses.dataclass(cls, frozen=True, kw_only=True, config=config)  # type: ignore[return-value]
 
 
+# Lets a field that is a tuple be given one value, as in `corpus.fields=content`.
+ONE_OR_MORE = pydantic.BeforeValidator(lambda value: [value] if isinstance(value, str | int) else value)
+
+
 def describe(error: pydantic.ValidationError) -> str:
     """The first fault in a record, as `key.sub: what is wrong`."""
     first = error.errors()[0]

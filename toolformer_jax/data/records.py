@@ -83,7 +83,7 @@ def list_files(path: str, data_dir: str | None = None) -> list[str]:
 
     A relative path is looked for in the working directory, then in `data_dir`.
     """
-    location = files.locate(path, data_dir)
+    location = str(files.locate(path, data_dir))
     system = files.filesystem(location)
     if system.isfile(location):
         return [location]
@@ -104,12 +104,12 @@ def list_files(path: str, data_dir: str | None = None) -> list[str]:
     return data
 
 
-def _format(location: files.Location) -> str | None:
+def _format(location: Any) -> str | None:
     path = PurePath(str(location).lower())
     return _FORMATS.get((path.with_suffix("") if path.suffix in files.COMPRESSIONS else path).suffix)
 
 
-def read_records(file: files.Location, names: Sequence[str], unit: TextUnit = "line") -> Iterator[Record]:
+def read_records(file: Any, names: Sequence[str], unit: TextUnit = "line") -> Iterator[Record]:
     """The records of one file, whose suffix gives its format.
 
     A table's header is its first row with one of `names`. Each `unit` of plain text is a field `text`.
@@ -128,7 +128,7 @@ def read_records(file: files.Location, names: Sequence[str], unit: TextUnit = "l
     raise UserError(f"{file}: its name must end in one of {', '.join(_FORMATS)}, perhaps with .gz or .zst")
 
 
-def _json(file: files.Location) -> Iterator[Record]:
+def _json(file: Any) -> Iterator[Record]:
     with files.open_bytes(file) as stream:
         is_array = stream.read(256).lstrip(b"\xef\xbb\xbf \t\r\n").startswith(b"[")
     if is_array:
@@ -138,7 +138,7 @@ def _json(file: files.Location) -> Iterator[Record]:
         yield from itertools.starmap(Record, files.read_jsonl(file))
 
 
-def _table(file: files.Location, names: Sequence[str], delimiters: str) -> Iterator[Record]:
+def _table(file: Any, names: Sequence[str], delimiters: str) -> Iterator[Record]:
     lines = files.read_lines(file)
     above, delimiter, header = _header(file, lines, names, delimiters)
     rows = csv.reader((line for _, line in lines), delimiter=delimiter, strict=True)
@@ -163,7 +163,7 @@ def _table(file: files.Location, names: Sequence[str], delimiters: str) -> Itera
 
 
 def _header(
-    file: files.Location, lines: Iterator[tuple[int, str]], names: Sequence[str], delimiters: str
+    file: Any, lines: Iterator[tuple[int, str]], names: Sequence[str], delimiters: str
 ) -> tuple[int, str, list[str]]:
     """Its line number, the delimiter that splits it best, and its column names."""
     wanted = {part.casefold() for name in names for part in (name, name.partition(".")[0])}
@@ -181,7 +181,7 @@ def _header(
     raise UserError(f"{file}:1: no header with a column {names[0]!r} in the first {_TITLE_LINES} lines")
 
 
-def _parquet(file: files.Location) -> Iterator[Record]:
+def _parquet(file: Any) -> Iterator[Record]:
     import pyarrow.parquet  # Slow to import.
 
     with files.open_bytes(file) as stream:
@@ -195,7 +195,7 @@ def _parquet(file: files.Location) -> Iterator[Record]:
             raise UserError(f"{file}: not a readable Parquet file: {error}") from None
 
 
-def _text(file: files.Location, unit: TextUnit) -> Iterator[Record]:
+def _text(file: Any, unit: TextUnit) -> Iterator[Record]:
     def piece(numbered: tuple[int, str]) -> int:
         return {"line": numbered[0], "paragraph": numbered[1].isspace(), "file": 0}[unit]
 

@@ -3,7 +3,7 @@
 import datetime
 import re
 from collections.abc import Iterable
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 
 class Protocol(NamedTuple):
@@ -39,6 +39,11 @@ class TextTask(NamedTuple):
 
     name: str
     texts: list[str]
+
+
+def fingerprint(task: Task | TextTask) -> tuple[Any, ...]:
+    """Returns what a run folder digests of a task. A field that is added must leave it as it was if unset."""
+    return task
 
 
 def math_problem(text: str, answer: float) -> Problem:

@@ -101,7 +101,7 @@ def text_task(name: str, texts: list[str]) -> TextTask:
 
 def _find(name: str, path: str | None, data_dir: str | None) -> list[str]:
     try:
-        location = files.locate(path or PATHS[name], data_dir)
+        location = str(files.locate(path or PATHS[name], data_dir))
     except UserError as error:
         raise UserError(f"{error}; give the file of {name}, or run `toolformer data {name}`") from None
     if PATHS[name].endswith("/"):

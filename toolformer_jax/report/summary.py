@@ -1,21 +1,17 @@
 """A run's results as text, for the terminal."""
 
 import itertools
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping
 from typing import Any, NamedTuple
 
 from toolformer_jax.data import files
 from toolformer_jax.data.run_folder import FAULTS, FUNNEL, RunFolder
+from toolformer_jax.report.text import table
 
 CONDITIONS = {"base": "base", "plain": "plain corpus", "calls_off": "calls off", "calls_on": "calls on"}
 
 _SHOWN = 4
 _PROMPT = 400  # Characters shown, from its end.
-
-
-def table(rows: Sequence[Sequence[str]]) -> str:
-    first, *widths = (max(map(len, column)) for column in zip(*rows, strict=True))
-    return "\n".join("   ".join([row[0].ljust(first), *map(str.rjust, row[1:], widths)]) for row in rows)
 
 
 def funnel_table(run: RunFolder) -> str:
