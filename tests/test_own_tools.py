@@ -109,7 +109,7 @@ def test_results_are_cached_by_source_input_and_context(tmp_path):
     path, helper = write(tmp_path / "stamp.py", source), write(tmp_path / "cached_helper.py", "A = 1")
 
     def stamp(input="a", day=1, **settings):
-        tool = api.find_tool(f"{path}:stamp", timeout=None, **settings)
+        tool = api.find_tool(f"{path}:stamp", timeout=None, **{"cache": True} | settings)
         return tool.run(input, Context(datetime.date(2020, 1, day))).result
 
     first = stamp()
@@ -126,7 +126,7 @@ def test_a_failure_is_not_cached_and_closures_do_not_share_results(tmp_path):
         def read(text: str):
             return path.read_text()
 
-        return as_tool(read)
+        return as_tool(read, cache=True)
 
     assert reader(tmp_path / "a").run("x").fault == "failed"
     assert [reader(write(tmp_path / name, name)).run("x").result for name in "ab"] == ["a", "b"]
@@ -209,7 +209,7 @@ def recipe(tmp_path, wild):
         model: {{name: {FIXTURES / "gptj"}, dtype: float32, mesh: {{fsdp: 1}}}}
         corpus: {{path: {tmp_path / "c.jsonl"}}}
         tools:
-          Wild: {{function: "calendar.py:wild", proposals: guided, position_threshold: 0, positions: 2, threshold: -9, timeout: 1}}
+          Wild: {{function: "calendar.py:wild", read_only: true, proposals: guided, position_threshold: 0, positions: 2, threshold: -9, timeout: 1}}
           Calculator: {{proposals: hindsight, threshold: -9, max_documents: 2}}
           Calendar: {{proposals: hindsight, threshold: -9, max_documents: 4}}
         decode: {{today: 2020-11-20, max_calls: 3}}

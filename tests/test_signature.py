@@ -34,7 +34,7 @@ def ask(question: str):
     return question
 
 
-BOOK = Signature(book, supplied=World)
+BOOK = Signature(book, (World,))
 
 
 def test_the_schema_comes_from_the_types_and_the_docstring():

@@ -5,6 +5,7 @@ corpus:
 tools:
   Convert:
     function: units.py:convert
+    read_only: true
     proposals: guided
     positions: 2
 finetune:

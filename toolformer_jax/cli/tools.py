@@ -29,21 +29,21 @@ def tool(arguments: argparse.Namespace) -> None:
     """Run one tool, and print its result."""
     from toolformer_jax.recipe import agents
     from toolformer_jax.tools import own
-    from toolformer_jax.tools.signature import ArgumentError
     from toolformer_jax.tools.tool import Context
 
     settings, decode = agents.read_tools(arguments.config, [arguments.name, *arguments.tools])
     name = own.load_tool(arguments.name).name if ":" in arguments.name else arguments.name
     input, today = " ".join(arguments.input), arguments.today or decode.today or datetime.date.today()
-    try:
-        result, fault, reason = api.find_tool(name, settings.get(name)).run(input, Context(today))
-    except ArgumentError as error:
-        raise UserError(error) from None
-    if not result:
-        raise UserError(f"{name} has no result for {input[:80]!r}{': ' * bool(fault)}{reason}")
-    print(result)
-    if fault:
-        print(f"toolformer: {name} was cut: {reason}", file=sys.stderr)
+    outcome = api.find_tool(name, settings.get(name)).run(input, Context(today))
+    if outcome.is_refusal:
+        raise UserError(outcome.reason)
+    if outcome.reason and not outcome.result:
+        raise UserError(
+            f"{name} has no result for {input[:80]!r}" + f": {outcome.reason}" * bool(outcome.fault)
+        )
+    print(outcome.result)
+    if outcome.fault:
+        print(f"toolformer: {name} was cut: {outcome.reason}", file=sys.stderr)
 
 
 def preview(arguments: argparse.Namespace) -> None:

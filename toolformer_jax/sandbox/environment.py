@@ -11,7 +11,8 @@ from toolformer_jax.agent.chat import ToolCall
 from toolformer_jax.errors import suggestion
 from toolformer_jax.sandbox.bus import Dialogue, Message, Role, Trace
 from toolformer_jax.sandbox.world import Clock, Tables, World
-from toolformer_jax.tools.signature import ArgumentError, Signature
+from toolformer_jax.tools.arguments import ArgumentError
+from toolformer_jax.tools.signature import Signature
 
 MAX_PARALLEL = 10
 _QUOTED_CHARACTERS = 200

@@ -44,7 +44,7 @@ class Toolbox:
         for function in own:
             if function.__name__ in self.tools:
                 raise UserError(f"there are two tools named {function.__name__}")
-            self.tools[function.__name__] = Signature(function, supplied=World)
+            self.tools[function.__name__] = Signature(function, (World,))
             self._modules[function.__name__] = "own"
         self._shown: dict[tuple[str, str], dict[str, Any]] = {}
 
@@ -93,7 +93,7 @@ def user_offer() -> Offer:
 @functools.cache
 def _built_in() -> dict[str, Signature]:
     return {
-        name: Signature(function, supplied=World)
+        name: Signature(function, (World,))
         for module in (contacts, messaging, reminders, settings, utilities, web)
         for name, function in inspect.getmembers(module, inspect.isfunction)
         if function.__module__ == module.__name__ and not name.startswith("_")

@@ -17,9 +17,9 @@ from toolformer_jax.tools.tool import Tool
 from toolformer_jax.tools.translation import machine_translation
 from toolformer_jax.tools.wiki_search import wiki_search
 
-READY = (CALCULATOR, CALENDAR)  # They need no index, no model and no extra.
+READY = (CALCULATOR, CALENDAR)  # These need no index, no model and no extra.
 
-# The default settings of each, and how it is made from its settings.
+# Each built-in tool's default settings, and the function that makes it from settings.
 _BUILT_IN: dict[str, tuple[ToolSettings, Callable[[Any], Tool]]] = {
     "Calculator": (CALCULATOR.settings, lambda settings: dataclasses.replace(CALCULATOR, settings=settings)),
     "Calendar": (CALENDAR.settings, lambda settings: dataclasses.replace(CALENDAR, settings=settings)),
@@ -30,17 +30,26 @@ _BUILT_IN: dict[str, tuple[ToolSettings, Callable[[Any], Tool]]] = {
 
 
 def find_tool(name: str, settings: ToolSettings | None = None, **given: Any) -> Tool:
-    """A built-in tool, or `file.py:function`. Keywords are settings: `find_tool("QA", index="wiki")`."""
+    """Opens a built-in tool, or a function in a file.
+
+    Args:
+        name: `Calculator`, `Calendar`, `WikiSearch`, `QA`, `MT`, or `file.py:function`.
+        settings: All of its settings. By default, the tool's own.
+        **given: Changes to those defaults, as in `find_tool("QA", index="wiki")`.
+
+    Returns:
+        The tool.
+    """
     if ":" in name:
         name, given = own.load_tool(name).name, given | {"function": name}
     settings = settings or read_settings(name, given)
     if settings.function:
         return own.load_tool(settings.function, name, settings)
-    return _built_in(name)[1](settings)
+    return _built_in(name)[1](dataclasses.replace(settings, read_only=True))
 
 
 def read_settings(name: str, given: Mapping[str, Any], folders: Sequence[str | Path] = ()) -> ToolSettings:
-    """A tool's defaults, with the given changes.
+    """Returns a tool's default settings, with the given changes.
 
     A relative path is looked for here and then in `folders`, and made absolute, so that a run's folder can
     be used from anywhere.

@@ -144,9 +144,9 @@ CALCULATOR = Tool(
         "The 6 partners shared 5,400 euros, which is [Calculator(5400 / 6)] 900 euros each.",
         "Of 80 seeds, 52 came up: a rate of [Calculator(52 / 80 * 100)] 65 percent.",
     ),
-    # Its work is bounded, and takes less time than a look in the cache.
+    # Its work is bounded, so it needs no process of its own.
     settings=ToolSettings(
-        position_threshold=0.0, positions=20, samples=10, threshold=0.5, timeout=None, cache=False
+        position_threshold=0.0, positions=20, samples=10, threshold=0.5, timeout=None, read_only=True
     ),
     selects=_selects,
     guide=Guide(cue=phrases.NUMBER_CUE, inputs=_from_earlier_numbers, accepts=_follows_from),

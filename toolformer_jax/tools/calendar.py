@@ -64,7 +64,7 @@ CALENDAR = Tool(
         "The council voted yesterday, [Calendar()] March 6, to repair the bridge.",
         "The firm opened in 1990, so it has been trading for [Calendar()] 28 years.",
     ),
-    settings=ToolSettings(timeout=None, cache=False),
+    settings=ToolSettings(read_only=True, timeout=None),
     selects=_is_dated,
     guide=Guide(cue=_DATE_WORD, inputs=lambda before: [""]),
     hindsight=_before_dates,

@@ -2,7 +2,6 @@
 
 import dataclasses
 import enum
-import inspect
 import itertools
 import json
 import re
@@ -10,46 +9,61 @@ import typing
 from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
-import docstring_parser
-
+from toolformer_jax.data import files
 from toolformer_jax.errors import UserError
 from toolformer_jax.tools import phrases, sources
+from toolformer_jax.tools.arguments import ArgumentError
 from toolformer_jax.tools.settings import ToolSettings
-from toolformer_jax.tools.signature import ArgumentError, Signature
+from toolformer_jax.tools.signature import Signature, docstring_of, name_of
 from toolformer_jax.tools.tool import Guide, Tool
 
 _CALL = re.compile(r" \[(\w+)\((.*?)\)\]")
-_NEAREST = 3  # Numbers or names that a proposal may take an argument from.
+_NEAREST = 3  # A proposal takes an argument from this many of the last numbers or names.
 
-_Values = Callable[[str], Sequence[str]]  # For one parameter, from the text so far, best first.
+_Values = Callable[[str], Sequence[str]]  # Gives a parameter's values from the text so far, best first.
 
 
 def as_tool(function: Callable[..., Any] | Tool, /, name: str | None = None, **settings: Any) -> Tool:
-    """Fills in what the docstring and the types imply. The name is by default the one in the examples."""
+    """Makes a tool of a typed function, filling in what its types and its docstring imply.
+
+    Args:
+        function: A function, a `functools.partial`, a callable object, or a `Tool` to complete.
+        name: What the model calls it. By default, the name in the docstring's examples, or else the
+            function's own.
+        **settings: Fields of `ToolSettings`, such as `read_only=True`.
+
+    Returns:
+        The tool.
+    """
     tool = function if isinstance(function, Tool) else Tool(name="", function=function)
-    sections = docstring_parser.parse(inspect.getdoc(tool.function) or "").examples
-    lines = (line.strip() for section in sections for line in (section.description or "").splitlines())
-    examples = tool.examples or tuple(filter(None, lines))
+    examples = tool.examples or _examples(tool.function)
     written = [match[1] for example in examples for match in _CALL.finditer(example)]
-    name = name or tool.name or next(iter(written), tool.function.__name__)
+    own_name = tool.name or next(iter(written), name_of(tool.function))
+    name = name or own_name
     if not re.fullmatch(r"\w+", name):
         raise UserError(f"a tool's name is one word, not {name!r}")
-    tool = dataclasses.replace(tool, name=name, settings=dataclasses.replace(tool.settings, **settings))
-    _check(tool.signature, examples)
+
+    def renamed(text: str) -> str:
+        return text if name in written else text.replace(f"[{own_name}(", f"[{name}(")
+
+    changed = files.validate(
+        type(tool.settings), dataclasses.asdict(tool.settings) | settings, f"tools.{name}"
+    )
+    tool = dataclasses.replace(tool, name=name, settings=changed, examples=tuple(map(renamed, examples)))
+    _check_examples(tool)
     call = f"[{name}({', '.join(tool.signature.parameters)})]"
     instruction = f"Copy the text. Wherever it helps, first write {call}. {tool.signature.description}"
     return dataclasses.replace(
         tool,
-        examples=examples,
-        instruction=tool.instruction or instruction.strip(),
-        guide=tool.guide or _guide(tool.signature, examples),
+        instruction=renamed(tool.instruction) or instruction.strip(),
+        guide=tool.guide or _guide(tool.signature, tool.examples),
     )
 
 
 def load_tool(reference: str, name: str | None = None, settings: ToolSettings | None = None) -> Tool:
-    """The tool that `file.py:name` or `package.module:name` names: a function, or a `Tool`."""
+    """Returns the tool that `file.py:name` or `package.module:name` names: a function, or a `Tool`."""
     found, module = sources.load(reference)
-    if not (isinstance(found, Tool) or inspect.isroutine(found) or hasattr(found, "__wrapped__")):
+    if not (isinstance(found, Tool) or callable(found)) or isinstance(found, type):
         raise UserError(f"{reference} is neither a function nor a Tool")
     tool = as_tool(
         found, name, **(dataclasses.asdict(settings) if settings else {}) | {"function": reference}
@@ -58,20 +72,27 @@ def load_tool(reference: str, name: str | None = None, settings: ToolSettings | 
     return dataclasses.replace(tool, source=source)
 
 
-def _check(signature: Signature, examples: Sequence[str]) -> None:
-    for example in examples:
-        inputs = [input for name, input in _CALL.findall(example) if name == signature.name]
+def _examples(function: Callable[..., Any]) -> tuple[str, ...]:
+    """Returns the lines under `Examples:`. A doctest is for programmers, and is left out."""
+    sections = (section for section in docstring_of(function).examples if not section.snippet)
+    texts = (text for section in sections if ">>>" not in (text := section.description or ""))
+    return tuple(line.strip() for text in texts for line in text.splitlines() if line.strip())
+
+
+def _check_examples(tool: Tool) -> None:
+    for example in tool.examples:
+        inputs = [input for name, input in _CALL.findall(example) if name == tool.name]
         if not inputs:
-            raise UserError(f"the example {example!r} has no call ` [{signature.name}(...)]`")
+            raise UserError(f"the example {example!r} has no call ` [{tool.name}(...)]`")
         for input in inputs:
             try:
-                signature.parse(input)
+                tool.signature.validate(input)
             except ArgumentError as error:
                 raise UserError(f"the example {example!r} does not fit the function: {error}") from None
 
 
 def _guide(signature: Signature, examples: Sequence[str]) -> Guide | None:
-    """Arguments of the right types from the text so far, where the model expects what the examples show."""
+    """Returns a guide that takes arguments of the right types from the text so far, if it can find such."""
     required = signature.schema()["function"]["parameters"].get("required", [])
     taken = list(signature.parameters)[: max(len(required), 1)]
     pickers = [_values(signature.parameters[name]) for name in taken]
@@ -105,5 +126,5 @@ def _values(kind: Any) -> _Values | None:
     else:
         return None
     written = [choice if isinstance(choice, str) else json.dumps(choice) for choice in choices]
-    # Those that the text has mentioned, the last first, and then the others.
+    # The choices that the text has mentioned come first, starting with the last.
     return lambda before: sorted(written, key=lambda choice: -before.lower().rfind(choice.lower()))[:8]

@@ -11,37 +11,66 @@ Seconds = Annotated[float, Field(gt=0, le=86_400)]
 
 @settings
 class ToolSettings:
-    function: str | None = None  # For a tool of your own: `file.py:name` or `package.module:name`.
+    """The keys under `tools.NAME` in a recipe.
+
+    Attributes:
+        function: For a tool of your own, `file.py:name` or `package.module:name`.
+        read_only: Declares that a call changes nothing, so that annotation may run it on guessed arguments.
+        proposals: How candidate calls are found.
+        position_threshold: The least probability of a call at a position, the paper's τs.
+        positions: The most positions in each window, the paper's k.
+        samples: The most calls at each position, the paper's m.
+        threshold: The least gain of a kept call, the paper's τf.
+        false_discovery_rate: Raises the threshold until at most this share of the kept calls is useless.
+        cost: The price of a call in nats, for the filter and for decoding.
+        chain: The most calls in a row that hindsight proposes.
+        heuristics: Whether to annotate only the documents that the tool selects.
+        max_documents: The most documents with calls of this tool in the finetuning data.
+        timeout: Seconds for a call. With None the tool runs in this process, where nothing can stop it.
+        workers: The number of processes that run calls at once.
+        max_characters: The length at which a result is cut.
+        cache: Whether results are kept on disk, and used until the tool's code changes.
+    """
+
+    function: str | None = None
+    read_only: bool = False
     proposals: Literal["sampled", "guided", "hindsight"] = "sampled"
-    position_threshold: Annotated[float, Field(ge=0, le=1)] = 0.05  # tau_s
-    positions: PositiveInt = 5  # k, in each window
-    samples: PositiveInt = 5  # m, at each position
-    threshold: float = 1.0  # tau_f
-    # Raises the threshold until at most this share of the kept calls is expected to be useless.
+    position_threshold: Annotated[float, Field(ge=0, le=1)] = 0.05
+    positions: PositiveInt = 5
+    samples: PositiveInt = 5
+    threshold: float = 1.0
     false_discovery_rate: Annotated[float, Field(gt=0, lt=1)] | None = None
-    cost: NonNegativeFloat = 0.0  # Of a call, in nats: for the filter, and for the trigger in decoding.
-    chain: Annotated[int, Field(ge=1, le=3)] = 1  # The most calls in a row that hindsight proposes.
-    heuristics: bool = True  # Annotate only the documents that the tool selects.
-    max_documents: PositiveInt = 25_000  # With calls of this tool, in the finetuning data.
-    timeout: Seconds | None = 10.0  # With None the tool runs in this process, where nothing can stop it.
-    workers: PositiveInt = 1  # Processes that run calls at once.
-    max_characters: PositiveInt = 400  # A longer result is cut.
-    cache: bool = True
+    cost: NonNegativeFloat = 0.0
+    chain: Annotated[int, Field(ge=1, le=3)] = 1
+    heuristics: bool = True
+    max_documents: PositiveInt = 25_000
+    timeout: Seconds | None = 10.0
+    workers: PositiveInt = 1
+    max_characters: PositiveInt = 400
+    cache: bool = False
 
 
 @settings
 class IndexSettings(ToolSettings):
+    """The settings of a tool that searches passages."""
+
     index: str | None = None  # A folder that `toolformer index` wrote,
     passages: tuple[str, ...] = ()  # or else files to index, once, in the cache folder.
+    read_only: bool = True
+    cache: bool = True
 
 
 @settings
 class SearchSettings(IndexSettings):
-    words: PositiveInt = 40  # Of a snippet.
+    """The settings of WikiSearch."""
+
+    words: PositiveInt = 40  # The length of a snippet.
 
 
 @settings
 class AnswerSettings(IndexSettings):
+    """The settings of QA."""
+
     model: str = "google/flan-t5-large"
     hits: PositiveInt = 3  # Passages that the reader sees.
     timeout: Seconds | None = 120.0
@@ -49,7 +78,11 @@ class AnswerSettings(IndexSettings):
 
 @settings
 class TranslationSettings(ToolSettings):
+    """The settings of MT."""
+
     model: str = "facebook/nllb-200-distilled-600M"
+    read_only: bool = True
+    cache: bool = True
     position_threshold: Annotated[float, Field(ge=0, le=1)] = 0.0
     positions: PositiveInt = 20
     samples: PositiveInt = 10

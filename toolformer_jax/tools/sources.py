@@ -3,6 +3,7 @@
 import ast
 import contextlib
 import contextvars
+import functools
 import hashlib
 import importlib
 import inspect
@@ -42,7 +43,7 @@ def _allow(place: str, name: str) -> None:
 
 
 def load(reference: str) -> tuple[Any, ModuleType]:
-    """The object that `file.py:name` or `package.module:name` names, and its module."""
+    """Returns the object that `file.py:name` or `package.module:name` names, and its module."""
     place, _, name = reference.rpartition(":")
     if not place or not name.isidentifier():
         raise UserError(f"a function is written file.py:name or package.module:name, not {reference!r}")
@@ -86,7 +87,7 @@ def _from_file(path: Path) -> ModuleType:
 
 
 def module_digest(module: ModuleType | None) -> str:
-    """Of the package that the module is in, or else of its file and those beside it that it imports."""
+    """Returns a digest of the module's package, or else of its file and the neighbours that it imports."""
     top = sys.modules.get(module.__name__.partition(".")[0]) if module else None
     paths = {file for folder in getattr(top, "__path__", []) for file in Path(folder).rglob("*.py")}
     if not paths and str(file := getattr(module, "__file__", "")).endswith(".py"):
@@ -107,15 +108,17 @@ def _add_with_imports(path: Path, found: set[Path]) -> None:
 
 
 def function_digest(function: Callable[..., Any]) -> str:
-    """Of its module, and of what its pickle holds: a closure's values, or the code of a notebook's cell."""
-    return module_digest(inspect.getmodule(function)) + hashlib.sha256(pickled(function)).hexdigest()
+    """Returns a digest of its module and of its pickle, which holds a closure's values or a cell's code."""
+    inner = function.func if isinstance(function, functools.partial) else function
+    return module_digest(inspect.getmodule(inner)) + hashlib.sha256(pickled(function)).hexdigest()
 
 
 def pickled(function: object) -> bytes:
+    """Returns the bytes that carry a function to a worker process."""
     try:
         return cloudpickle.dumps(function)
     except (TypeError, pickle.PicklingError) as error:
         raise UserError(
             f"a tool cannot be copied to another process ({error}); "
-            "define it in a module, or give it timeout=None and cache=False"
+            "define it in a module, or give it timeout=None"
         ) from None

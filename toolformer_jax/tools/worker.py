@@ -17,41 +17,38 @@ import subprocess
 import sys
 import weakref
 from collections.abc import Callable, Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from multiprocessing.connection import Connection
-from typing import Any, NamedTuple, Self
+from typing import Any, Self
 
 import cloudpickle
 
 from toolformer_jax.errors import UserError
 from toolformer_jax.tools import sources
+from toolformer_jax.tools.outcome import CUT as CUT
+from toolformer_jax.tools.outcome import FAILED, TIMED_OUT, Outcome, raised
 from toolformer_jax.tools.settings import ToolSettings
-
-FAILED, TIMED_OUT, CUT = "failed", "timed_out", "cut"
 
 _GRACE_SECONDS = 2  # After its timeout, for a worker whose parent is no longer there to stop it.
 _START = "import sys; sys.path[:] = sys.argv[2:]; import {0} as w; w.serve(int(sys.argv[1]))"
 
 Arguments = dict[str, Any]
-
-
-class Outcome(NamedTuple):
-    result: str = ""  # One line. Empty where there is none.
-    fault: str | None = None
-    reason: str = ""
+Render = Callable[[Any], Outcome]  # Takes what a function returned.
 
 
 class Batched(abc.ABC):
-    """A tool that is a model."""
+    """A tool that is a model, and so answers many calls faster together than one at a time."""
 
     @abc.abstractmethod
     def load(self) -> None:
-        """Runs once, with no time limit."""
+        """Loads the model. It is called once, with no time limit."""
 
     @abc.abstractmethod
     def many(self, calls: Sequence[Arguments]) -> Iterator[tuple[int, str | None]]:
-        """Each call's index and result, as it is ready. A result does not depend on the other calls."""
+        """Yields each call's index and result when it is ready. A result must not depend on the others."""
 
     def one(self, arguments: Arguments) -> str | None:
+        """Returns the result of a single call."""
         [(_, result)] = self.loaded.many([arguments])
         return result
 
@@ -70,39 +67,39 @@ Routine = Callable[..., Any] | Batched
 
 
 def prepared(routine: Routine) -> Routine:
+    """Returns the routine with its model loaded, if it has one."""
     return routine.loaded if isinstance(routine, Batched) else routine
 
 
-def execute(routine: Routine, calls: Sequence[Arguments], most: int) -> Iterator[tuple[int | None, Outcome]]:
-    """Each call's index and outcome. An error ends them, with no index."""
+def execute(
+    routine: Routine, calls: Sequence[Arguments], render: Render
+) -> Iterator[tuple[int | None, Outcome]]:
+    """Yields each call's index and outcome. An error ends them, and has no index."""
     try:
         each = enumerate(_call(routine, arguments) for arguments in calls)
         for index, result in routine.many(calls) if isinstance(routine, Batched) else each:
-            line = " ".join(("" if result is None else str(result)).split()).encode(errors="replace").decode()
-            cut = Outcome(line[:most].rstrip(), CUT, f"its result has {len(line):,} characters")
-            yield index, cut if len(line) > most else Outcome(line)
+            yield index, render(result)
     except (Exception, SystemExit) as error:
-        yield None, Outcome("", FAILED, _one_line(error))
+        yield None, raised(error)
 
 
 def _call(function: Any, arguments: Arguments) -> Any:
     result = function(**arguments)
-    return asyncio.run(result) if inspect.iscoroutine(result) else result
-
-
-def _one_line(error: BaseException) -> str:
-    kind = "" if isinstance(error, UserError) else f"{type(error).__name__}: "
-    return " ".join(f"{kind}{error}"[:400].split())
+    if not inspect.iscoroutine(result):
+        return result
+    with ThreadPoolExecutor(1) as thread:  # This thread may have an event loop already, as in a notebook.
+        return thread.submit(asyncio.run, result).result()
 
 
 class Worker:
     """A process that starts when it is first needed, and again after a call has hung it or ended it."""
 
-    def __init__(self, name: str, routine: Routine, settings: ToolSettings) -> None:
-        self._name, self._routine, self._settings = name, routine, settings
+    def __init__(self, name: str, routine: Routine, render: Render, settings: ToolSettings) -> None:
+        self._name, self._code, self._settings = name, (routine, render), settings
         self._stop: weakref.finalize | None = None
 
     def execute(self, calls: Sequence[Arguments]) -> Iterator[tuple[int | None, Outcome]]:
+        """Does what the function `execute` does, in the process and within the timeout."""
         if not (self._stop and self._stop.alive):
             self._start()
         try:
@@ -121,7 +118,7 @@ class Worker:
             yield None, late if isinstance(error, TimeoutError) else Outcome("", FAILED, "its process ended")
 
     def _start(self) -> None:
-        routine = sources.pickled(self._routine)
+        code = sources.pickled(self._code)
         self._connection, theirs = multiprocessing.Pipe()
         with theirs:
             command = [sys.executable, "-c", _START.format(__name__), str(theirs.fileno()), *sys.path]
@@ -138,7 +135,7 @@ class Worker:
             )
         self._stop = weakref.finalize(self, _kill, process)
         try:
-            self._connection.send((self._settings, routine))
+            self._connection.send((self._settings, code))
             fault = self._connection.recv()
         except (OSError, EOFError):
             fault = "its process ended"
@@ -149,25 +146,26 @@ class Worker:
 
 def _kill(process: subprocess.Popen) -> None:
     with contextlib.suppress(ProcessLookupError, PermissionError):
-        os.killpg(process.pid, signal.SIGKILL)  # With any program that the tool has started.
+        os.killpg(process.pid, signal.SIGKILL)  # This ends any program that the tool has started too.
     process.wait()
 
 
 def serve(descriptor: int) -> None:
-    """The worker's side."""
+    """Runs in the worker: receives the tool, then answers calls until the connection closes."""
     os.set_inheritable(descriptor, False)
     with contextlib.suppress(OSError, EOFError), Connection(descriptor) as connection:
         settings, pickled = connection.recv()
         try:
             if settings.function:
                 sources.load(settings.function)  # A file is not found by the name of its module.
-            routine = prepared(pickle.loads(pickled))
+            routine, render = pickle.loads(pickled)
+            routine = prepared(routine)
         except Exception as error:
-            connection.send(_one_line(error))
+            connection.send(raised(error).reason)
             return
         connection.send(None)
         while True:
-            outcomes = execute(routine, pickle.loads(connection.recv_bytes()), settings.max_characters)
+            outcomes = execute(routine, pickle.loads(connection.recv_bytes()), render)
             while True:
                 # An alarm that nothing handles ends the process, even while the interpreter is locked.
                 signal.setitimer(signal.ITIMER_REAL, settings.timeout + _GRACE_SECONDS)
@@ -177,4 +175,4 @@ def serve(descriptor: int) -> None:
                 if outcome is None:
                     break
                 connection.send(outcome)
-    os._exit(0)  # Whatever threads the tool has left.
+    os._exit(0)  # This does not wait for threads that the tool has left.
