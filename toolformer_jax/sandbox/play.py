@@ -67,7 +67,7 @@ def _take_turn(episode: Episode, role: Role, reply: Reply) -> None:
     else:
         tools = episode.offer.tools if role is Role.AGENT else user_offer().tools
         for n, written in enumerate(reply.message.calls):
-            call = ToolCall(*map(_encodable, written))
+            call = ToolCall(*map(_encodable, written[:3]), written.extra)
             # Under its true name, so that a minefield finds it in every variant.
             name = tools[call.name].name if call.name in tools else call.name
             aside = "" if n else content
