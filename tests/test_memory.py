@@ -1,5 +1,7 @@
 """The store, edit distance, and their commands."""
 
+import csv
+import gzip
 import json
 import signal
 import sqlite3
@@ -12,7 +14,7 @@ from hypothesis import strategies as st
 
 from toolformer_jax.agent.chat import Message, Request
 from toolformer_jax.cli import main
-from toolformer_jax.memory import method, tuning, wording
+from toolformer_jax.memory import exchange, method, tuning, wording
 from toolformer_jax.memory.edit import EditRetriever
 from toolformer_jax.memory.experiments import words
 from toolformer_jax.memory.lookup import Memory
@@ -48,6 +50,12 @@ def holding(*entries):
 
 def recalled(memory, question):
     return (match := memory.recall(question)) and match.entry.feedback
+
+
+def precision_and_recall(retriever, pairs):
+    is_used = tuning.pair_scores(retriever, pairs) >= retriever.threshold
+    right = sum(pair.label for pair, used in zip(pairs, is_used, strict=True) if used)
+    return right / is_used.sum(), right / sum(pair.label for pair in pairs)
 
 
 def levenshtein(a, b):
@@ -89,7 +97,7 @@ def test_many_replaced_entries_do_not_hide_a_live_one():
     ("stored", "same", "other"),
     [
         ("What is like < good > ?", "what is LIKE <enormous>", "What is unlike < good > ?"),
-        ("Please tell me which word is most like good", "Please tell me which word is most like cold",
+        ("Please tell me which word is most like <good>", "Please tell me which word is most like cold",
          "Please tell me which word is most unlike good"),
         ("Which of these animals can fly very far?", "Which of these animal can fly very far",
          "Which of these animals can’t fly very far?"),
@@ -120,10 +128,10 @@ def test_a_weak_match_is_listed_and_not_used():
     assert (match.is_strong, memory.recall("What is the capital of <Peru>?")) == (False, None)
 
 
-def test_a_quoted_phrase_applies_wherever_it_stands():
+def test_a_defined_phrase_applies_wherever_it_stands():
     memory = holding(
         ("Ann and Bo split evenly 8 pies.", "'split evenly' means divide"),
-        ("They split 4 logs.", "I don't mean that: “split” isn't arithmetic"),
+        ("They split 4 logs.", "That isn't it: by “split” I mean chop, and no arithmetic"),
         ("How warm is it?", "Say 'Celsius'."),
     )
     assert "divide" in recalled(memory, "A bill of $90 is SPLIT EVENLY among 3. What does each pay?")
@@ -151,23 +159,20 @@ def test_any_model_can_be_given_a_memory():
     assert model.answer([Request(turns), Request(turns[1:])]) == [[clarified, turns[1]], turns[1:]]
 
 
-def test_the_default_threshold_is_the_calibrated_one():
-    assert tuning.calibrate(EditRetriever(), words.pairs()).threshold == pytest.approx(
-        EditRetriever.threshold, abs=0.005
-    )
+def test_the_default_threshold_has_the_published_precision_and_recall():
+    assert precision_and_recall(EditRetriever(), words.pairs()) == pytest.approx((1, 0.21), abs=0.005)
 
 
 def test_calibration_keeps_its_precision():
-    labels = {
-        "xxxxxxxxxy": True,
-        "xxxxxxxxyy": True,
-        "xxxxxxyyyy": False,
-        "xxxxxyyyyy": True,
-        "xyyyyyyyyy": False,
-    }
-    pairs = [tuning.Pair("x" * 10, text, label) for text, label in labels.items()]
-    assert tuning.calibrate(EditRetriever(), pairs, 1.0) == pytest.approx((0.7, 1, 2 / 3, 5))
-    assert tuning.calibrate(EditRetriever(), pairs, 0.75) == pytest.approx((0.3, 0.75, 1, 5))
+    stored = "so it is as it was, ok?"  # None of these words is a particular.
+    edits = {"so it is as it was oh": True, "oh it is as it was oh": True, "oh it is at it was of": False}
+    edits |= {"oh it is at we was of": True, "we do": False}
+    pairs = [tuning.Pair(stored, text, label) for text, label in edits.items()]
+    scores = tuning.pair_scores(EditRetriever(), pairs)
+    assert list(scores) == sorted(scores, reverse=True)
+    for precision, found, recall in ((1, 2, 2 / 3), (0.75, 4, 1)):
+        expected = scores[found - 1 : found + 1].mean(), precision, recall, 5
+        assert tuning.calibrate(EditRetriever(), pairs, precision) == pytest.approx(expected, abs=1e-4)
 
 
 def test_namespaces_see_nothing_of_each_other(memory_command, refused, tmp_path):
@@ -215,16 +220,55 @@ def test_two_writers_lose_nothing_when_one_is_killed(tmp_path):
     assert sqlite3.connect(tmp_path / "m.db").execute("PRAGMA integrity_check").fetchall() == [("ok",)]
 
 
-def test_export_and_import_lose_nothing(memory_command, refused, tmp_path):
-    memory_command("add", "=1+1, “x”\u2028y", "line\nbreak \x1b[2J")
-    memory_command("add", "दूसरा", "two")
-    memory_command("export", tmp_path / "out.jsonl")
-    memory_command("import", tmp_path / "out.jsonl", "--namespace", "copy")
-    original, copy = memory_command("list"), memory_command("list", "--namespace", "copy")
-    assert [entry | {"id": 0} for entry in copy] == [entry | {"id": 0} for entry in original]
-    assert "exists" in refused("memory", "export", "--store", tmp_path / "m.db", tmp_path / "m.db")
-    memory_command("remove", original[0]["id"])
-    assert memory_command("list") == original[1:]
+AWKWARD = [
+    "=1+1",
+    "'=1",
+    "''-2",
+    "'a' means b",
+    "007",
+    "TRUE",
+    "May 3",
+    "@x",
+    "_x000D_",
+    "_x005F\r",
+    "question",
+]
+TEXTS = st.lists(st.sampled_from([*AWKWARD, *'\r\n\t\0,;|" \ufeff\u2028']) | st.text(max_size=3), min_size=1)
+TEXTS = TEXTS.map("".join).filter(str.strip)
+
+
+@given(st.lists(st.tuples(TEXTS, TEXTS), max_size=3), st.sampled_from([".jsonl", ".json", ".csv", ".tsv.gz"]))
+def test_import_reads_back_exactly_what_export_wrote(tmp_path_factory, pairs, suffix):
+    store, path = Store(), tmp_path_factory.mktemp("export") / f"out{suffix}"
+    store.add_all(pairs)
+    exchange.write_entries(path, store.entries())
+    assert exchange.read_entries(path) == [entry[1:] for entry in store.entries()]
+
+
+def test_an_export_is_what_its_name_says_and_private(memory_command, refused, tmp_path):
+    memory_command("add", "=HYPERLINK(A1)", "'दो' means two")
+    memory_command("add", "007", "+1 555")
+    for name in ("out.csv", "out.jsonl.gz", "out.json"):
+        memory_command("export", tmp_path / name)
+        assert (tmp_path / name).stat().st_mode & 0o077 == 0
+        memory_command("import", tmp_path / name, "--namespace", name)
+        assert [e["question"] for e in memory_command("list", "--namespace", name)] == [
+            "=HYPERLINK(A1)",
+            "007",
+        ]
+    rows = list(csv.reader((tmp_path / "out.csv").read_text("utf-8-sig").splitlines()))
+    assert rows[1:] == [["1", "'=HYPERLINK(A1)", "'दो' means two"], ["1", "'007", "'+1 555"]]
+    lines = gzip.decompress((tmp_path / "out.jsonl.gz").read_bytes()).splitlines()
+    assert list(map(json.loads, lines)) == json.loads((tmp_path / "out.json").read_text())
+    export = ("memory", "export", "--store", tmp_path / "m.db")
+    assert "exists" in refused(*export, tmp_path / "m.db")
+    assert "must end in" in refused(*export, tmp_path / "out.xlsx")
+    assert "local path" in refused(*export, "ftp://bucket/out.csv")
+
+
+def test_a_table_of_the_users_own_keeps_its_apostrophes(tmp_path):
+    (tmp_path / "in.csv").write_text("question,feedback\nHow much is 5 k?,'5 k' means 5 km\n")
+    assert exchange.read_entries(tmp_path / "in.csv") == [("How much is 5 k?", "'5 k' means 5 km")]
 
 
 def test_bad_input_is_named_and_changes_nothing(memory_command, refused, tmp_path):
@@ -239,6 +283,9 @@ def test_bad_input_is_named_and_changes_nothing(memory_command, refused, tmp_pat
     assert "longer than" in refused("memory", "add", *store, "q" * 10_001, "f")
     assert "no entry 7" in refused("memory", "remove", *store, entry["id"], 7)
     assert memory_command("list") == [entry]
+    memory_command("remove", entry["id"])
+    assert memory_command("list") == []
+    assert "local disk" in refused("memory", "tune", "--output", "gs://bucket/head")
     assert "no such memory" in refused("memory", "list", "--store", tmp_path / "typo.db")
     assert "not a database" in refused("memory", "add", "--store", tmp_path / "in.jsonl", "q", "f")
     sqlite3.connect(tmp_path / "other.db").execute("CREATE TABLE t (x)")

@@ -4,6 +4,7 @@ import json
 
 import numpy as np
 import pytest
+from test_memory import precision_and_recall
 
 from toolformer_jax.agent.chat import Message, Reply
 from toolformer_jax.cli import main
@@ -35,9 +36,9 @@ def test_embeddings_are_those_of_transformers(encoder):
     np.testing.assert_allclose(encoder(texts), [mean / np.linalg.norm(mean) for mean in means], atol=1e-5)
 
 
-def test_the_default_threshold_is_the_calibrated_one(encoder):
-    found = tuning.calibrate(EmbeddingRetriever(encoder), words.pairs())
-    assert found.threshold == pytest.approx(EmbeddingRetriever.threshold, abs=0.005)
+def test_the_default_threshold_has_the_published_precision_and_recall(encoder):
+    found = precision_and_recall(EmbeddingRetriever(encoder), words.pairs())
+    assert found == pytest.approx((1, 0.37), abs=0.005)
 
 
 def test_a_paraphrase_matches_and_a_negation_does_not(encoder):
@@ -47,6 +48,14 @@ def test_a_paraphrase_matches_and_a_negation_does_not(encoder):
     assert memory.recall("How do I reset the password?").entry.id == 1
     assert memory.recall("Which word is most like <cold>?").entry.id == 2
     assert memory.recall("Which word is most unlike <good>?") is memory.recall("Who won the cup?") is None
+    assert memory.recall("What word is the most like cold?").entry.id == 2
+
+
+def test_a_vector_that_hid_comparison_signs_is_made_again(encoder):
+    memory = Memory(None, EmbeddingRetriever(encoder))
+    entry = memory.add("Is x < 5 and y > 3?", "Both must hold.")
+    memory.store.save_vectors(memory.retriever.kind, {entry.id: encoder(["is x x 3?"])[0].tobytes()})
+    assert memory.recall(entry.question).score == 1
 
 
 def test_embeddings_are_saved_once_and_follow_their_entries(encoder, tmp_path, monkeypatch):
@@ -93,6 +102,9 @@ def test_gud_ir_searches_the_feedback_and_returns_a_stored_entry(encoder):
         "It is wrong to be cruel to animals.",
     )
     assert memory.recall("Skipping") is None
+    memory.add("Whipping a horse", "Be kind.")
+    memory.add("Kicking dog number 7", "It is wrong to be cruel to animals.")
+    assert memory.recall("Kicking a dog") is None
 
 
 @pytest.mark.slow

@@ -12,6 +12,7 @@ from toolformer_jax.errors import UserError
 
 
 def register(commands: options.Commands) -> None:
+    """Adds `memory` with its commands, and `chat` and `serve`."""
     about = "Keep feedback for a model, and measure what it does."
     verbs = commands.add_parser("memory", help=about, description=about).add_subparsers(
         required=True, metavar="COMMAND"
@@ -25,7 +26,7 @@ def register(commands: options.Commands) -> None:
     command.add_argument("--limit", type=options.positive, default=5, help="matches to show (5)")
     options.add(verbs, remove, store_options).add_argument("ids", type=int, nargs="+", metavar="ID")
     options.add(verbs, import_, store_options).add_argument("file", help="JSON Lines or CSV")
-    options.add(verbs, export, store_options).add_argument("file", help="a new JSON Lines file")
+    options.add(verbs, export, store_options).add_argument("file", help="a new .jsonl, .json, .csv or .tsv")
 
     options.add(verbs, calibrate, retriever_options, _pair_options)
     command = options.add(verbs, tune, retrieval.encoder_option, _pair_options)
@@ -68,6 +69,7 @@ def _pair_options(command: options.Parser) -> None:
 
 
 def above_zero(value: str) -> float:
+    """Parses a number above 0 and at most 1."""
     if not 0 < float(value) <= 1:
         raise ArgumentTypeError("must be above 0, and 1 at most")
     return float(value)
@@ -102,14 +104,21 @@ def remove(arguments: Namespace) -> None:
 
 def import_(arguments: Namespace) -> None:
     """Add the records of a file, each a question and its feedback: all of them or none."""
+    from toolformer_jax.memory import exchange
+
+    pairs = exchange.read_entries(arguments.file)
     with retrieval.open_store(arguments, create=True) as store:
-        progress.say(f"imported {store.import_file(arguments.file):,} entries")
+        progress.say(f"imported {len(store.add_all(pairs)):,} entries")
 
 
 def export(arguments: Namespace) -> None:
     """Write the entries to a file that `import` reads."""
+    from toolformer_jax.memory import exchange
+
     with retrieval.open_store(arguments, create=False) as store:
-        progress.say(f"exported {store.export_file(arguments.file):,} entries")
+        entries = store.entries()
+    exchange.write_entries(arguments.file, entries)
+    progress.say(f"exported {len(entries):,} entries")
 
 
 def calibrate(arguments: Namespace) -> None:
@@ -125,10 +134,10 @@ def calibrate(arguments: Namespace) -> None:
 
 def tune(arguments: Namespace) -> None:
     """Fit a head for the embedding retriever to labelled pairs of questions."""
-    from toolformer_jax.memory import encoder, tuning
+    from toolformer_jax.memory import encoder, store, tuning
     from toolformer_jax.memory.experiments import words
 
-    if (output := files.user_path(arguments.output)).exists():
+    if (output := store.local_path(arguments.output, "a head")).exists():
         raise UserError(f"{output} exists; choose a new file")
     files.prepare_output(output)
     # A retyped question is too like its original to count as held out.
@@ -146,13 +155,14 @@ def finetune(arguments: Namespace) -> None:
     with retrieval.open_store(arguments, create=False) as store:
         entries = store.entries()
     given = {name: getattr(arguments, name) for name in ("epochs", "learning_rate", "dtype")}
-    finetune_drafter(arguments.model, entries, arguments.output, **given)
+    output = files.output_path(arguments.output, [arguments.store])
+    finetune_drafter(arguments.model, entries, output, **given)
 
 
 def experiment(arguments: Namespace) -> None:
     """Compare NO-MEM, GROW-PROMPT and MemPrompt on streams of questions, and draw their learning curves."""
-    from toolformer_jax.agent.chat import open_chat_model
     from toolformer_jax.memory.experiments import results, run
+    from toolformer_jax.recipe.agents import open_chat_model
 
     named = (family.partition("=") for family in arguments.family or run.BUILT_IN)
     runs = run.run_experiments(

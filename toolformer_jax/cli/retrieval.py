@@ -3,13 +3,18 @@
 import os
 from argparse import ArgumentTypeError, Namespace
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING
 
 from toolformer_jax.cli import options
 
+if TYPE_CHECKING:  # These load NumPy, which `--help` should not wait for.
+    from toolformer_jax.memory.lookup import Memory
+    from toolformer_jax.memory.retrievers import RetrieverSettings
+    from toolformer_jax.memory.store import Store
+
 
 def store_options(command: options.Parser, default: bool = True) -> None:
-    """Without `default`, there is no memory unless one is named."""
+    """Adds the options that name a memory. Without `default`, there is none unless one is named."""
     data_home = Path(os.environ.get("XDG_DATA_HOME") or "~/.local/share")
     own = str(data_home / "toolformer-jax" / "memory.db")
     command.add_argument(
@@ -21,42 +26,50 @@ def store_options(command: options.Parser, default: bool = True) -> None:
 
 
 def retriever_options(command: options.Parser) -> None:
+    """Adds the options that choose a retriever."""
     command.add_argument(
         "--retriever",
         choices=["edit", "embedding", "draft"],
         help="edit distance, sentence embeddings, or GUD-IR's draft of the feedback",
     )
-    command.add_argument("--threshold", type=share, help="weaker matches are ignored (calibrated)")
+    command.add_argument("--threshold", type=share, help="weaker matches are ignored (the retriever's own)")
     encoder_option(command)
     command.add_argument("--head", metavar="FILE", help="a head that `memory tune` wrote")
     command.add_argument("--drafter", metavar="MODEL", help="a chat model, or what `memory finetune` wrote")
+    command.add_argument("--drafter-key-variable", metavar="NAME", help="the variable that holds its API key")
 
 
 def encoder_option(command: options.Parser) -> None:
+    """Adds the option that names a sentence encoder."""
     command.add_argument("--encoder", help="a hub name or a folder with an ONNX model (all-MiniLM-L6-v2)")
 
 
 def share(value: str) -> float:
+    """Parses a number from 0 to 1."""
     if not 0 <= float(value) <= 1:
         raise ArgumentTypeError("must be between 0 and 1")
     return float(value)
 
 
-def settings(arguments: Namespace) -> Any:
+def settings(arguments: Namespace) -> "RetrieverSettings":
+    """Returns the settings that `retriever_options` were given."""
     from toolformer_jax.memory.retrievers import RetrieverSettings
 
-    names = ("retriever", "threshold", "encoder", "head", "drafter")
+    names = ("retriever", "threshold", "encoder", "head", "drafter", "drafter_key_variable")
     return RetrieverSettings(**{name: getattr(arguments, name) for name in names})
 
 
-def open_store(arguments: Namespace, create: bool) -> Any:
+def open_store(arguments: Namespace, create: bool) -> "Store":
+    """Opens the store that `store_options` name."""
     from toolformer_jax.memory.store import Store
 
     return Store(arguments.store, arguments.namespace, create)
 
 
-def open_memory(arguments: Namespace, create: bool) -> Any:
+def open_memory(arguments: Namespace, create: bool) -> "Memory":
+    """Opens that store with its retriever."""
     from toolformer_jax.memory.lookup import Memory
     from toolformer_jax.memory.retrievers import open_retriever
 
-    return Memory(open_store(arguments, create), open_retriever(settings(arguments)), arguments.threshold)
+    retriever = open_retriever(settings(arguments))  # First, so that a wrong setting leaves no new file.
+    return Memory(open_store(arguments, create), retriever, arguments.threshold)

@@ -4,12 +4,13 @@ import shutil
 from collections.abc import Callable, Sequence
 from pathlib import Path
 
-from toolformer_jax.agent.chat import Message, Reply, Request, open_chat_model
+from toolformer_jax.agent.chat import Message, Reply, Request
 from toolformer_jax.data import files
 from toolformer_jax.errors import UserError
 from toolformer_jax.memory import method
 from toolformer_jax.memory.store import Entry
 from toolformer_jax.model.settings import DTypeName
+from toolformer_jax.recipe.agents import open_chat_model
 
 _INSTRUCTION = "Do not answer. Write the one sentence of feedback that would best explain what is meant."
 _EXAMPLES = (
@@ -23,7 +24,7 @@ _RECORD = "drafter.json"  # Marks the folder of a finetuned drafter, and says wh
 
 
 class Drafter:
-    """`answer` is a chat model's. `examples` are questions with feedback; a finetuned model needs none."""
+    """Drafts feedback with a chat model's `answer`, shown `examples` unless it was finetuned."""
 
     def __init__(
         self,
@@ -41,10 +42,10 @@ class Drafter:
         return [reply.message.content.strip().partition("\n")[0] for reply in replies]
 
 
-def load_drafter(name: str, dtype: DTypeName = "auto") -> Drafter:
-    """A folder that `finetune_drafter` wrote, or any chat model."""
+def load_drafter(name: str, dtype: DTypeName = "auto", key_variable: str | None = None) -> Drafter:
+    """Opens a folder that `finetune_drafter` wrote, or any chat model, as a drafter."""
     if files.is_url(name) or not (files.user_path(name) / _RECORD).exists():
-        return Drafter(open_chat_model(name, dtype).answer)
+        return Drafter(open_chat_model(name, dtype, key_variable=key_variable).answer)
     from toolformer_jax.agent.brackets import BracketFormat
     from toolformer_jax.agent.local import LocalModel
     from toolformer_jax.model.loading import load_model

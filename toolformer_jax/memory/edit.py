@@ -12,7 +12,7 @@ from toolformer_jax.memory.store import Entry, Store
 
 
 class EditRetriever:
-    """The score is 1 less the distance over the longer length. Case, punctuation and the slot are ignored."""
+    """Scores 1 minus the Levenshtein distance over the longer length, without case, punctuation or slots."""
 
     threshold = 0.88
     compares: Literal["question"] = "question"
@@ -21,7 +21,7 @@ class EditRetriever:
         return _Index()
 
     def prepare(self, questions: Sequence[str]) -> None:
-        """A question needs no preparation."""
+        """Does nothing, as edit distance gains nothing from a batch."""
 
 
 class _Index:
@@ -31,9 +31,9 @@ class _Index:
     def extend(self, entries: Sequence[Entry]) -> None:
         self._keys += [_key(entry.question) for entry in entries]
 
-    def scores(self, question: str, least: float) -> np.ndarray:
-        scorer = Levenshtein.normalized_similarity
-        return process.cdist([_key(question)], self._keys, scorer=scorer, score_cutoff=least)[0]
+    def scores(self, question: str, min_score: float, row: int | None = None) -> np.ndarray:
+        keys, scorer = self._keys if row is None else [self._keys[row]], Levenshtein.normalized_similarity
+        return process.cdist([_key(question)], keys, scorer=scorer, score_cutoff=min_score)[0]
 
 
 def _key(question: str) -> str:

@@ -9,34 +9,35 @@ from toolformer_jax.data import progress, streams
 from toolformer_jax.errors import UserError
 from toolformer_jax.memory import wording
 from toolformer_jax.memory.encoder import Encoder, Head
+from toolformer_jax.memory.lookup import Draft
 from toolformer_jax.memory.store import Entry, Store
 
-_SAVED_TOGETHER = 2048  # An interrupted first lookup keeps what it has embedded.
-_REMEMBERED = 10_000  # Texts whose embedding or draft is kept for the next lookup.
+_CHUNK_SIZE = 2048  # Embeddings are saved in chunks, so an interrupted first lookup keeps its work.
+_CACHE_SIZE = 10_000  # The embeddings or drafts of this many recent texts are kept.
 
 
-class _Remembered:
-    """A function of many texts at once, which is not asked again about a recent one."""
+class _Cached:
+    """A cache around a function that takes a batch of texts."""
 
     def __init__(self, function: Callable[[list[str]], Sequence | np.ndarray]) -> None:
         self._function, self._known = function, dict[str, object]()
 
     def __call__(self, texts: Sequence[str]) -> list:
-        known = self._known = self._known if len(self._known) < _REMEMBERED else {}
+        known = self._known = self._known if len(self._known) < _CACHE_SIZE else {}
         if new := [text for text in dict.fromkeys(texts) if text not in known]:
             known.update(zip(new, self._function(new), strict=True))
         return [known[text] for text in texts]
 
 
 class EmbeddingRetriever:
-    """The score is the cosine between two questions, without their slots."""
+    """Scores the cosine between the embeddings of two questions, without their slots."""
 
     threshold = 0.874
     compares: Literal["question", "feedback"] = "question"
 
     def __init__(self, encoder: Encoder | None = None, head: Head | None = None) -> None:
         self.encoder, self.head = encoder or Encoder(), head
-        self._embed = _Remembered(self.encoder)
+        self._embed = _Cached(self.encoder)
         if head:
             if head.encoder != self.encoder.digest:
                 raise UserError("the head was tuned on another encoder")
@@ -54,32 +55,35 @@ class EmbeddingRetriever:
         self.queries(questions)
 
     def queries(self, questions: Sequence[str]) -> list[np.ndarray]:
+        """Returns the vectors that these questions are looked up by."""
         return self.keys(questions)
 
     def keys(self, texts: Sequence[str]) -> list[np.ndarray]:
+        """Returns the vectors that these texts are stored under."""
         return self._embed([self.key(text) for text in texts])
 
     @staticmethod
     def key(text: str) -> str:
-        return wording.fold(wording.without_slot(text, "x"))
+        """Returns the text as it is embedded."""
+        return wording.fold(wording.without_slots(text, "x"))
 
 
 class DraftRetriever(EmbeddingRetriever):
-    """GUD-IR. `draft` guesses each question's feedback, and the stored feedback nearest the guess wins."""
+    """GUD-IR: a model drafts a question's feedback, and the nearest stored feedback is found."""
 
     threshold = 0.808
     compares = "feedback"
 
-    def __init__(self, draft: Callable[[list[str]], list[str]], encoder: Encoder | None = None) -> None:
+    def __init__(self, draft: Draft, encoder: Encoder | None = None) -> None:
         super().__init__(encoder)
-        self._draft = _Remembered(draft)
+        self._draft = _Cached(draft)
 
     def queries(self, questions: Sequence[str]) -> list[np.ndarray]:
         return self.keys(self._draft(questions))
 
 
 class _Index:
-    """Exact search: one product of a matrix and a vector."""
+    """An exact search, by one product of a matrix and a vector."""
 
     def __init__(self, retriever: EmbeddingRetriever, store: Store) -> None:
         self._retriever, self._store = retriever, store
@@ -87,7 +91,7 @@ class _Index:
 
     def extend(self, entries: Sequence[Entry]) -> None:
         size = self._size + len(entries)
-        chunks, start = list(streams.chunks(entries, _SAVED_TOGETHER)), self._size
+        chunks, start = list(streams.chunks(entries, _CHUNK_SIZE)), self._size
         for chunk in chunks:
             vectors = self._through_head(self._embedded(chunk, f"{start:,} of {size:,}"))
             if size > len(self._vectors_NxD):  # With room to spare, so that adding one entry copies nothing.
@@ -97,14 +101,17 @@ class _Index:
             start += len(chunk)
         self._size = size
 
-    def scores(self, question: str, least: float) -> np.ndarray:
-        return self._vectors_NxD[: self._size] @ self._through_head(self._retriever.queries([question])[0])
+    def scores(self, question: str, min_score: float, row: int | None = None) -> np.ndarray:
+        vectors_NxD = self._vectors_NxD[: self._size] if row is None else self._vectors_NxD[[row]]
+        return vectors_NxD @ self._through_head(self._retriever.queries([question])[0])
 
     def _embedded(self, entries: list[Entry], place: str) -> np.ndarray:
         field, kind = self._retriever.compares, self._retriever.kind
         saved = self._store.vectors(kind, entries[0].id, entries[-1].id)
-        if new := [entry for entry in entries if entry.id not in saved]:
-            if len(new) == _SAVED_TOGETHER:
+        # The first release took comparison signs for a slot, so its vectors of such texts are not used.
+        signed = {e.id for e in entries if ">" in wording.without_slots(getattr(e, field)).partition("<")[2]}
+        if new := [entry for entry in entries if entry.id not in saved or entry.id in signed]:
+            if len(new) == _CHUNK_SIZE:
                 progress.say(f"embedding the memory, once: {place} entries")
             vectors = self._retriever.keys([getattr(entry, field) for entry in new])
             made = {entry.id: v.astype("<f4").tobytes() for entry, v in zip(new, vectors, strict=True)}

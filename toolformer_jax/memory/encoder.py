@@ -1,4 +1,7 @@
-"""Sentence embeddings from an ONNX model, and the light head that tuning puts on them. D dimensions."""
+"""Sentence embeddings from an ONNX model, and the linear head that tuning puts on them.
+
+Shapes: B texts, T tokens, D dimensions.
+"""
 
 import contextlib
 import functools
@@ -15,15 +18,16 @@ from huggingface_hub import errors as hub_errors
 
 from toolformer_jax.data import files, streams
 from toolformer_jax.errors import UserError
+from toolformer_jax.memory.store import local_path
 
 DEFAULT_ENCODER = "Xenova/all-MiniLM-L6-v2"  # The ONNX export of sentence-transformers/all-MiniLM-L6-v2.
 
 _FILES = ("onnx/model.onnx", "tokenizer.json")
-_MAX_TOKENS, _BATCH = 256, 32
+_MAX_TOKENS, _BATCH_SIZE = 256, 32
 
 
 class Encoder:
-    """A hub name or a folder, with `onnx/model.onnx` and `tokenizer.json`. Tokens are mean-pooled."""
+    """A mean-pooled encoder, from a hub name or a folder with `onnx/model.onnx` and `tokenizer.json`."""
 
     def __init__(self, name: str = DEFAULT_ENCODER) -> None:
         onnxruntime.disable_telemetry_events()
@@ -38,13 +42,13 @@ class Encoder:
 
     @functools.cached_property
     def digest(self) -> str:
-        """Saved embeddings and heads are valid for these files only."""
+        """The digest of the encoder's files, which saved embeddings and heads must match."""
         return files.digest(self._paths)
 
     def __call__(self, texts: Sequence[str]) -> np.ndarray:
-        """A unit vector for each text."""
+        """Returns a unit vector for each text."""
         vectors: dict[str, np.ndarray] = {}
-        for batch in streams.chunks(sorted(dict.fromkeys(texts), key=len), _BATCH):
+        for batch in streams.chunks(sorted(dict.fromkeys(texts), key=len), _BATCH_SIZE):
             vectors.update(zip(batch, self._encode(batch), strict=True))
         return np.stack([vectors[text] for text in texts])
 
@@ -58,6 +62,7 @@ class Encoder:
 
 
 def unit(vectors: np.ndarray) -> np.ndarray:
+    """Scales vectors to length 1."""
     return vectors / np.maximum(np.linalg.norm(vectors, axis=-1, keepdims=True), 1e-12)
 
 
@@ -76,6 +81,8 @@ def _find(name: str, file: str) -> Path:
 
 
 class Head(NamedTuple):
+    """A linear map of embeddings, with the threshold that was calibrated for it."""
+
     matrix_DxD: np.ndarray
     threshold: float
     encoder: str  # The digest of the encoder that it was tuned on.
@@ -84,14 +91,16 @@ class Head(NamedTuple):
         return unit(vectors @ self.matrix_DxD)
 
     def save(self, path: Path) -> None:
+        """Writes the head as safetensors."""
         facts = files.versioned({"threshold": self.threshold, "encoder": self.encoder})
         metadata = {key: str(value) for key, value in facts.items()}
-        safetensors.numpy.save_file({"matrix": self.matrix_DxD}, path, metadata)
+        path.write_bytes(safetensors.numpy.save({"matrix": self.matrix_DxD}, metadata))
 
 
 def load_head(path: str | Path) -> Head:
+    """Reads what `Head.save` wrote."""
     try:
-        with safetensors.safe_open(files.user_path(path), "numpy") as file:
+        with safetensors.safe_open(local_path(path, "a head"), "numpy") as file:
             facts = file.metadata()
             files.check_version({"version": int(facts["version"])}, path)
             return Head(file.get_tensor("matrix"), float(facts["threshold"]), facts["encoder"])

@@ -1,4 +1,4 @@
-"""The user's feedback, in one SQLite file. A store sees one namespace of it and nothing else."""
+"""The user's feedback, kept in one SQLite file."""
 
 import contextlib
 import copy
@@ -8,16 +8,16 @@ from collections.abc import Iterable, Iterator, Mapping
 from pathlib import Path
 from typing import NamedTuple, Self
 
-from toolformer_jax.data import files, records
+from toolformer_jax.data import files
 from toolformer_jax.errors import UserError
 from toolformer_jax.memory import wording
 
 DEFAULT_NAMESPACE = "default"
 MAX_CHARACTERS = 10_000
 
-_APPLICATION = 0x54464D50  # Tells our files from other databases.
+_APPLICATION_ID = 0x54464D50  # Tells our files from other databases.
 _VERSION = 1
-_WAIT_SECONDS = 60  # For another writer.
+_WAIT_SECONDS = 60  # How long to wait for another writer.
 
 # Ids are never reused, and a replaced entry gets a new one: so a reader catches up by asking for higher ids.
 _SCHEMA = (
@@ -28,27 +28,28 @@ _SCHEMA = (
     """CREATE TABLE vectors (
         entry INTEGER NOT NULL REFERENCES entries ON DELETE CASCADE, kind TEXT NOT NULL,
         vector BLOB NOT NULL, PRIMARY KEY (entry, kind))""",
-    f"PRAGMA application_id = {_APPLICATION}",
+    f"PRAGMA application_id = {_APPLICATION_ID}",
     f"PRAGMA user_version = {_VERSION}",
 )
 _SELECT = "SELECT id, question, feedback FROM entries WHERE namespace = ?"
 
 
 class Entry(NamedTuple):
+    """A question and the feedback that it was given."""
+
     id: int  # Higher is newer.
     question: str
     feedback: str
 
 
 class Store:
-    """Each change is one transaction, on the disk when it returns. Without a path, nothing is kept."""
+    """The entries of one namespace. Each change is a transaction. Without a path, nothing is saved."""
 
     def __init__(
         self, path: str | Path | None = None, namespace: str = DEFAULT_NAMESPACE, create: bool = True
     ) -> None:
-        if files.is_url(str(path)):
-            raise UserError(f"{path}: a memory must be a local file")
-        self.path, self.namespace = None if path is None else files.user_path(path).absolute(), namespace
+        self.path = None if path is None else local_path(path, "a memory").absolute()
+        self.namespace = namespace
         if self.path and not self.path.is_file():
             if not create:
                 raise UserError(f"{path}: no such memory")
@@ -73,6 +74,7 @@ class Store:
         self.close()
 
     def close(self) -> None:
+        """Closes the file, for every namespace."""
         self._connection.close()
 
     def in_namespace(self, namespace: str) -> Self:
@@ -82,22 +84,22 @@ class Store:
         return other
 
     def add(self, question: str, feedback: str) -> Entry:
-        """Replaces any older feedback on the same question."""
+        """Stores feedback in place of any older feedback on the same question."""
         return self.add_all([(question, feedback)])[0]
 
     def add_all(self, pairs: Iterable[tuple[str, str]]) -> list[Entry]:
-        """All or none."""
-        checked = [_checked(*pair) for pair in pairs]
+        """Stores every pair of a question and its feedback, or none if one is refused."""
+        texts = [checked(*pair) for pair in pairs]
         insert = "REPLACE INTO entries VALUES (NULL, ?, ?, ?, ?)"
         with self._writing() as connection:
             ids = [
                 connection.execute(insert, (self.namespace, wording.fold(pair[0]), *pair)).lastrowid or 0
-                for pair in checked
+                for pair in texts
             ]
-        return [Entry(id, *pair) for id, pair in zip(ids, checked, strict=True)]
+        return [Entry(id, *pair) for id, pair in zip(ids, texts, strict=True)]
 
     def remove(self, ids: Iterable[int]) -> None:
-        """All or none."""
+        """Erases every entry with one of these ids, or none if one is missing."""
         delete = "DELETE FROM entries WHERE namespace = ? AND id = ?"
         with self._writing() as connection:
             for id in set(ids):
@@ -105,36 +107,22 @@ class Store:
                     raise UserError(f"the namespace {self.namespace!r} has no entry {id}")
 
     def entries(self, after: int = 0) -> list[Entry]:
-        """Oldest first."""
+        """Returns the entries whose ids are above `after`, oldest first."""
         return list(map(Entry._make, self._read(f"{_SELECT} AND id > ? ORDER BY id", self.namespace, after)))
 
     def holds(self, id: int) -> bool:
+        """Returns whether the entry has been neither removed nor replaced."""
         return bool(self._read(f"{_SELECT} AND id = ?", self.namespace, id))
 
-    def import_file(self, path: str | Path) -> int:
-        """Adds the records of a file, each a `question` and its `feedback`, all or none. Returns how many."""
-        pairs = []
-        for record in records.read_records(files.locate(str(path), None), ["question"]):
-            if record.get("version") not in (None, "", str(files.FORMAT_VERSION)):
-                files.check_version(record.fields, record.where)
-            pairs.append(_checked(record.text("question"), record.text("feedback"), f"{record.where}: "))
-        return len(self.add_all(pairs))
-
-    def export_file(self, path: str | Path) -> int:
-        if (target := files.user_path(path)).exists():
-            raise UserError(f"{path} exists; choose a new file")
-        lines = [{"question": entry.question, "feedback": entry.feedback} for entry in self.entries()]
-        files.write_stored_lines(target, lines)
-        return len(lines)
-
     def vectors(self, kind: str, first: int, last: int) -> dict[int, bytes]:
-        """The embeddings that were saved for a range of entries."""
+        """Returns the embeddings that were saved for a range of ids."""
         select = "SELECT id, vector FROM entries JOIN vectors ON entry = id AND kind = ?"
         query = f"{select} WHERE namespace = ? AND id BETWEEN ? AND ?"
         return dict(self._read(query, kind, self.namespace, first, last))
 
     def save_vectors(self, kind: str, vectors: Mapping[int, bytes]) -> None:
-        insert = "REPLACE INTO vectors SELECT id, ?, ? FROM entries WHERE id = ?"  # If it is still there.
+        """Saves embeddings by id, for those entries that are still there."""
+        insert = "REPLACE INTO vectors SELECT id, ?, ? FROM entries WHERE id = ?"
         with self._writing() as connection:
             connection.executemany(insert, ((kind, vector, id) for id, vector in vectors.items()))
 
@@ -148,7 +136,7 @@ class Store:
                     for statement in _SCHEMA:
                         connection.execute(statement)
         [(application, version, _)] = self._read(state)
-        if application != _APPLICATION:
+        if application != _APPLICATION_ID:
             raise UserError(f"{self.path} is a database, but not a memory")
         if version != _VERSION:
             raise UserError(f"{self.path}: format version {version} is not one that this release reads")
@@ -172,7 +160,15 @@ class Store:
                 raise UserError(f"{self.path or 'memory'}: {error}") from None
 
 
-def _checked(question: str, feedback: str, place: str = "") -> tuple[str, str]:
+def local_path(path: str | Path, what: str) -> Path:
+    """Returns the user's path, and refuses a URL."""
+    if files.is_url(path):
+        raise UserError(f"{path}: {what} must be on a local disk")
+    return files.user_path(path)
+
+
+def checked(question: str, feedback: str, place: str = "") -> tuple[str, str]:
+    """Returns both texts without surrounding space, and refuses one that is empty or too long."""
     for name, text in (("question", question), ("feedback", feedback)):
         if not text.strip():
             raise UserError(f"{place}the {name} is empty")

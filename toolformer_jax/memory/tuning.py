@@ -1,4 +1,4 @@
-"""Thresholds and heads, from labelled pairs of texts. P pairs, D dimensions."""
+"""Fits thresholds and heads to labelled pairs of texts. Shapes: P pairs, D dimensions."""
 
 import random
 from collections.abc import Sequence
@@ -14,19 +14,23 @@ from toolformer_jax.memory.encoder import Encoder, Head
 from toolformer_jax.memory.lookup import Memory, Retriever
 from toolformer_jax.memory.store import Store
 
-PRECISION = 0.995  # Of pairs. A lookup meets many wrong entries, and wrong feedback is worse than none.
+PRECISION = 0.995  # It is high because a lookup meets many wrong entries, and wrong feedback does harm.
 
-_HELD_OUT_SHARE = 4
-_STEPS, _BATCH, _LEARNING_RATE = 300, 128, 1e-3
+_HELD_OUT_ONE_IN = 4
+_STEPS, _BATCH_SIZE, _LEARNING_RATE = 300, 128, 1e-3
 
 
 class Pair(NamedTuple):
+    """Two texts, labelled by whether they should match."""
+
     sentence1: str  # A stored question, or for GUD-IR stored feedback.
     sentence2: str
     label: bool  # Whether that entry's feedback suits the second question.
 
 
 class Calibration(NamedTuple):
+    """A threshold, and how it does on the pairs that it was found with."""
+
     threshold: float
     precision: float
     recall: float
@@ -34,34 +38,36 @@ class Calibration(NamedTuple):
 
 
 def read_pairs(path: str | Path) -> list[Pair]:
+    """Reads the records of a file, each with `sentence1`, `sentence2` and `label`."""
     return [
         Pair(
             record.text("sentence1"),
             record.text("sentence2"),
             files.validate(bool, label, f"{record.where}: label"),
         )
-        for record in records.read_records(files.locate(str(path), None), ["sentence1"])
+        for record in records.read_records(files.locate(path), ["sentence1"])
         for label in [record.require("label")]
     ]
 
 
 def pair_scores(retriever: Retriever, pairs: Sequence[Pair]) -> np.ndarray:
-    """What a lookup of the second text gives when the memory holds the first."""
+    """Returns each second text's score in a memory that holds the first, or 0 if particulars differ."""
     scores = []
     with Store() as store:
         for chunk in streams.chunks(pairs, 1024):
             retriever.prepare([pair.sentence2 for pair in chunk])
             for pair in chunk:
-                entry = store.add(pair.sentence1, pair.sentence1 if retriever.compares == "feedback" else ".")
-                scores.append(
-                    sum(match.score for match in Memory(store, retriever).search(pair.sentence2, 1))
-                )
+                # A pair for GUD-IR has no stored question, so the asked one stands in for it.
+                is_draft = retriever.compares == "feedback"
+                entry = store.add(*(pair.sentence2, pair.sentence1) if is_draft else (pair.sentence1, "."))
+                match = Memory(store, retriever, threshold=0).recall(pair.sentence2)
+                scores.append(match.score if match else 0)
                 store.remove([entry.id])
     return np.array(scores)
 
 
 def calibrate(retriever: Retriever, pairs: Sequence[Pair], precision: float = PRECISION) -> Calibration:
-    """The threshold with the highest recall at which at least `precision` of the matches are right."""
+    """Finds the threshold with the highest recall at which `precision` of the matches are right."""
     if {pair.label for pair in pairs} != {0, 1}:
         raise UserError("calibration needs pairs of both labels, 0 and 1")
     scores_P = pair_scores(retriever, pairs)
@@ -88,7 +94,7 @@ def tune_head(
     plain = EmbeddingRetriever(encoder)
     # Whole questions are held out. Held-out pairs of known questions would give far too low a threshold.
     texts = sorted({plain.key(text) for pair in pairs for text in (pair.sentence1, pair.sentence2)})
-    held = set(random.Random(0).sample(texts, len(texts) // _HELD_OUT_SHARE))
+    held = set(random.Random(0).sample(texts, len(texts) // _HELD_OUT_ONE_IN))
     parts: tuple[list[Pair], list[Pair]] = ([], [])
     for pair in pairs:
         parts[bool({plain.key(pair.sentence1), plain.key(pair.sentence2)} & held)].append(pair)
@@ -110,8 +116,8 @@ def tune_head(
 
     matrix_DxD = jnp.eye(first_PxD.shape[1])  # It starts as the encoder itself.
     state = optimizer.init(matrix_DxD)
-    steps = max(_STEPS, len(fitted) // _BATCH)
-    for rows in np.random.default_rng(0).integers(len(fitted), size=(steps, _BATCH)):
+    steps = max(_STEPS, len(fitted) // _BATCH_SIZE)
+    for rows in np.random.default_rng(0).integers(len(fitted), size=(steps, _BATCH_SIZE)):
         matrix_DxD, state = step(matrix_DxD, state, first_PxD[rows], second_PxD[rows], labels_P[rows])
     head = Head(np.asarray(matrix_DxD), 0.0, encoder.digest)
     calibration = calibrate(EmbeddingRetriever(encoder, head), checked, precision)

@@ -10,7 +10,7 @@ from typing import Any
 from toolformer_jax.agent.chat import Message, Request, ToolCall
 from toolformer_jax.data.numbers import NUMBER
 from toolformer_jax.evaluate import metrics, tasks
-from toolformer_jax.memory import wording
+from toolformer_jax.memory import particulars
 from toolformer_jax.memory.experiments import family
 from toolformer_jax.memory.experiments.family import Family, Question, Verdict
 from toolformer_jax.tools import arithmetic
@@ -37,7 +37,7 @@ def _question(text: str, answer: float, cues: dict[str, Any]) -> Question | None
     if len(solving) != 1:
         return None
     [(operator, expression)] = solving.items()
-    name, present = cues[operator]["name"], set(wording.phrases(wording.words(text)))
+    name, present = cues[operator]["name"], set(particulars.phrases(text))
     phrase = next((cue for cue in cues[operator]["phrases"] if tuple(cue.split()) in present), None)
     feedback = f"'{phrase}' means {name}." if phrase else f"This means {name}."
     call = ToolCall("example00", CALCULATOR.name, json.dumps({"expression": expression}))

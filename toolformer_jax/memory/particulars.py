@@ -1,0 +1,248 @@
+"""Whether feedback on one question may be used for another, whatever a retriever thinks of their likeness.
+
+A score barely moves when an order number, a dose, a name or a "not" changes, and the feedback is then wrong.
+So these words, a question's particulars, must be the same in both questions and in the same order.
+"""
+
+import difflib
+import itertools
+import re
+import unicodedata
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+from typing import NamedTuple
+
+import regex
+from rapidfuzz.distance import OSA
+
+from toolformer_jax.data import files
+from toolformer_jax.memory.wording import SLOT, SLOT_PATTERN, UNSPACED
+
+Phrase = tuple[str, ...]
+
+_LONGEST_PHRASE = 8
+_LONGER_FILLER = 3  # What fills a slot may have this many words more than the stored example.
+_SHORTEST_STEM = 3
+
+_LETTER = rf"[[\p{{L}}\p{{M}}]--[{UNSPACED}]]"
+_ALPHANUMERIC = rf"[{_LETTER}\p{{N}}]"
+_WORD = regex.compile(
+    rf"""
+    (?<exact>
+        \d+(?:[.,]\d+)* (?={_LETTER}+(?!{_ALPHANUMERIC}|[-.@_]\w))                 # The 20 of 20kg.
+      | (?=[{_LETTER}\-]{{0,40}}(?:\p{{N}}|[.@_+]\w))                              # A-1042, 3/5, ann@a.org
+        {_ALPHANUMERIC}+ (?:(?:[-.@_+:/]+|,(?=\d)){_ALPHANUMERIC}+)*
+      | [\p{{S}}%*/\#@] | !(?==) | (?<!\w)[-.](?=[\d\p{{Sc}}]) | (?<=\w)-(?!\w) | (?<=\d\s)-(?=\s\d)
+    )
+    | [{UNSPACED}]\p{{M}}* | {_LETTER}+
+    """,
+    regex.VERBOSE | regex.VERSION1,
+)
+_NEGATED_VERB = regex.compile(
+    r"\b(?:(can)(?:not|'?t)|(wo|do|does|did|is|are|was|were|has|have|had|[cw]ould|should|must|need|ai)n'?t)\b",
+    regex.IGNORECASE,
+)
+_CLITIC = regex.compile(r"(?<=[\w>])'(?:s|d|m|ll|re|ve)\b", regex.IGNORECASE)
+_QUOTED = regex.compile(r"""(?<!\w)(?:"([^"]+)"|'(.+?)'|“([^”]+)”|‘(.+?)’|«([^»]+)»)(?!\w)""")
+_DEFINES = regex.compile(
+    r"[\s,]*(?:=|(?:I |we |here |always )?(?:means?|refers to|stands for)\b|ka matlab|का मतलब|ਦਾ ਮਤਲਬ)"
+)
+_DIGITS = re.compile(r"\d+")
+
+_VOCABULARY = files.read_yaml(Path(__file__).with_name("vocabulary.yaml"))
+
+
+def _listed(name: str) -> frozenset[str]:
+    return frozenset(_VOCABULARY[name].split())
+
+
+def _inflected(word: str) -> list[str]:
+    return [word, f"{word}s", f"{word}ly", *(word.removesuffix("e") + end for end in ("es", "ed", "ing"))]
+
+
+_FUNCTION, _NEGATIONS, _RELATIONS = _listed("function"), _listed("negations"), _listed("relations")
+_TITLES, _NEGATING_PREFIXES = _listed("titles"), _listed("negating_prefixes")
+_OPENINGS = _listed("openings") | {""}
+_GENERAL = _FUNCTION.union(*map(_inflected, _listed("general")))
+_EXACT = _NEGATIONS | {word + ending for word in _listed("exact") for ending in ("", "s")}
+
+
+class _Word(NamedTuple):
+    text: str  # In lower case.
+    written: str
+    is_exact: bool  # A number, a code, a sign, a unit, a date or a negation.
+    is_name: bool
+    start: int
+    end: int
+
+
+def carry_over(stored: str, asked: str) -> str | None:
+    """Returns None if feedback on `stored` must not be used for `asked`.
+
+    Otherwise returns `asked`, with brackets around what fills the stored question's slots.
+    """
+    stored, marked = _normalized(stored), _normalized(asked)
+    one, examples = _words(stored), SLOT_PATTERN.findall(stored)
+    if len(SLOT_PATTERN.findall(marked)) != len(examples):
+        # Only the stored question can say what is free.
+        marked = SLOT_PATTERN.sub(lambda slot: f" {slot[0][1:-1]} ", marked)
+        if (filled := _with_slots(one, [_words(example[1:-1]) for example in examples], marked)) is None:
+            one = [word for word in one if word.text != SLOT]
+        else:
+            asked = marked = filled
+    return asked if _agree(one, _words(marked)) else None
+
+
+def digits_hash(question: str) -> int:
+    """Returns a hash of a question's digits, which rules out most of a large store at once."""
+    return hash(tuple(_DIGITS.findall(unicodedata.normalize("NFKC", question))))
+
+
+def phrases(question: str) -> list[Phrase]:
+    """Returns every short run of the question's words that does not follow a negation, longest first."""
+    words = [word.text for word in _words(_normalized(question))]
+    starts = [i for i in range(len(words)) if i == 0 or words[i - 1] not in _NEGATIONS]
+    lengths = range(min(len(words), _LONGEST_PHRASE), 0, -1)
+    return [tuple(words[i : i + n]) for n in lengths for i in starts if i + n <= len(words)]
+
+
+def defined_phrase(question: str, feedback: str) -> Phrase | None:
+    """Returns the phrase of the question that the feedback defines, as in `'split evenly' means divide`.
+
+    A definition suits every question with the phrase, unless it draws on its own question's particulars.
+    """
+    for quote in _QUOTED.finditer(feedback):
+        if not _DEFINES.match(feedback, quote.end()):
+            continue
+        phrase = tuple(word.text for word in _words(_normalized(quote[quote.lastindex])))
+        others = _evident(_words(_normalized(question))) - _NEGATIONS - {SLOT, *phrase}
+        said = _words(_normalized(feedback))
+        is_about_one_case = others and any(word.text in others or _DIGITS.search(word.text) for word in said)
+        if phrase in phrases(question) and not is_about_one_case:
+            return phrase
+    return None
+
+
+def _normalized(text: str) -> str:
+    text = regex.sub(r"\p{Decomposition_Type=Super}+", r"^\g<0>", text)  # NFKC would make 102 of 10².
+    text = unicodedata.normalize("NFKC", text).replace("’", "'")
+    return _CLITIC.sub("", _NEGATED_VERB.sub(r"\1\2 not", text))
+
+
+def _words(text: str) -> list[_Word]:
+    slots = [_Word(SLOT, SLOT, True, False, *slot.span()) for slot in SLOT_PATTERN.finditer(text)]
+    rest = SLOT_PATTERN.sub(lambda slot: " " * len(slot[0]), text)
+    words: list[_Word] = []
+    for found in _WORD.finditer(rest):
+        written, word, before = found[0], found[0].casefold(), words[-1].text if words else ""
+        is_unit = before[-1:].isdigit() and (word not in _GENERAL or word in ("a", "am", "in"))
+        if written.islower():
+            is_name = before in _TITLES and word not in _GENERAL
+        elif before in _OPENINGS or regex.search(r"[.!?]\s", rest[words[-1].end : found.start()]):
+            is_name = not (word in _GENERAL or word.endswith("ing"))  # Any sentence starts with a capital.
+        else:
+            is_name = word != "i"  # In a script without capitals, any word may be a name.
+        is_exact = bool(found["exact"]) or is_unit or word in _EXACT
+        words.append(_Word(word, written, is_exact, is_name, *found.span()))
+    return sorted(words + slots, key=lambda word: word.start)
+
+
+def _evident(words: Sequence[_Word]) -> set[str]:
+    return {word.text for word in words if word.is_exact or word.is_name}
+
+
+def _agree(one: list[_Word], other: list[_Word]) -> bool:
+    """Returns whether two questions have the same particulars in the same order."""
+    other = _respelled(other, like=one)
+    first, second = {word.text for word in one}, {word.text for word in other}
+    if _stems(first - second) & (second - first) or _stems(second - first) & (first - second):
+        return False
+    particulars = _evident(one + other) | ({*_negated(one), *_negated(other)} & first & second)
+    if particulars - {SLOT}:
+        particulars |= _RELATIONS
+    # In a near copy, a word was changed on purpose. It may be a name in lower case, or a number in French.
+    if 2 * len(first & second) >= min(len(first), len(second)):
+        particulars |= (first | second) - _GENERAL
+    one, other = ([word for word in words if word.text in particulars] for words in (one, other))
+    return len(one) == len(other) and all(map(_is_same, one, other))
+
+
+def _is_same(one: _Word, other: _Word) -> bool:
+    """Returns whether two words are equal. Case counts between codes and units with capitals: mW, MW."""
+    has_capitals = one.text not in _EXACT and one.text != one.written and other.text != other.written
+    return one.written == other.written if one.is_exact and has_capitals else one.text == other.text
+
+
+def _respelled(words: list[_Word], like: list[_Word]) -> list[_Word]:
+    """Returns `words` with the other question's spelling wherever one word is a variant of another."""
+    own, others = {word.text for word in words}, {word.text for word in like}
+    unmatched = [word for word in like if word.text not in own]
+
+    def respelled(word: _Word) -> _Word:
+        twin = next((other for other in unmatched if _is_variant(word, other)), word)
+        return twin._replace(start=word.start, end=word.end)
+
+    return [word if word.text in others else respelled(word) for word in words]
+
+
+def _is_variant(one: _Word, other: _Word) -> bool:
+    """Returns whether two words differ by an ending or a typing error, and not as maria and mario do."""
+    if one.is_exact or other.is_exact or (one.is_name and other.is_name):
+        return False
+    short, long = sorted((one.text, other.text), key=len)
+    if len(short) >= _SHORTEST_STEM and long in _inflected(short):
+        return True
+    if OSA.distance(short, long) != 1 or any(word.is_name and word.start > 0 for word in (one, other)):
+        return False
+    is_replaced = len(short) == len(long) and sorted(short) != sorted(long)
+    if short in _GENERAL or long in _GENERAL:
+        return not is_replaced or len(long) >= 5
+    return short[0] == long[0] and short[-1] == long[-1] and len(long) >= (8 if is_replaced else 5)
+
+
+def _negated(words: list[_Word]) -> Iterator[str]:
+    """Yields the word that each negation bears on, since `tea, not coffee` is not `coffee, not tea`."""
+    content = [word.text for word in words if word.text not in _FUNCTION]
+    return (word for before, word in itertools.pairwise(content) if before in _NEGATIONS)
+
+
+def _stems(words: set[str]) -> set[str]:
+    """Returns the words that these would negate: `like` for `unlike`, and `careful` for `careless`."""
+    stems = {word.removeprefix(prefix) for word in words for prefix in _NEGATING_PREFIXES}
+    stems |= {word.removesuffix("less") + ending for word in words for ending in ("", "ful")}
+    return {stem for stem in stems - words if len(stem) >= _SHORTEST_STEM}
+
+
+def _with_slots(stored: list[_Word], examples: list[list[_Word]], asked: str) -> str | None:
+    """Returns `asked` with a slot wherever the stored question has one, or None unless all are filled."""
+    if not 0 < len(examples) < len(stored):
+        return None
+    words, remaining, marked = _respelled(_words(asked), like=stored), list(examples), asked
+    matcher = difflib.SequenceMatcher(None, [w.text for w in stored], [w.text for w in words], autojunk=False)
+    for _, i, j, start, end in reversed(matcher.get_opcodes()):
+        if not (slots := [k for k in range(i, j) if stored[k].text == SLOT]):
+            continue
+        example = [word for _ in slots for word in remaining.pop()]
+        # Words that were changed beside the slot stay outside it, where they are compared.
+        filler = _filler(words[start + slots[0] - i : max(0, end - (j - 1 - slots[-1]))], example)
+        if not filler or slots[-1] - slots[0] >= len(slots):
+            return None
+        marked = f"{marked[: filler[0].start]} {'<x> ' * len(slots)}{marked[filler[-1].end :]}"
+    return marked
+
+
+def _filler(words: list[_Word], example: list[_Word]) -> list[_Word]:
+    """Returns the words that take an example's place, or none if they bring a condition of their own."""
+    for side in (-1, 0):
+        while len(words) > max(1, len(example)) and words[side].text in _GENERAL:
+            words = words[:side] if side else words[1:]
+    if len(words) <= len(example):
+        forbidden = _NEGATIONS
+    elif len(words) > len(example) + _LONGER_FILLER:
+        return []
+    else:  # `New York` may stand for `<Paris>`, but not `Paris 1900` or `Paris by night`.
+        forbidden = _NEGATIONS | _FUNCTION | _RELATIONS
+        if any(a.is_exact != b.is_exact and a.end < b.start for a, b in itertools.pairwise(words)):
+            return []
+    has_word = [any(word.text in forbidden for word in each) for each in (words, example)]
+    return words if has_word[0] <= has_word[1] else []
