@@ -5,6 +5,7 @@
 Where the accelerator is not there, CPU devices stand in for it, and the compiler is the CPU's.
 """
 
+import dataclasses
 from collections.abc import Iterator
 from typing import NamedTuple
 
@@ -13,10 +14,10 @@ import jax
 import toolformer_jax as api
 from benchmarks import steps
 from toolformer_jax.cli import options
-from toolformer_jax.engine import feeding
+from toolformer_jax.engine import scheduling
 from toolformer_jax.finetune import trainer
 from toolformer_jax.finetune.settings import FinetuneSettings
-from toolformer_jax.model import accelerators, sharding
+from toolformer_jax.model import accelerators, runtime, sharding
 from toolformer_jax.plan import memory
 from toolformer_jax.plan.layout import Layout
 
@@ -34,7 +35,11 @@ def planned(parts: memory.Parts) -> Bytes:
 
 
 def compiled(step: steps.Step) -> Bytes:
-    found = step.jitted.lower(*step.arguments).compile(trainer.LEAN_SCHEDULE).memory_analysis()
+    found = (
+        step.jitted.lower(*step.arguments)
+        .compile(runtime.compiler_options(jax.default_backend(), "train"))
+        .memory_analysis()
+    )
     new_outputs = found.output_size_in_bytes - found.alias_size_in_bytes
     return Bytes(found.argument_size_in_bytes, found.temp_size_in_bytes + new_outputs)
 
@@ -67,7 +72,7 @@ def of_inference(layout: Layout) -> Iterator[tuple[str, Bytes, Bytes]]:
     sampling = steps.sampling_step(decoder, width, pool)
     yield "sampling", planned(memory.of_stepping(layout, width, pool, pool)), with_head(sampling, width)
     decoding = steps.decoding_step(decoder, layout.row_shards * 64, length)
-    tokens = 64 * feeding.shapes(layout.row_shards * 64)[-1].mean
+    tokens = 64 * scheduling.shapes(layout.row_shards * 64)[-1].mean
     yield "decoding", planned(memory.of_stepping(layout, tokens, length, 64 * length)), compiled(decoding)
 
 
@@ -94,7 +99,7 @@ def on_devices(layout: Layout) -> Layout:
     """A CPU compiles a GPU's program, which is a TPU's but for the attention kernel."""
     mesh = sharding.make_mesh(api.MeshSettings(**layout.decoder.mesh.shape))
     platform = "tpu" if jax.default_backend() == "tpu" else "gpu"
-    return Layout(layout.decoder.clone(mesh=mesh, platform=platform), layout.accelerator)
+    return Layout(dataclasses.replace(layout.decoder, mesh=mesh, platform=platform), layout.accelerator)
 
 
 if __name__ == "__main__":

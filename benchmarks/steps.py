@@ -1,17 +1,16 @@
 """The jitted steps of each stage, with abstract arguments: to lower or compile, with nothing allocated."""
 
-import functools
 from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
 
-from toolformer_jax.engine import decoding, feeding, packing, sampling, scoring, vocabulary
+from toolformer_jax.engine import decoding, forward, packing, sampling, scheduling, vocabulary
 from toolformer_jax.finetune import data, lora, trainer
 from toolformer_jax.finetune.settings import FinetuneSettings
 from toolformer_jax.model import sharding
 from toolformer_jax.model.attention import Cache, KeyValues
-from toolformer_jax.model.decoder import Decoder, abstract_params
+from toolformer_jax.model.decoder import Decoder, Params, abstract_params
 from toolformer_jax.model.ragged import Ragged
 
 
@@ -40,66 +39,60 @@ def _cache(decoder: Decoder, rows: int, slots: int) -> Cache:
     return (KeyValues(like, like),) * decoder.arch.layers
 
 
-def _inference(jitted: Any, decoder: Decoder, *arguments: Any) -> Step:
-    return Step(jitted, (decoder, abstract_params(decoder, decoder.dtype), *arguments))
+def _inference(decoder: Decoder, run: Any, cache: Cache, *arguments: Any) -> Step:
+    """Joins the engine's calls, one for each layer, into a single program."""
+    jitted = jax.jit(run, static_argnums=0, donate_argnums=2)
+    return Step(jitted, (decoder, abstract_params(decoder, decoder.dtype), cache, *arguments))
 
 
 def scoring_step(decoder: Decoder, rows: int, length: int) -> Step:
-    return _inference(
-        scoring._picked, decoder, _packed(decoder, rows, length), _whole(decoder, rows, length // 4)
-    )
+    def run(
+        decoder: Decoder, params: Params, _: Cache, packed: packing.Packed, picks: jax.Array
+    ) -> jax.Array:
+        return forward.residuals(decoder, params, *packing.embed(decoder, params, packed), picks)
+
+    return _inference(decoder, run, (), _packed(decoder, rows, length), _whole(decoder, rows, length // 4))
 
 
 def loss_step(decoder: Decoder, tokens: int) -> Step:
-    hidden = _whole(decoder, tokens, decoder.arch.width, dtype=jnp.float32)
-    return _inference(vocabulary.token_losses, decoder, hidden, _whole(decoder, tokens))
+    hidden, params = (
+        _whole(decoder, tokens, decoder.arch.width, dtype=jnp.float32),
+        abstract_params(decoder, decoder.dtype),
+    )
+    return Step(vocabulary.token_losses, (decoder, params, hidden, _whole(decoder, tokens)))
 
 
 def sampling_step(decoder: Decoder, tokens: int, slots: int) -> Step:
-    each, mask = _whole(decoder, tokens), _whole(decoder, tokens, slots, dtype=bool)
-    return _inference(sampling._jitted_step(), decoder, _cache(decoder, 1, slots), (each, each, mask, each))
+    each, bits = _whole(decoder, tokens), _whole(decoder, tokens, slots // 8, dtype=jnp.uint8)
+    return _inference(decoder, sampling.run_step, _cache(decoder, 1, slots), each, each, bits, each)
 
 
 def decoding_step(decoder: Decoder, rows: int, slots: int) -> Step:
-    """The widest kind."""
-    (mean, width), shards = feeding.shapes(rows)[-1], sharding.row_shards(decoder.mesh)
+    """Returns the widest kind of step."""
+
+    def run(decoder: Decoder, params: Params, cache: Cache, step: scheduling.StepTokens) -> Any:
+        ranked, size = vocabulary.RankedToken(0, decoding._LEAST_RANKS), decoder.arch.vocab_size
+        return decoding.run_step(decoder, params, cache, decoding.SharedPrefix(), step, None, size, ranked)
+
+    (mean, width), shards = scheduling.shapes(rows)[-1], sharding.row_shards(decoder.mesh)
     each = _whole(decoder, rows, width)
-    fed = feeding.Fed(
-        each, _whole(decoder, rows), Ragged(_whole(decoder, shards, mean * rows // shards), each)
-    )
-    cache, watched = _cache(decoder, rows, slots), vocabulary.RankedToken(0, decoding._LEAST_RANKS)
-    return _inference(decoding._jitted_step(), decoder, cache, decoding._Shared(), fed, watched)
+    ragged = Ragged(_whole(decoder, shards, mean * rows // shards), each)
+    step = scheduling.StepTokens(each, _whole(decoder, rows), ragged)
+    return _inference(decoder, run, _cache(decoder, rows, slots), step)
 
 
 def training_steps(decoder: Decoder, settings: FinetuneSettings, rows: int) -> tuple[Step, Step]:
-    """That of a micro-batch, and the optimiser's, placed as `Trainer` places them."""
+    """Returns `Trainer`'s own steps: that of a micro-batch, and the optimiser's."""
     decoder = decoder.for_training(settings.remat, settings.scan)
     params, frozen = abstract_params(decoder, settings.param_dtype or decoder.dtype), {}
     if settings.lora_rank:
         params, frozen = lora.initial_adapters(params, settings.lora_rank, 0), params
-    optimizer = trainer.make_optimizer(settings, settings.max_steps)
-    moments = jax.tree.map_with_path(
-        lambda path, x: _like(params, path) if x.ndim == 2 else _whole(decoder, *x.shape, dtype=x.dtype),
-        jax.eval_shape(optimizer.init, params),
-    )
-    state, shape = trainer.State(params, moments), (rows, settings.sequence_length)
-    batch, placed = (
+    steps = trainer.make_steps(decoder, params, trainer.make_optimizer(settings, settings.max_steps))
+    shape = rows, settings.sequence_length
+    batch, weight = (
         data.Batch(_packed(decoder, *shape), _rows(decoder, *shape)),
-        jax.tree.map(lambda x: x.sharding, state),
+        _whole(decoder, dtype="float32"),
     )
-    accumulate = jax.jit(
-        trainer.accumulate, static_argnums=0, donate_argnums=1, out_shardings=(placed.params, None)
+    return Step(steps.accumulate, (params, params, frozen, batch, weight)), Step(
+        steps.update, (steps.state, params)
     )
-    update = jax.jit(
-        trainer.update, static_argnums=0, donate_argnums=(1, 2), out_shardings=(placed, placed.params, None)
-    )
-    return (
-        Step(accumulate, (decoder, params, params, frozen, batch, _whole(decoder, dtype=jnp.float32))),
-        Step(update, (optimizer, state, params)),
-    )
-
-
-def _like(params: Any, path: tuple[Any, ...]) -> Any:
-    """The parameter that a moment at this path belongs to."""
-    keys = (entry.key for entry in path if isinstance(entry, jax.tree_util.DictKey))
-    return functools.reduce(dict.__getitem__, keys, params)

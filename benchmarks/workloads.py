@@ -74,7 +74,11 @@ def write_random_gptj(shape: str, texts: Iterable[str], folder: Path) -> None:
     tokenizer.train_from_iterator(
         training, config["vocab_size"], special_tokens=["<|end|>"], show_progress=False
     )
-    tokenizer.save(str(folder / "tokenizer.json"))
+    # Every row of the model gets a token, so that both sides choose among the same ones.
+    described = json.loads(tokenizer.to_str())
+    vocabulary = described["model"]["vocab"]
+    vocabulary |= {f"<{n}>": n for n in range(len(vocabulary), config["vocab_size"])}
+    (folder / "tokenizer.json").write_text(json.dumps(described))
 
     width, size, rng = config["n_embd"], config["vocab_size"], np.random.default_rng(0)
     # Drawing six billion numbers takes minutes, so each matrix is a stretch of one pool.

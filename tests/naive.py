@@ -13,8 +13,9 @@ from toolformer_jax.model import decoder
 def forward(network, params, tokens):
     n = len(tokens)
     inputs = decoder.Inputs(tokens[None], np.arange(n)[None], np.tri(n, dtype=bool)[None])
-    hidden, _ = decoder.hidden_states(network, params, inputs)
-    return decoder.logits(network, params, hidden[0])[:, : network.arch.vocab_size]
+    return network.logits(params, network.hidden_states(params, inputs)[0], None)[
+        :, : network.arch.vocab_size
+    ]
 
 
 def log_probabilities(model, tokens):

@@ -6,18 +6,28 @@ import re
 import jax
 import numpy as np
 import pytest
+import scipy.special
 from hypothesis import given
 from hypothesis import strategies as st
 
-from benchmarks.steps import decoding_step
-from toolformer_jax.engine import cache, decoding, feeding, guessing, packing, sampling, scoring, vocabulary
-from toolformer_jax.model import decoder, runtime
+from toolformer_jax.engine import (
+    cache,
+    decoding,
+    forward,
+    packing,
+    sampling,
+    scheduling,
+    scoring,
+    speculation,
+    vocabulary,
+)
+from toolformer_jax.model import decoder, runtime, sharding
 
 import naive
 from conftest import load
 
 OPENER = 7
-WATCHED = vocabulary.RankedToken(OPENER, ranks=500)
+RANKED = vocabulary.RankedToken(OPENER, ranks=500)
 
 
 # Phrases, so that many sequences start alike for long, or are the same.
@@ -104,7 +114,7 @@ def test_set_probabilities(gptj):
 def test_draws_follow_the_distribution_and_never_hit_padding(gptj):
     hidden = np.random.default_rng(0).normal(size=(1, 32)).astype(np.float32)
     points = np.append(np.arange(20_000) / 20_000, np.nextafter(np.float32(1), 0)).astype(np.float32)
-    drawn = np.asarray(vocabulary.draw(gptj.decoder, gptj.params, hidden, points[None]))[0]
+    drawn = np.asarray(vocabulary.draw(gptj.decoder.logits(gptj.params, hidden, 510), points[None]))[0]
     weights = np.exp(hidden[0] @ np.asarray(gptj.params["head"]).T + np.asarray(gptj.params["head_bias"]))[
         :510
     ]
@@ -114,7 +124,8 @@ def test_draws_follow_the_distribution_and_never_hit_padding(gptj):
 def naive_sample(model, context, uniforms, ended):
     drawn = ()
     while len(drawn) < len(uniforms) and not (drawn and ended(drawn)):
-        cumulative = np.exp(naive.log_probabilities(model, [*context, *drawn])[-1]).cumsum()
+        cumulative = np.exp(naive.log_probabilities(model, [*context, *drawn])[-1, :500]).cumsum()
+        cumulative /= cumulative[-1]  # The model has ten rows that are no token.
         drawn += (int(np.searchsorted(cumulative, uniforms[len(drawn)], side="right")),)
     return drawn
 
@@ -163,7 +174,7 @@ def test_branching_from_a_shared_cache_equals_sampling_each_alone(model, monkeyp
 @pytest.mark.parametrize("ranks", [1, 3, 10])
 def test_a_prediction_from_the_best_blocks_is_that_from_all_logits(model, ranks):
     network, rng = (
-        model.decoder.clone(arch=dataclasses.replace(model.arch, vocab_size=5000)),
+        dataclasses.replace(model.decoder, arch=dataclasses.replace(model.arch, vocab_size=5000)),
         np.random.default_rng(0),
     )
     params = jax.tree.map(
@@ -178,7 +189,9 @@ def test_a_prediction_from_the_best_blocks_is_that_from_all_logits(model, ranks)
     assert {0, 1, 2, 3} < set(true_ranks) and true_ranks.max() > 1000
 
     watched = vocabulary.RankedToken(OPENER, ranks)
-    tokens, found_ranks, leads = vocabulary.predict(network, params, hidden.astype("f"), watched)
+    tokens, found_ranks, leads = vocabulary.predict(
+        network.logits(params, hidden.astype("f"), None), 5000, watched
+    )
     assert tokens.tolist() == others.argmax(-1).tolist()
     assert np.minimum(found_ranks, ranks).tolist() == np.minimum(true_ranks, ranks).tolist()
     np.testing.assert_allclose(leads, own - others.max(-1), atol=1e-4)
@@ -198,7 +211,7 @@ def naive_run(model, steered):
     tokens = list(next(steered))
     try:
         while True:
-            scores = naive.log_probabilities(model, tokens)[-1]
+            scores = naive.log_probabilities(model, tokens)[-1, :500]
             rank, watched, scores[OPENER] = (scores > scores[OPENER]).sum(), scores[OPENER], -np.inf
             lead = pytest.approx(watched - scores.max(), abs=1e-4)
             tokens += steered.send(vocabulary.Prediction(int(scores.argmax()), int(rank), lead))
@@ -215,7 +228,7 @@ def test_batched_decoding_equals_decoding_each_alone(model, count, shared, monke
         (start + rng.integers(500, size=rng.integers(1, 100)).tolist(), rng.integers(1, 7))
         for _ in range(count)
     ]
-    found = dict(decoding.decode(model, [script(*job) for job in jobs], WATCHED, room=8))
+    found = dict(decoding.decode(model, [script(*job) for job in jobs], RANKED, max_new_tokens=8))
     assert found == {i: naive_run(model, script(*job)) for i, job in enumerate(jobs)}
 
 
@@ -223,20 +236,20 @@ def test_prompts_that_start_alike_in_groups_are_decoded_as_each_alone(model):
     rng = np.random.default_rng(0)
     starts = [rng.integers(500, size=size).tolist() for size in (9, 40, 70)]
     jobs = [(start + rng.integers(3, size=n % 4).tolist(), 3) for n in range(10) for start in starts]
-    found = dict(decoding.decode(model, [script(*job) for job in jobs], WATCHED, room=8))
+    found = dict(decoding.decode(model, [script(*job) for job in jobs], RANKED, max_new_tokens=8))
     assert found == {i: naive_run(model, script(*job)) for i, job in enumerate(jobs)}
 
 
 @pytest.fixture
 def steps(monkeypatch):
     """What each step of decoding was fed."""
-    fed, feed = [], feeding.feed
+    fed, feed = [], scheduling.schedule
 
     def noting(*given):
         fed.append((found := feed(*given))[0])
         return found
 
-    monkeypatch.setattr(feeding, "feed", noting)
+    monkeypatch.setattr(scheduling, "schedule", noting)
     return fed
 
 
@@ -247,7 +260,9 @@ def test_right_guesses_save_steps_and_change_no_prediction(gptj, steps):
             log += [(yield [token])]
         return log
 
-    assert list(decoding.decode(gptj, [repeating()], WATCHED, room=70)) == [(0, naive_run(gptj, repeating()))]
+    assert list(decoding.decode(gptj, [repeating()], RANKED, max_new_tokens=70)) == [
+        (0, naive_run(gptj, repeating()))
+    ]
     assert len(steps) < 15
 
 
@@ -263,50 +278,96 @@ def formulaic(number, shared=0):
 @pytest.mark.parametrize("mesh", [{}, {"data": 2, "tensor": 2}])
 def test_rows_guess_from_what_others_wrote_and_no_prediction_changes(gptj, mesh, steps, monkeypatch):
     model = load("gptj", **mesh)
-    monkeypatch.setattr(decoding, "_height", lambda *_: 32)
-    found = dict(decoding.decode(model, [formulaic(n) for n in range(128)], WATCHED, room=12))
+    monkeypatch.setattr(decoding, "_batch_size", lambda *_: 32)
+    found = dict(decoding.decode(model, [formulaic(n) for n in range(128)], RANKED, max_new_tokens=12))
     assert [found[n] for n in range(0, 128, 3)] == [naive_run(gptj, formulaic(n)) for n in range(0, 128, 3)]
-    assert steps[0].computed.kept_BxT.sum() == 32  # Nothing is known yet, so no guess is worth computing.
+    assert steps[0].ragged.kept_BxT.sum() == 32  # Nothing is known yet, so no guess is worth computing.
     assert len(steps) <= 40  # Four waves of twelve steps, without guesses.
 
 
-def test_a_guesser_comes_to_trust_the_clues_that_hold():
-    guesser, rng = guessing.Guesser(), np.random.default_rng(0)
+def test_a_speculator_comes_to_trust_the_clues_that_hold():
+    speculator, rng = speculation.Speculator(), np.random.default_rng(0)
     for a, b in rng.integers(100, 10_000, (200, 2)).tolist():
         text = [1, 2, 3, a, 4, b, 5, 6]
         for n in range(1, len(text)):
-            guesser.learn({}, text[:n], text[n])
-    after_name = list(itertools.islice(guesser.guesses({}, [1]), 3))
+            speculator.learn({}, text[:n], text[n])
+    after_name = list(itertools.islice(speculator.draft({}, [1]), 3))
     assert [guess.token for guess in after_name[:2]] == [2, 3]
     assert after_name[1].chance > 0.7 > 0.4 > after_name[2].chance
-    assert [guess.token for guess in itertools.islice(guesser.guesses({}, [4, 77]), 2)] == [5, 6]
-    assert list(guesser.guesses({}, [88, 99])) == []
-    assert next(guessing.Guesser().guesses(guessing.read([88, 99, 7, 99, 8]), [88, 99])).token == 7
+    assert [guess.token for guess in itertools.islice(speculator.draft({}, [4, 77]), 2)] == [5, 6]
+    assert list(speculator.draft({}, [88, 99])) == []
+    assert next(speculation.Speculator().draft(speculation.ngrams([88, 99, 7, 99, 8]), [88, 99])).token == 7
 
 
-def test_a_guesser_starts_from_its_phrases_and_learns_where_a_token_is_repeated():
-    guesser = guessing.Guesser([[1, 2, 3]])
-    assert [guess.token for guess in guesser.guesses({}, [9, 1])] == [2, 3]
+def test_a_speculator_starts_from_its_phrases_and_learns_where_a_token_is_repeated():
+    speculator = speculation.Speculator([[1, 2, 3]])
+    assert [guess.token for guess in speculator.draft({}, [9, 1])] == [2, 3]
     for result in range(100, 110):
-        guesser.learn({}, [8, result, 4], result)
-    assert next(guesser.guesses({}, [8, 777, 4])).token == 777
+        speculator.learn({}, [8, result, 4], result)
+    assert next(speculator.draft({}, [8, 777, 4])).token == 777
 
 
 @pytest.mark.parametrize(("sure", "computed"), [(0, 32), (8, 64), (12, 96), (32, 128)])
 def test_a_step_grows_with_the_guesses_that_are_worth_computing(sure, computed):
     upcoming = {
-        r: [guessing.Guess(1, 5), *[guessing.Guess(0.99 if r < sure else 0.1, 6)] * (5 if sure > 8 else 3)]
+        r: [
+            speculation.DraftToken(1, 5),
+            *[speculation.DraftToken(0.99 if r < sure else 0.1, 6)] * (5 if sure > 8 else 3),
+        ]
         for r in range(32)
     }
-    fed, counts = feeding.feed(upcoming, np.zeros(32, np.int32), 1)
+    fed, counts = scheduling.schedule(upcoming, np.zeros(32, np.int32), 1)
     assert counts.sum() == computed and counts.min() >= 1 and counts.max() <= fed.tokens_BxT.shape[1]
     assert counts[:sure].min(initial=8) >= counts[sure:].max(initial=0)
+
+
+def sampled(prompt, steps):
+    tokens = [(yield prompt).token]
+    while len(tokens) < steps:
+        tokens.append((yield tokens[-1:]).token)
+    return tokens
+
+
+def test_sampled_tokens_follow_the_tempered_distribution_of_real_tokens(gptj):
+    draws = [decoding.Sampling(0.3, seed) for seed in range(4000)]
+    found = decoding.decode(gptj, [sampled([1, 2, 3], 1) for _ in draws], None, 1, sampling=draws)
+    shares = np.bincount([token for _, [token] in found], minlength=500) / len(draws)
+    expected = scipy.special.softmax(naive.log_probabilities(gptj, [1, 2, 3])[-1, :500] / 0.3)
+    np.testing.assert_allclose(shares, expected, atol=0.02)
+    assert 0.1 < expected.max() < 0.9
+
+
+def test_a_seed_gives_the_same_tokens_alone_and_in_any_batch(gptj):
+    draws = [decoding.Sampling(n % 3, seed=n) for n in range(40)]
+    prompts = [[*range(20), n] for n in range(40)]
+    together = dict(decoding.decode(gptj, [sampled(p, 6) for p in prompts], None, 6, sampling=draws))
+    for n in range(3):
+        [(_, alone)] = decoding.decode(gptj, [sampled(prompts[n], 6)], None, 6, sampling=draws[n : n + 1])
+        [(_, greedy)] = decoding.decode(gptj, [sampled(prompts[n], 6)], None, 6)
+        assert together[n] == alone
+        assert (alone == greedy) == (n == 0)
+
+
+def test_one_block_is_compiled_for_all_layers(gptj, caplog):
+    deep = dataclasses.replace(gptj.decoder, arch=dataclasses.replace(gptj.arch, layers=7))
+    model = dataclasses.replace(gptj, decoder=deep, params=decoder.initial_params(deep, 0))
+    with jax.log_compiles():
+        list(decoding.decode(model, [sampled([1, 2, 3], 5)], None, 5))
+    # One reads the prompt, one gives the last layer's keys and values alone, and one decodes.
+    assert sum("XLA compilation of jit(_block)" in message for message in caplog.messages) == 3
+
+
+def test_scoring_brings_nothing_but_the_scores_to_the_host(gptj, monkeypatch):
+    fetched, fetch, queries = [], sharding.fetch, random_queries(24)
+    monkeypatch.setattr(sharding, "fetch", lambda x: fetched.append(x.size) or fetch(x))
+    scores = sum(map(len, scoring.token_losses(gptj, queries)))
+    assert scores <= sum(fetched) < scores + runtime.sizes().head_tokens
 
 
 def test_decoding_on_a_mesh(gptj):
     jobs = [(list(range(1, n)), 4) for n in range(12, 22)]
     spread = load("gptj", data=2, fsdp=2, tensor=2)
-    found = dict(decoding.decode(spread, [script(*job) for job in jobs], WATCHED, room=8))
+    found = dict(decoding.decode(spread, [script(*job) for job in jobs], RANKED, max_new_tokens=8))
     assert found == {i: naive_run(gptj, script(*job)) for i, job in enumerate(jobs)}
 
 
@@ -315,7 +376,7 @@ def test_decoding_on_a_mesh(gptj):
 )
 def test_decoding_in_bfloat16_is_as_near_to_float32_as_a_plain_pass_is(name, mesh):
     scripts = [formulaic(n, 20) for n in range(40)]
-    found = dict(decoding.decode(load(name, "bfloat16", **mesh), scripts, WATCHED, room=12))
+    found = dict(decoding.decode(load(name, "bfloat16", **mesh), scripts, RANKED, max_new_tokens=12))
     decoded = np.array([[p.margin for p in found[n]] for n in range(0, 40, 4)])
     exact, plain = (
         np.array([[p.margin.expected for p in naive_run(model, formulaic(n, 20))] for n in range(0, 40, 4)])
@@ -325,9 +386,16 @@ def test_decoding_in_bfloat16_is_as_near_to_float32_as_a_plain_pass_is(name, mes
 
 
 def test_a_bfloat16_cache_is_written_where_it_lies():
-    network = load("gptj", "bfloat16").decoder
-    step = decoding_step(network, 32, 72)
-    compiled = step.jitted.lower(*step.arguments).compile().as_text()
+    model = load("gptj", "bfloat16")
+    network, zeros = model.decoder, np.zeros((32, 2), np.int32)
+    inputs = decoder.Inputs(zeros, zeros, np.ones((32, 2, 72), bool), zeros)
+    arguments = (
+        model.params["blocks_0"],
+        network.embed(model.params, inputs),
+        inputs,
+        cache.empty(network, 32, 72)[0],
+    )
+    compiled = forward.compiled_block("cpu", "decode").lower(network, "both", *arguments).compile().as_text()
     scattered = re.findall(r"= (\w+)\S+ scatter\(", compiled)
     assert set(scattered) == {"bf16"}
 

@@ -8,8 +8,7 @@ import pytest
 
 import toolformer_jax as api
 from toolformer_jax.finetune import data, trainer
-from toolformer_jax.model import architecture, decoder, sharding, weights
-from toolformer_jax.model.matmul import matmul
+from toolformer_jax.model import architecture, decoder, runtime, sharding, weights
 
 import naive
 from conftest import FIXTURES, load
@@ -30,9 +29,20 @@ def gradients(model, tokens):
 
 def test_logits_match_transformers(model):
     reference = expected(model)
-    np.testing.assert_allclose(
-        naive.forward(model.decoder, model.params, reference["tokens"]), reference["logits"], atol=1e-5
-    )
+    np.testing.assert_allclose(model(reference["tokens"]), reference["logits"], atol=1e-5)
+    np.testing.assert_allclose(model([reference["tokens"].tolist()] * 2)[1], reference["logits"], atol=1e-5)
+
+
+@pytest.mark.parametrize("tokens", [[], [510], [-1], [0] * 5000])
+def test_tokens_that_the_model_cannot_take_are_refused(gptj, tokens):
+    with pytest.raises(api.UserError, match="token"):
+        gptj(tokens)
+
+
+def test_the_cpus_options_reach_no_other_backend():
+    for workload in ("prefill", "decode", "train"):
+        assert runtime.compiler_options("cpu", workload)
+        assert not any(runtime.compiler_options(platform, workload) for platform in ("gpu", "tpu"))
 
 
 def test_gradients_match_transformers(model):
@@ -107,13 +117,14 @@ def test_a_truncated_file_is_named(name, tmp_path, refused):
     assert name in refused("generate", "--model", tmp_path, "Hello")
 
 
-def test_operands_are_rounded_as_a_plain_cast_rounds_them():
+def test_operands_are_rounded_as_a_plain_cast_rounds_them(gptj):
     ties = np.arange(0x8000, 1 << 32, 0x10000, dtype=np.uint32)
     others = np.random.default_rng(0).integers(1 << 32, size=len(ties), dtype=np.uint32)
     x = np.concatenate([ties, others]).view(np.float32)
     x = x[abs(x) >= np.finfo(np.float32).tiny]  # The CPU's products take subnormals for zero.
     infinite_and_nan = np.uint32([0x7F800000, 0x7F7FFFFF, 0x7FC00000, 0xFFFFFFFF]).view(np.float32)
     x = np.concatenate([x, infinite_and_nan])[:, None]
-    product = jax.jit(lambda x: matmul(x, np.ones((1, 2), np.float32), jnp.bfloat16))(x)
+    backend = runtime.BACKENDS["cpu"](jnp.bfloat16, gptj.decoder.mesh)
+    product = jax.jit(lambda x: backend.matmul(x, np.ones((1, 2), np.float32)))(x)
     with np.errstate(invalid="ignore", over="ignore"):
         np.testing.assert_array_equal(product[:, :1], x.astype(jnp.bfloat16).astype(np.float32))

@@ -1,5 +1,6 @@
 """The TPU's path without a TPU: its kernel interpreted, its scan on the CPU, and its steps lowered."""
 
+import dataclasses
 import functools
 import math
 import re
@@ -14,7 +15,7 @@ from benchmarks import steps
 from toolformer_jax.engine import packing
 from toolformer_jax.finetune import data, lora, trainer
 from toolformer_jax.finetune.settings import FinetuneSettings
-from toolformer_jax.model import architecture, attention, sharding, splash
+from toolformer_jax.model import architecture, attention, runtime, sharding
 from toolformer_jax.model.decoder import Decoder, abstract_params
 
 from conftest import load
@@ -28,7 +29,10 @@ from conftest import load
         (192, 3, 3, 1, 64, {"fsdp": 4, "tensor": 2}),  # Nothing divides evenly.
     ],
 )
-def test_splash_is_plain_attention_forwards_and_backwards(length, shared, heads, kv_heads, head_size, mesh):
+@pytest.mark.parametrize("platform", ["tpu", "gpu"])
+def test_fused_attention_is_plain_attention_forwards_and_backwards(
+    platform, length, shared, heads, kv_heads, head_size, mesh
+):
     rng, room = np.random.default_rng(0), length - shared
     sequences = [np.zeros(shared + size, int) for size in (room // 3, 1, room // 2, room // 4)]
     packed = packing.fill(
@@ -42,14 +46,16 @@ def test_splash_is_plain_attention_forwards_and_backwards(length, shared, heads,
 
     def both_ways(attend, queries, keys, values, mask, cotangent):
         def forward(queries, seen):
-            return attend(queries, seen, mask, jnp.float32) * is_token
+            return attend(queries, seen, mask) * is_token
 
         mixed, backward = jax.vjp(forward, queries, attention.KeyValues(keys, values))
         return jax.tree.leaves((mixed, backward(cotangent)))
 
-    kernel = functools.partial(splash.attend, sharding.make_mesh(api.MeshSettings(**mesh)))
+    backend = runtime.BACKENDS[platform](jnp.float32, sharding.make_mesh(api.MeshSettings(**mesh)))
+    kernel = functools.partial(backend.fused_attention, backend.kernel, 128)
+    reference = functools.partial(attention.attend, matmul=backend.matmul)
     arrays = queries, keys, values, mask, cotangent
-    results = (jax.jit(both_ways, static_argnums=0)(attend, *arrays) for attend in (kernel, attention.attend))
+    results = (jax.jit(both_ways, static_argnums=0)(attend, *arrays) for attend in (kernel, reference))
     for ours, plain in zip(*results, strict=True):
         np.testing.assert_allclose(ours, plain, atol=2e-5, equal_nan=False)
 
@@ -68,7 +74,9 @@ def test_scanned_layers_train_as_unrolled_ones_do(family, rank):
     adapters = rank and jax.tree.map(
         lambda x: np.asarray(x) + 0.01, lora.initial_adapters(model.params, rank, 0)
     )
-    on_cpu, on_gpu = (model.decoder.clone(platform=platform).for_training() for platform in ("cpu", "gpu"))
+    on_cpu, on_gpu = (
+        dataclasses.replace(model.decoder, platform=platform).for_training() for platform in ("cpu", "gpu")
+    )
     assert (on_cpu.scan, on_cpu.remat, on_gpu.scan, on_gpu.remat) == (False, False, True, True)
     scanned, unrolled = (loss_and_gradients(decoder, model.params, adapters) for decoder in (on_gpu, on_cpu))
     jax.tree.map(functools.partial(np.testing.assert_allclose, atol=1e-5), scanned, unrolled)
@@ -76,7 +84,7 @@ def test_scanned_layers_train_as_unrolled_ones_do(family, rank):
 
 def test_the_whole_tpu_path_is_as_close_to_float32_as_bfloat16_allows():
     exact = load("gptj")
-    on_tpu = exact.decoder.clone(dtype=jnp.bfloat16, platform="tpu").for_training()
+    on_tpu = dataclasses.replace(exact.decoder, dtype=jnp.bfloat16, platform="tpu").for_training()
     (grads, loss), (exact_grads, exact_loss) = (
         loss_and_gradients(d, exact.params) for d in (on_tpu, exact.decoder)
     )
@@ -110,9 +118,8 @@ def test_full_size_gptj_lowers_for_32_tpu_chips(name):
     text = exported.mlir_module()
     assert (exported.platforms, exported.nr_devices) == (("tpu",), 32)
     assert set(re.findall(r'tpu_custom_call.*kernel_name = "splash_mha_([a-z]+)', text)) == kernels
-    if (
-        name == "training"
-    ):  # The layers' matrices are scanned, and only an eighth of the logits exist at once.
+    if name == "training":
+        # The layers' matrices are scanned, and only an eighth of the logits exist at once.
         assert "tensor<28x16384x4096xbf16>" in text
         assert set(re.findall(r"tensor<(\d{4,})x50432xf32>", text)) - {"4096"} == {str(64 * 1024 // 8)}
 

@@ -1,10 +1,13 @@
 """Live comparisons, where transformers is installed."""
 
+import json
 import shutil
 
 import jax
 import numpy as np
 import pytest
+import tokenizers
+from safetensors.numpy import load_file, save_file
 
 from toolformer_jax.cli import main
 from toolformer_jax.model import loading
@@ -50,6 +53,49 @@ def test_transformers_loads_an_export(family, tmp_path):
     for folder in tmp_path.iterdir():
         logits = reference(folder)(torch.tensor(expected["tokens"][None])).logits[0].detach()
         np.testing.assert_allclose(logits, expected["logits"], atol=1e-5)
+
+
+@pytest.mark.parametrize("family", ["gpt2", "llama"])
+@pytest.mark.parametrize("stored", ["another head", "an equal head", "the head alone"])
+def test_a_head_beside_a_tied_configuration_counts_as_in_transformers(family, stored, tmp_path):
+    folder = shutil.copytree(FIXTURES / family, tmp_path / "merged")
+    config = json.loads((folder / "config.json").read_text())
+    (folder / "config.json").write_text(json.dumps(config | {"tie_word_embeddings": True}))
+    tensors = load_file(folder / "model.safetensors")
+    [name] = (name for name in tensors if name.endswith(("wte.weight", "embed_tokens.weight")))
+    embedding = tensors.pop(name) if stored == "the head alone" else tensors[name]
+    tensors["lm_head.weight"] = embedding[::-1].copy() if stored == "another head" else embedding.copy()
+    save_file(tensors, folder / "model.safetensors", {"format": "pt"})
+
+    model, tokens = load(folder), list(range(5, 25))
+    assert model.arch.tied_head == (stored != "another head")
+    loading.save_model(model, str(tmp_path / "saved"))
+    loading.export_model(str(folder), str(tmp_path / "exported"))
+    for each in tmp_path.iterdir():
+        logits = reference(each)(torch.tensor([tokens])).logits[0].detach()
+        np.testing.assert_allclose(model(tokens), logits, atol=1e-5, err_msg=each.name)
+
+
+def test_an_export_tokenises_as_its_source_does(tmp_path):
+    folder = shutil.copytree(FIXTURES / "gpt2", tmp_path / "source")
+    tokenizers.Tokenizer.from_file(str(folder / "tokenizer.json")).model.save(str(folder))
+    (folder / "added_tokens.json").write_text(json.dumps({"<sku>": 500}))
+    (folder / "additional_chat_templates").mkdir()
+    (folder / "additional_chat_templates" / "tool_use.jinja").write_text("{{ tools }}")
+    loading.export_model(folder, tmp_path / "export")
+
+    text = f"{TEXT} <sku> and<sku>"
+    source, export = (
+        transformers.AutoTokenizer.from_pretrained(tmp_path / name) for name in ("source", "export")
+    )
+    assert 500 in source(text).input_ids
+    assert (
+        source(text).input_ids
+        == export(text).input_ids
+        == load(tmp_path / "export").tokenizer.encode(text).ids
+    )
+    assert source.chat_template == export.chat_template == {"tool_use": "{{ tools }}"}
+    assert {path.name for path in (tmp_path / "export").iterdir()} >= {"vocab.json", "merges.txt"}
 
 
 def test_shards_that_transformers_writes_load(gptj, tmp_path):

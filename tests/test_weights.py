@@ -2,6 +2,7 @@
 
 import fnmatch
 import json
+import os
 import pickle
 import shutil
 import subprocess
@@ -99,6 +100,25 @@ def test_shards_are_bounded_and_load_again(model, tmp_path):
         assert all(sum(x.nbytes for x in shard.values()) <= limit for shard in shards)
         np.testing.assert_equal({name: x for shard in shards for name, x in shard.items()}, whole)
         assert_same(load(folder).params, model.params)
+
+
+@pytest.mark.parametrize(("umask", "mode"), [(0o022, 0o644), (0o077, 0o600), (0o002, 0o664)])
+def test_every_file_of_an_export_follows_the_umask(umask, mode, tmp_path):
+    usual = os.umask(umask)
+    try:
+        api.export_model(GPTJ, tmp_path, 30_000)
+    finally:
+        os.umask(usual)
+    assert {path.stat().st_mode & 0o777 for path in tmp_path.iterdir()} == {mode}
+
+
+def test_the_end_tokens_are_those_of_both_configurations(tmp_path):
+    folder = shutil.copytree(GPTJ, tmp_path / "model")
+    config = json.loads((folder / "config.json").read_text())
+    (folder / "config.json").write_text(json.dumps(config | {"eos_token_id": [0, 501]}))
+    (folder / "generation_config.json").write_text(json.dumps({"eos_token_id": 7}))
+    tokenizer = load(folder).tokenizer
+    assert (tokenizer.eos, tokenizer.ends, tokenizer.size) == (0, {0, 7, 501}, 502)
 
 
 def test_only_the_shards_of_the_index_count(gptj, tmp_path, refused):

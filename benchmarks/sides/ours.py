@@ -11,7 +11,7 @@ from typing import Any
 
 # The baseline shares the card.
 os.environ.setdefault("XLA_PYTHON_CLIENT_PREALLOCATE", "false")
-os.environ.setdefault("XLA_PYTHON_CLIENT_MEM_FRACTION", "0.95")
+os.environ.setdefault("XLA_PYTHON_CLIENT_MEM_FRACTION", "0.92")
 
 import jax
 import jax.numpy as jnp
@@ -30,9 +30,8 @@ from toolformer_jax.evaluate.tasks import Task
 from toolformer_jax.finetune import data
 from toolformer_jax.finetune.settings import FinetuneSettings
 from toolformer_jax.finetune.trainer import Trainer
-from toolformer_jax.model import runtime
+from toolformer_jax.model import runtime, sharding
 from toolformer_jax.model.loading import Model
-from toolformer_jax.model.matmul import matmul
 from toolformer_jax.tools.calculator import CALCULATOR
 
 
@@ -53,7 +52,9 @@ def product(setup: Setup, shape: tuple[int, int, int]) -> Timed:
     runtime.configure()
     m, k, n = shape
     a, b = (jax.random.normal(jax.random.key(0), (rows, k), setup.dtype) for rows in (m, n))
-    run, seconds = jax.jit(lambda a, b: matmul(a, b, jnp.dtype(setup.dtype), transpose_b=True)), []
+    mesh = sharding.make_mesh(api.MeshSettings(fsdp=1))
+    backend = runtime.BACKENDS[jax.default_backend()](jnp.dtype(setup.dtype), mesh)
+    run, seconds = jax.jit(functools.partial(backend.matmul, transpose_b=True)), []
     for _ in range(20):
         start = time.perf_counter()
         run(a, b).block_until_ready()

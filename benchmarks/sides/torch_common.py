@@ -13,14 +13,15 @@ import transformers
 from benchmarks.harness import Setup, Timed
 from toolformer_jax import calls as syntax
 from toolformer_jax.annotate import proposals
-from toolformer_jax.model import loading, runtime
+from toolformer_jax.model import loading
+from toolformer_jax.model.backends import cpu
 from toolformer_jax.model.tokenizer import Tokenizer, load_tokenizer
 from toolformer_jax.tools.calculator import CALCULATOR
 
 WEIGHTS = torch.tensor([5, 4, 3, 2, 1]) / 15
 CALL_TOKENS = 32
 
-runtime.keep_freed_memory()
+cpu.keep_freed_memory()
 transformers.logging.set_verbosity_error()
 transformers.logging.disable_progress_bar()
 
@@ -49,8 +50,7 @@ def model(setup: Setup, dtype: str | None = None) -> transformers.PreTrainedMode
 
 @functools.cache
 def tokenizer(setup: Setup) -> Tokenizer:
-    _, bos, eos = loading.read_config(Path(setup.model))
-    return load_tokenizer(Path(setup.model), bos, eos)
+    return load_tokenizer(Path(setup.model), *loading.read_config(Path(setup.model))[1:])
 
 
 def product(setup: Setup, shape: tuple[int, int, int]) -> Timed:

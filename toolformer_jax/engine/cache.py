@@ -3,32 +3,18 @@
 import functools
 import math
 from collections.abc import Callable
-from typing import TypeVar
 
 import jax
 import jax.numpy as jnp
 import numpy as np
-from jax.typing import ArrayLike
 
-from toolformer_jax.model import sharding
+from toolformer_jax.model import runtime, sharding
 from toolformer_jax.model.attention import Cache, KeyValues
 from toolformer_jax.model.decoder import Decoder
 
-T = TypeVar("T")
-
-# To write one token into a bfloat16 array, this pass has the CPU convert all of it to float32 and back. The
-# programs here need no such help: they only move bfloat16 numbers, and multiply them into float32 sums.
-_IN_PLACE = {"xla_disable_hlo_passes": "float-normalization-bf16"}
-
-
-@functools.cache
-def jit(step: Callable[..., T], static: tuple[str, ...] = ()) -> Callable[..., T]:
-    """`jax.jit` for a step that writes into its `cache`, and so uses it up."""
-    options = _IN_PLACE if jax.default_backend() == "cpu" else None
-    return jax.jit(step, static_argnames=static, donate_argnames="cache", compiler_options=options)
-
 
 def slot_bytes(decoder: Decoder) -> int:
+    """Returns the size of one token's keys and values."""
     arch = decoder.arch
     return 2 * arch.layers * arch.kv_heads * arch.head_size * jnp.dtype(decoder.dtype).itemsize
 
@@ -40,30 +26,38 @@ def empty(decoder: Decoder, rows: int, slots: int) -> Cache:
     return tuple(KeyValues(zeros(), zeros()) for _ in range(decoder.arch.layers))
 
 
-def height(cache: Cache) -> int:
+def batch_size(cache: Cache) -> int:
     return cache[0].keys_BxGxSxK.shape[0]
 
 
 def capacity(cache: Cache) -> int:
+    """Returns the number of slots in each row."""
     return cache[0].keys_BxGxSxK.shape[2]
 
 
-def copy(cache: Cache, source: Cache, moves_Nx4: np.ndarray) -> Cache:
-    """Each move names a row and slot of the source, and then those in the cache. The old cache is used up."""
+def copy(decoder: Decoder, cache: Cache, source: Cache, moves_Nx4: np.ndarray) -> Cache:
+    """Copies tokens into `cache`, which is donated. A move is a row and slot of `source`, then of `cache`."""
     # A fixed number at a time, so that no more shapes are compiled. Repeats fill the last.
-    shape = height(source), capacity(source) // 2
+    shape, copy_layer = (batch_size(source), capacity(source) // 2), _compiled_copy(decoder.platform)
     for first in range(0, len(moves_Nx4), math.prod(shape)):
-        cache = jit(_copied)(cache, source, np.resize(moves_Nx4[first:], (*shape, 4)))
+        moves_BxTx4 = jnp.asarray(np.resize(moves_Nx4[first:], (*shape, 4)))
+        cache = tuple(copy_layer(old, new, moves_BxTx4) for old, new in zip(cache, source, strict=True))
     return cache
 
 
-def _copied(cache: Cache, source: Cache, moves_BxTx4: ArrayLike) -> Cache:
-    moves = jnp.unstack(moves_BxTx4, axis=-1)
-    return tuple(old.write(new.read(*moves[:2]), *moves[2:]) for old, new in zip(cache, source, strict=True))
+@functools.cache
+def _compiled_copy(platform: str) -> Callable[..., KeyValues]:
+    def copy_layer(old: KeyValues, new: KeyValues, moves_BxTx4: jax.Array) -> KeyValues:
+        moves = jnp.unstack(moves_BxTx4, axis=-1)
+        return old.write(new.read(*moves[:2]), *moves[2:])
+
+    return jax.jit(
+        copy_layer, donate_argnums=0, compiler_options=runtime.compiler_options(platform, "decode")
+    )
 
 
 def resize(cache: Cache, rows: np.ndarray, slots: int) -> Cache:
-    """The given rows, with `slots` slots. The old cache is freed as the new one is made."""
+    """Returns the given rows, with `slots` slots. The old cache is freed as the new one is made."""
 
     def moved(x: jax.Array) -> jax.Array:
         new = _resized(x, rows, slots).block_until_ready()

@@ -1,6 +1,7 @@
-"""Many sequences in a few fixed shapes."""
+"""Packs many sequences into rows of a few fixed shapes."""
 
 import collections
+import functools
 import itertools
 from collections.abc import Iterable, Iterator, Sequence
 from typing import NamedTuple, TypeVar
@@ -10,7 +11,7 @@ import jax.numpy as jnp
 import numpy as np
 
 from toolformer_jax.model import runtime, sharding
-from toolformer_jax.model.decoder import Decoder, Inputs
+from toolformer_jax.model.decoder import Decoder, Inputs, Params
 
 T = TypeVar("T")
 Tokens = Sequence[int] | np.ndarray
@@ -31,13 +32,21 @@ class Packed(NamedTuple):
 
 
 def as_inputs(packed: Packed) -> Inputs:
+    """Builds the attention mask from each token's reach."""
     index = jnp.arange(packed.tokens_BxT.shape[-1])
     mask_BxTxT = (index <= index[:, None]) & (index[:, None] < packed.reach_BxT[:, None, :])
     return Inputs(jnp.asarray(packed.tokens_BxT), jnp.asarray(packed.positions_BxT), mask_BxTxT)
 
 
+@functools.partial(jax.jit, static_argnums=0)
+def embed(decoder: Decoder, params: Params, packed: Packed) -> tuple[jax.Array, Inputs]:
+    """Returns the first block's residuals and inputs."""
+    inputs = as_inputs(packed)
+    return decoder.embed(params, inputs), inputs
+
+
 def bucket(size: int, least: int) -> int:
-    """The first of `least`, 1.5, 2, 3, 4, 6, 8... times it that holds `size`. Each costs a compilation."""
+    """Rounds `size` up to 1, 1.5, 2, 3, 4, 6, 8... times `least`. Each bucket costs a compilation."""
     power = least
     while 2 * power < size:
         power *= 2
@@ -45,11 +54,13 @@ def bucket(size: int, least: int) -> int:
 
 
 def common_length(sequences: Sequence[Tokens], most: int) -> int:
-    """How many tokens all the sequences start with, up to `most`."""
+    """Returns how many tokens all the sequences start with, up to `most`."""
     return next((n for n in range(most) if len({s[n] for s in sequences}) > 1), most)
 
 
 class Row(NamedTuple):
+    """A row's length, and the numbers of the sequences in it."""
+
     length: int
     members: list[int]
 
@@ -77,7 +88,7 @@ def best_fit(sizes: Sequence[int], least: int, shared: int = 0, longer: int | No
 
 
 def _fullest(counts: Iterable[tuple[int, int]], room: int) -> list[int]:
-    """The sizes whose sum comes nearest to `room` from below, taken from as early in `counts` as can be."""
+    """Solves a subset sum: returns the sizes that fill most of `room`, preferring early ones in `counts`."""
     sums, steps = 1, []  # Bit n is set if some sizes add up to n.
     for size in (each for each, count in counts for _ in range(min(count, room // each))):
         steps.append((size, sums))
@@ -93,13 +104,13 @@ def _fullest(counts: Iterable[tuple[int, int]], room: int) -> list[int]:
 
 
 def fill(
-    sequences: Sequence[Tokens], rows: Sequence[Row], height: int, borrowed: Sequence[int] | None = None
+    sequences: Sequence[Tokens], rows: Sequence[Row], batch_size: int, borrowed: Sequence[int] | None = None
 ) -> Packed:
-    """Lays out rows of one length, padded to `height` rows.
+    """Lays out rows of one length, padded to `batch_size` rows.
 
     A sequence that follows another in its row takes its first `borrowed` tokens from that one.
     """
-    shape = height, rows[0].length
+    shape = batch_size, rows[0].length
     tokens, positions, reach = np.zeros((3, *shape), np.int32)
     owners = np.full(shape, -1, np.int32)
     for r, row in enumerate(rows):
@@ -115,7 +126,7 @@ def fill(
 
 
 def locate(packed: Packed, sequence: int) -> tuple[int, np.ndarray]:
-    """A sequence's row, and the columns of all its tokens: those that its last one sees."""
+    """Returns a sequence's row, and the columns of all its tokens: those that its last one sees."""
     row, last = np.argwhere(packed.owners_BxT == sequence)[-1]
     return row, np.flatnonzero(packed.reach_BxT[row, : last + 1] > last)
 
@@ -133,14 +144,14 @@ def batches(decoder: Decoder, sequences: Sequence[Tokens], shareable: Sequence[i
         rows = [Row(length, [i for n in members for i in families[n]]) for length, members in fitted]
         return _plan(decoder, sorted(rows, key=lambda row: -max(len(sequences[i]) for i in row.members)))
 
-    for height, rows in min(map(plan, _ROW_LENGTHS), key=lambda each: cost(decoder, each)):
-        yield fill(sequences, rows, height, borrowed)
+    for batch_size, rows in min(map(plan, _ROW_LENGTHS), key=lambda each: cost(decoder, each)):
+        yield fill(sequences, rows, batch_size, borrowed)
 
 
 def _families(
     sequences: Sequence[Tokens], shareable: Sequence[int], shared: int
 ) -> tuple[list[list[int]], list[int], list[int]]:
-    """Groups of sequences that start alike, the room that each group takes, and what each member borrows."""
+    """Returns groups of sequences with a common prefix, each group's size, and what each member borrows."""
     families, sizes, borrowed = list[list[int]](), list[int](), [shared] * len(sequences)
     for i in sorted(range(len(sequences)), key=lambda i: tuple(sequences[i])):
         if families:
@@ -158,7 +169,7 @@ def _families(
 
 
 def _plan(decoder: Decoder, rows: Sequence[Row]) -> list[tuple[int, list[Row]]]:
-    """Full batches of each length, then quarter batches for what is left."""
+    """Plans full batches of each length, then quarter batches for what is left."""
     by_length = collections.defaultdict(list)
     for row in rows:
         by_length[row.length].append(row)
@@ -167,23 +178,24 @@ def _plan(decoder: Decoder, rows: Sequence[Row]) -> list[tuple[int, list[Row]]]:
         full = max(1, runtime.sizes().packed_tokens // length)
         waiting, left = iter(group), len(group)
         while left > 0:
-            height = sharding.row_shards(decoder.mesh) * full
-            if left < height:
-                height = sharding.row_shards(decoder.mesh) * max(1, full // 4)
-            plan.append((height, list(itertools.islice(waiting, height))))
-            left -= height
+            batch_size = sharding.row_shards(decoder.mesh) * full
+            if left < batch_size:
+                batch_size = sharding.row_shards(decoder.mesh) * max(1, full // 4)
+            plan.append((batch_size, list(itertools.islice(waiting, batch_size))))
+            left -= batch_size
     return plan
 
 
 def cost(decoder: Decoder, plan: Sequence[tuple[int, list[Row]]]) -> float:
-    """Longer rows waste less on padding and more on attention, which doubles the time at twice the width."""
+    """Estimates a plan's time. Attention doubles the time of a row that is twice the model's width."""
     return sum(
-        height * rows[0].length * (1 + rows[0].length / (2 * decoder.arch.width)) for height, rows in plan
+        batch_size * rows[0].length * (1 + rows[0].length / (2 * decoder.arch.width))
+        for batch_size, rows in plan
     )
 
 
 def to_devices(decoder: Decoder, batch: T) -> T:
-    """Arrays of rows. Each host moves only the rows of its own devices."""
+    """Shards arrays by rows. Each host moves only the rows of its own devices."""
     return jax.tree.map(
         lambda x: jax.make_array_from_callback(
             x.shape, sharding.by_rows(decoder.mesh, x.shape), x.__getitem__

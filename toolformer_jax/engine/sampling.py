@@ -11,13 +11,14 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import Generic, NamedTuple, TypeVar
 
 import jax
+import jax.numpy as jnp
 import numpy as np
 
 from toolformer_jax.engine import cache as caches
-from toolformer_jax.engine import packing, vocabulary
+from toolformer_jax.engine import forward, packing, vocabulary
 from toolformer_jax.model import runtime, sharding
 from toolformer_jax.model.attention import Cache
-from toolformer_jax.model.decoder import Decoder, Inputs, Params, hidden_states
+from toolformer_jax.model.decoder import Decoder, Inputs, Params
 from toolformer_jax.model.loading import Model
 
 Key = TypeVar("Key")
@@ -35,6 +36,8 @@ class Fork(NamedTuple, Generic[Key]):
 
 
 class Trunk(NamedTuple, Generic[Key]):
+    """A text that follows the prompt, and from which samples fork."""
+
     tokens: packing.Tokens
     first: int  # The shortest length to fork at; at least 1.
     # Is given the opener's probability after each length from `first` on.
@@ -49,12 +52,12 @@ class _Branch(NamedTuple, Generic[Key]):
 
 
 def _most_samples(width: int, samples: int) -> int:
-    """Enough live samples to fill a step although they share branches."""
+    """Returns enough live samples to fill a step although they share branches."""
     return max(2 * width, samples)
 
 
 def pool_slots(width: int, prompt: int, samples: int, length: int, longest: int) -> int:
-    """Room for the prompt, some of the longest texts, and every live sample to run long."""
+    """Returns room for the prompt, some of the longest texts, and every live sample to run long."""
     return packing.bucket(
         prompt + _most_samples(width, samples) * length + _LIVE_TEXTS * longest, _LEAST_SPAN
     )
@@ -159,8 +162,9 @@ class Sampler:
         hidden = self._feed(tokens, positions, mask_TxS, slots)
         uniforms = np.zeros((len(hidden), self._samples), np.float32)
         uniforms[: len(branches)] = [b.fork.uniforms_MxL[:, len(b.drawn)] for b in branches]
+        model = self._model
         drawn = sharding.fetch(
-            vocabulary.draw(self._model.decoder, self._model.params, hidden, uniforms)
+            _draw(model.decoder, model.tokenizer.size, model.params, hidden, uniforms)
         ).tolist()
         for branch, sees_S, choices in zip(branches, mask_TxS, drawn, strict=False):
             by_token = collections.defaultdict(list)
@@ -181,20 +185,33 @@ class Sampler:
         inputs = (
             np.pad(tokens, padding).astype(np.int32),
             np.pad(positions, padding).astype(np.int32),
-            np.pad(mask_TxS[:, :span], [padding, (0, 0)]),
+            np.packbits(np.pad(mask_TxS[:, :span], [padding, (0, 0)]), axis=-1),
             np.pad(slots, padding, constant_values=self._slots).astype(np.int32),
         )
-        hidden, self._cache = _jitted_step()(self._model.decoder, self._model.params, self._cache, inputs)
-        return hidden
+        hidden_TxD, self._cache = run_step(self._model.decoder, self._model.params, self._cache, *inputs)
+        return hidden_TxD
 
 
-def _jitted_step() -> Callable[..., tuple[jax.Array, Cache]]:
-    return caches.jit(_extend, ("decoder",))
+def run_step(decoder: Decoder, params: Params, cache: Cache, *inputs: np.ndarray) -> tuple[jax.Array, Cache]:
+    """Adds tokens to the pool, given their positions, their mask as packed bits and their slots."""
+    x, cache = forward.extend(decoder, params, *_embed(decoder, params, *inputs), cache)
+    return _normalize(decoder, params, x), cache
 
 
-def _extend(
-    decoder: Decoder, params: Params, cache: Cache, inputs: tuple[jax.Array, ...]
-) -> tuple[jax.Array, Cache]:
-    tokens, positions, mask, slots = (x[None] for x in inputs)
-    hidden_1xTxD, cache = hidden_states(decoder, params, Inputs(tokens, positions, mask, slots), cache)
-    return hidden_1xTxD[0], cache
+@functools.partial(jax.jit, static_argnums=0)
+def _embed(decoder: Decoder, params: Params, *arrays: jax.Array) -> tuple[jax.Array, Inputs]:
+    tokens, positions, bits, slots = (x[None] for x in arrays)
+    inputs = Inputs(tokens, positions, jnp.unpackbits(bits, axis=-1).astype(bool), slots)
+    return decoder.embed(params, inputs), inputs
+
+
+@functools.partial(jax.jit, static_argnums=0)
+def _normalize(decoder: Decoder, params: Params, x_1xTxD: jax.Array) -> jax.Array:
+    return decoder.normalize(params, x_1xTxD[0])
+
+
+@functools.partial(jax.jit, static_argnums=(0, 1))
+def _draw(
+    decoder: Decoder, vocab_size: int, params: Params, hidden_NxD: jax.Array, uniforms_NxM: jax.Array
+) -> jax.Array:
+    return vocabulary.draw(decoder.logits(params, hidden_NxD, vocab_size), uniforms_NxM)

@@ -1,7 +1,8 @@
 """Teacher-forced scores of chosen tokens, for many sequences at once.
 
-Nothing after a sequence's last scored token is computed, a start that sequences share is computed once
-a row, and the last layer and the vocabulary see scored tokens only.
+Nothing after a sequence's last scored token is computed, a prefix that sequences share is computed once
+a row, and the last layer and the vocabulary see scored tokens only. Hidden states stay on the
+device, and the host waits once for each group of queries.
 """
 
 import functools
@@ -9,35 +10,38 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import NamedTuple
 
 import jax
+import jax.numpy as jnp
 import numpy as np
 
 from toolformer_jax.data import streams
-from toolformer_jax.engine import packing, vocabulary
+from toolformer_jax.engine import forward, packing, vocabulary
 from toolformer_jax.model import runtime, sharding
-from toolformer_jax.model.decoder import Decoder, Params, hidden_states
+from toolformer_jax.model.decoder import Decoder, Params
 from toolformer_jax.model.loading import Model
 
 # Queries packed together. More would pack no tighter, and memory would grow with their number.
 _GROUP = 2048
 
-Head = Callable[[np.ndarray, np.ndarray], jax.Array]  # Hidden states and next tokens to one score each.
+Head = Callable[[jax.Array, np.ndarray], jax.Array]  # Hidden states and next tokens to one score each.
 
 
 class Query(NamedTuple):
+    """A sequence, and which of its tokens to score."""
+
     tokens: packing.Tokens
     scored: Sequence[int]  # Ascending indices of the tokens to score: at least one, and not 0.
 
 
 def token_losses(model: Model, queries: Iterable[Query]) -> Iterator[np.ndarray]:
-    """For each query, the negative log-probability of each scored token given those before it."""
+    """Yields, for each query, the negative log-probability of each scored token given those before it."""
     return _scores(model, queries, functools.partial(vocabulary.token_losses, model.decoder, model.params))
 
 
 def set_probabilities(model: Model, queries: Iterable[Query], members: Sequence[int]) -> Iterator[np.ndarray]:
-    """For each query, the probability of a token among `members` in the place of each scored token."""
-    members_V = np.isin(np.arange(model.arch.padded_vocab_size), members)
+    """Yields, for each query, the probability of any of `members` in the place of each scored token."""
+    members_V = jnp.asarray(np.isin(np.arange(model.arch.padded_vocab_size), members))
 
-    def head(hidden_NxD: np.ndarray, _: np.ndarray) -> jax.Array:
+    def head(hidden_NxD: jax.Array, _: np.ndarray) -> jax.Array:
         return vocabulary.set_probability(model.decoder, model.params, hidden_NxD, members_V)
 
     return _scores(model, queries, head)
@@ -48,7 +52,7 @@ def _scores(model: Model, queries: Iterable[Query], head: Head) -> Iterator[np.n
         targets = np.array([query.tokens[i] for query in group for i in query.scored], np.int32)
         pending = [
             (places, head(hidden, targets[np.resize(places, len(hidden))]))
-            for places, hidden in _rechunk(_hidden(model, group), runtime.sizes().head_tokens)
+            for places, hidden in _chunks(model, _residuals(model, group), len(targets))
         ]
         scores = np.empty(len(targets), np.float32)
         for places, values in pending:
@@ -56,30 +60,20 @@ def _scores(model: Model, queries: Iterable[Query], head: Head) -> Iterator[np.n
         yield from np.split(scores, np.cumsum([len(query.scored) for query in group[:-1]], dtype=int))
 
 
-@functools.partial(jax.jit, static_argnums=0, compiler_options=runtime.WIDE_VECTORS)
-def _picked(decoder: Decoder, params: Params, packed: packing.Packed, picks_BxQ: jax.Array) -> jax.Array:
-    return hidden_states(decoder, params, packing.as_inputs(packed), picks_BxQ=picks_BxQ)[0]
-
-
-def _hidden(model: Model, queries: Sequence[Query]) -> Iterator[tuple[np.ndarray, np.ndarray]]:
-    """Batch by batch, the states that predict the scored tokens, and their places among all scored tokens."""
+def _residuals(model: Model, queries: Sequence[Query]) -> Iterator[tuple[np.ndarray, jax.Array]]:
+    """Yields each batch's places among all scored tokens, and the residuals that predict those tokens."""
+    decoder, params = model.decoder, model.params
     sequences = [tuple(query.tokens[: query.scored[-1]]) for query in queries]
     unscored = [query.scored[0] - 1 for query in queries]
     firsts = np.cumsum([0] + [len(query.scored) for query in queries])
-
-    def launch(packed: packing.Packed) -> tuple[np.ndarray, jax.Array]:
+    for packed in packing.batches(decoder, sequences, unscored):
         picks_BxQ, places_BxQ = _picks(packed, queries, firsts)
-        on_devices = packing.to_devices(model.decoder, packed)
-        return places_BxQ, _picked(model.decoder, model.params, on_devices, picks_BxQ)
-
-    launched = map(launch, packing.batches(model.decoder, sequences, unscored))
-    # The next batch is launched before this one is read, so the device never waits for the host.
-    for places, hidden in streams.one_ahead(launched):
-        yield places[places >= 0], sharding.fetch(hidden)[places >= 0]
+        x, inputs = packing.embed(decoder, params, packing.to_devices(decoder, packed))
+        yield places_BxQ.reshape(-1), forward.residuals(decoder, params, x, inputs, picks_BxQ)
 
 
 def _picks(packed: packing.Packed, queries: Sequence[Query], firsts: np.ndarray) -> np.ndarray:
-    """The column before each scored token, and that token's place; -1 pads the places."""
+    """Returns the column before each scored token, and that token's place; -1 pads the places."""
     rows = []
     for owners, positions in zip(packed.owners_BxT, packed.positions_BxT, strict=True):
         members, starts = np.unique(owners, return_index=True)
@@ -96,17 +90,33 @@ def _picks(packed: packing.Packed, queries: Sequence[Query], firsts: np.ndarray)
     return np.array([row + [(0, -1)] * (width - len(row)) for row in rows], np.int32).transpose(2, 0, 1)
 
 
-def _rechunk(
-    batches: Iterable[tuple[np.ndarray, np.ndarray]], size: int
-) -> Iterator[tuple[np.ndarray, np.ndarray]]:
-    """Regroups hidden states into chunks of one size. The last is padded to that, or to a quarter."""
-    places, hidden = np.empty(0, np.int32), np.empty(0, np.float32)
-    for new_places, new_hidden in batches:
-        places = np.concatenate([places, new_places])
-        hidden = np.concatenate([hidden.reshape(-1, new_hidden.shape[1]), new_hidden])
-        while len(places) >= size:
-            yield places[:size], hidden[:size]
-            places, hidden = places[size:], hidden[size:]
-    if len(places):
-        size = size if len(places) > size // 4 else size // 4
-        yield places, np.pad(hidden, [(0, size - len(hidden)), (0, 0)])
+def _chunks(
+    model: Model, batches: Iterable[tuple[np.ndarray, jax.Array]], total: int
+) -> Iterator[tuple[np.ndarray, jax.Array]]:
+    """Regroups `total` hidden states into chunks of one size, or for the last few, a quarter of that."""
+    full, everywhere = runtime.sizes().head_tokens, jax.NamedSharding(model.decoder.mesh, jax.P())
+    places, chunk_NxD = list[int](), None
+    for batch_places, x_BxQxD in batches:
+        waiting = np.flatnonzero(batch_places >= 0)
+        while len(waiting):
+            size = full if total > full // 4 else full // 4
+            if chunk_NxD is None:
+                chunk_NxD = jnp.zeros((size, model.arch.width), device=everywhere)
+            taken, waiting = np.split(waiting, [size - len(places)])
+            sources_N = np.full(size, -1, np.int32)
+            sources_N[len(places) :][: len(taken)] = taken
+            chunk_NxD = _gather(model.decoder, model.params, chunk_NxD, x_BxQxD, sources_N)
+            places += batch_places[taken].tolist()
+            if len(places) == min(size, total):
+                yield np.array(places), chunk_NxD
+                total, places, chunk_NxD = total - len(places), [], None
+
+
+@functools.partial(jax.jit, static_argnums=0)
+def _gather(
+    decoder: Decoder, params: Params, chunk_NxD: jax.Array, x_BxQxD: jax.Array, sources_N: jax.Array
+) -> jax.Array:
+    """Puts the hidden state of each source into the chunk. A source of -1 leaves its row as it is."""
+    hidden_NxD = decoder.normalize(params, x_BxQxD.reshape(-1, x_BxQxD.shape[-1])[sources_N])
+    chunk_NxD = jnp.where(sources_N[:, None] >= 0, hidden_NxD, chunk_NxD)
+    return jax.lax.with_sharding_constraint(chunk_NxD, jax.NamedSharding(decoder.mesh, jax.P()))

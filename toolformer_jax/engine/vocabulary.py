@@ -1,4 +1,4 @@
-"""What is read from the logits. N tokens, V padded vocabulary, M draws.
+"""Losses, samples and predictions from the logits. N tokens, V padded vocabulary, M draws.
 
 Searches go block by block, then within one block: a plain argmax, sort or categorical over the whole
 vocabulary takes longer on a CPU than the product that made the logits.
@@ -12,13 +12,13 @@ import jax.numpy as jnp
 
 from toolformer_jax.model.architecture import VOCAB_BLOCK
 from toolformer_jax.model.attention import MASKED
-from toolformer_jax.model.decoder import Decoder, Params, logits
+from toolformer_jax.model.decoder import Decoder, Params
 
 
 @functools.partial(jax.jit, static_argnums=0)
 def token_losses(decoder: Decoder, params: Params, hidden_NxD: jax.Array, targets_N: jax.Array) -> jax.Array:
-    """The negative log-probability of each target."""
-    return _cross_entropy(logits(decoder, params, hidden_NxD), targets_N)
+    """Returns the negative log-probability of each target."""
+    return _cross_entropy(decoder.logits(params, hidden_NxD, decoder.arch.vocab_size), targets_N)
 
 
 # Left to autodiff, the gradient takes four passes over the logits, one of them a scatter.
@@ -50,14 +50,14 @@ _cross_entropy.defvjp(_forward, _backward)
 def set_probability(
     decoder: Decoder, params: Params, hidden_NxD: jax.Array, members_V: jax.Array
 ) -> jax.Array:
-    """The probability that the next token is one of a set."""
-    return jnp.where(members_V, jax.nn.softmax(logits(decoder, params, hidden_NxD)), 0).sum(-1)
+    """Returns the probability that the next token is one of a set."""
+    logits_NxV = decoder.logits(params, hidden_NxD, decoder.arch.vocab_size)
+    return jnp.where(members_V, jax.nn.softmax(logits_NxV), 0).sum(-1)
 
 
-@functools.partial(jax.jit, static_argnums=0)
-def draw(decoder: Decoder, params: Params, hidden_NxD: jax.Array, uniforms_NxM: jax.Array) -> jax.Array:
+def draw(logits_NxV: jax.Array, uniforms_NxM: jax.Array) -> jax.Array:
     """Samples by inverting the cumulative distribution at the given points of [0, 1)."""
-    blocks = _blocks(logits(decoder, params, hidden_NxD))
+    blocks = _blocks(logits_NxV)
     peak = blocks.max((1, 2), keepdims=True)
     block_NxM, within_NxM = _invert(jnp.exp(blocks - peak).sum(-1)[:, None, :], uniforms_NxM)
     chosen = jnp.take_along_axis(blocks, block_NxM[..., None], axis=1)
@@ -65,7 +65,7 @@ def draw(decoder: Decoder, params: Params, hidden_NxD: jax.Array, uniforms_NxM: 
 
 
 def _invert(masses: jax.Array, uniforms: jax.Array) -> tuple[jax.Array, jax.Array]:
-    """The bin that each point falls in, and where in that bin."""
+    """Returns the bin that each point falls in, and where in that bin."""
     upper = masses.cumsum(-1)
     lower, point = upper - masses, uniforms[..., None] * upper[..., -1:]
     # The last bin with mass that starts at or before the point: rounding cannot pick an empty one.
@@ -82,27 +82,42 @@ class RankedToken(NamedTuple):
 
 
 class Prediction(NamedTuple):
-    """The likeliest token other than a watched one, and how many tokens are likelier than that one."""
+    """The next token, and how the ranked token compares with the others."""
 
-    token: int
-    rank: int
-    margin: float = 0.0  # Its logit, less that of `token`.
+    token: int  # Never the ranked token.
+    rank: int = 0  # How many tokens are likelier than the ranked one.
+    margin: float = 0.0  # The ranked token's logit, less the highest of the others.
 
 
-def predict(
-    decoder: Decoder, params: Params, hidden_NxD: jax.Array, watched: RankedToken
-) -> tuple[jax.Array, jax.Array, jax.Array]:
-    """The fields of a `Prediction` for each row, from the K blocks with the highest logits."""
-    logits_NxV = logits(decoder, params, hidden_NxD, masked=False)
-    blocks, rows, own_N = _blocks(logits_NxV), jnp.arange(len(hidden_NxD)), logits_NxV[:, watched.token]
-    # Two more, as the watched token and the padding may each put one there.
-    best_NxK = jax.lax.top_k(blocks.max(-1), min(watched.ranks + 2, blocks.shape[1]))[1]
+def predict(logits_NxV: jax.Array, vocab_size: int, ranked: RankedToken | None) -> tuple[jax.Array, ...]:
+    """Returns the fields of a greedy `Prediction` for each row, among the first `vocab_size` tokens."""
+    token, ranks = ranked or (-1, 0)
+    blocks, rows = _blocks(logits_NxV), jnp.arange(len(logits_NxV))
+    peaks = blocks.max(-1)[:, : -(-vocab_size // VOCAB_BLOCK)]
+    # Only the K best blocks are searched. The ranked token and the padding may each put one among them.
+    best_NxK = jax.lax.top_k(peaks, min(ranks + 2, peaks.shape[1]))[1]
     tokens = best_NxK[..., None] * VOCAB_BLOCK + jnp.arange(VOCAB_BLOCK)
-    is_other = (tokens != watched.token) & (tokens < decoder.arch.vocab_size)
-    others = jnp.where(is_other, blocks[rows[:, None], best_NxK], MASKED)
+    others = jnp.where((tokens != token) & (tokens < vocab_size), blocks[rows[:, None], best_NxK], MASKED)
     block_N = others.max(-1).argmax(-1)
     index = rows, block_N, others[rows, block_N].argmax(-1)
+    if ranked is None:
+        return (tokens[index],)
+    own_N = logits_NxV[:, token]
     return tokens[index], (others > own_N[:, None, None]).sum((1, 2)), own_N - others[index]
+
+
+def sample(
+    logits_NxV: jax.Array,
+    vocab_size: int,
+    ranked: RankedToken | None,
+    temperatures_N: jax.Array,
+    uniforms_N: jax.Array,
+) -> jax.Array:
+    """Draws one token for each row, from those that `predict` chooses among."""
+    tokens_V = jnp.arange(logits_NxV.shape[-1])
+    allowed_V = (tokens_V < vocab_size) & (tokens_V != (ranked.token if ranked else -1))
+    scaled_NxV = logits_NxV / jnp.maximum(temperatures_N, 1e-4)[:, None]
+    return draw(jnp.where(allowed_V, scaled_NxV, MASKED), uniforms_N[:, None])[:, 0]
 
 
 def _blocks(logits_NxV: jax.Array) -> jax.Array:

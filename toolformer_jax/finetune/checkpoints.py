@@ -1,7 +1,6 @@
 """Checkpoints: the latest two, to resume from, and the best on the development set."""
 
 import contextlib
-import functools
 import logging
 import sys
 from collections.abc import Iterator
@@ -23,7 +22,7 @@ _UNSAVED = "could not be written; earlier checkpoints are intact"
 
 
 def best_step(history: History) -> int:
-    """The step with the lowest development perplexity. Among equals, or with no development set, the last."""
+    """Returns the step with the lowest development perplexity: among equals, or with none, the last."""
     measured = [entry for entry in reversed(history) if "dev_perplexity" in entry]
     return (
         min(measured, key=lambda entry: entry["dev_perplexity"])["step"] if measured else history[-1]["step"]
@@ -32,6 +31,7 @@ def best_step(history: History) -> int:
 
 @contextlib.contextmanager
 def open_checkpoints(folder: Path) -> Iterator[ocp.CheckpointManager]:
+    """Opens a folder of checkpoints, and at the end waits for those that are being written."""
     best = policies.BestN(
         get_metric_fn=lambda metrics: metrics["dev_perplexity"],
         reverse=True,
@@ -49,15 +49,15 @@ def open_checkpoints(folder: Path) -> Iterator[ocp.CheckpointManager]:
         "state": ocp.PyTreeCheckpointHandler(use_compression=False),
         "history": ocp.JsonCheckpointHandler(),
     }
-    _silence_failed_writes()
     folder = folder if files.is_url(folder) else folder.resolve()
-    with _explained(folder, "cannot be read; if its newest checkpoint is damaged, remove that one"):
-        manager = ocp.CheckpointManager(folder, options=options, item_handlers=handlers)
-    try:
-        yield manager
-    finally:
-        with _explained(folder, _UNSAVED):
-            manager.close()
+    with _failed_writes_unlogged():
+        with _explained(folder, "cannot be read; if its newest checkpoint is damaged, remove that one"):
+            manager = ocp.CheckpointManager(folder, options=options, item_handlers=handlers)
+        try:
+            yield manager
+        finally:
+            with _explained(folder, _UNSAVED):
+                manager.close()
 
 
 def save(manager: ocp.CheckpointManager, state: State, history: History) -> None:
@@ -92,21 +92,31 @@ def restore(manager: ocp.CheckpointManager, step: int, state: State) -> tuple[St
 
 @jax.jit
 def _checksum(state: State) -> jax.Array:
-    """The same on every mesh, since integers add up in any order."""
+    """Returns a sum that is the same on every mesh, since integers add up in any order."""
     return jnp.stack(
         [jax.lax.bitcast_convert_type(x, jnp.uint32).sum() for x in jax.tree.leaves(state)]
     ).sum()
 
 
-@functools.cache
-def _silence_failed_writes() -> None:
-    """Orbax logs one as several tracebacks before raising it, and TensorStore prints one an array."""
-    logging.getLogger("absl").setLevel(logging.CRITICAL)
-    logging.getLogger("asyncio").addFilter(lambda record: "orbax" not in record.getMessage())
-    usual = sys.unraisablehook
+@contextlib.contextmanager
+def _failed_writes_unlogged() -> Iterator[None]:
+    """Hides the tracebacks that Orbax and TensorStore print for a failed write, which is also raised."""
+
+    def is_shown(record: logging.LogRecord) -> bool:
+        return "orbax" not in record.pathname and "orbax" not in record.getMessage()
+
+    loggers, usual = [logging.getLogger(name) for name in ("absl", "asyncio")], sys.unraisablehook
     sys.unraisablehook = lambda fault: (
         None if "Event loop is closed" in str(fault.exc_value) else usual(fault)
     )
+    for logger in loggers:
+        logger.addFilter(is_shown)
+    try:
+        yield
+    finally:
+        sys.unraisablehook = usual
+        for logger in loggers:
+            logger.removeFilter(is_shown)
 
 
 @contextlib.contextmanager

@@ -30,7 +30,7 @@ class Batch(NamedTuple):
 
 
 def tokenize(tokenizer: Tokenizer, document: AnnotatedDocument) -> np.ndarray:
-    """The text keeps the tokens that the filter scored, and calls get those that decoding will feed."""
+    """Tokenises a document with its calls, as the filter saw the text and as decoding writes a call."""
     ids, ends = tokenizer.encode(document.text)
     tokens, start = [tokenizer.bos], 0
     for call in document.calls:
@@ -51,7 +51,7 @@ def split(sequences: Sequence[np.ndarray], dev: int, seed: int) -> tuple[list[np
 
 
 def pack(sequences: Iterable[np.ndarray], length: int) -> list[list[np.ndarray]]:
-    """The pieces in each row. A long sequence is split, and each of its tokens is a target once."""
+    """Returns the pieces in each row. A long sequence is split, and each of its tokens is a target once."""
     pieces = (s[start : start + length + 1] for s in sequences for start in range(0, len(s) - 1, length))
     rows = []
     for group in streams.chunks(pieces, _PACKED_TOGETHER):
@@ -61,17 +61,18 @@ def pack(sequences: Iterable[np.ndarray], length: int) -> list[list[np.ndarray]]
     return rows
 
 
-def lay_out(rows: Rows, height: int, length: int) -> Batch:
+def lay_out(rows: Rows, batch_size: int, length: int) -> Batch:
+    """Returns the inputs and targets of the rows, padded to `batch_size` rows of `length` tokens."""
     pieces, index = [piece for row in rows for piece in row], itertools.count()
     layout = [packing.Row(length, [next(index) for _ in row]) for row in rows]
     inputs, targets = (
-        packing.fill([p[part] for p in pieces], layout, height) for part in (np.s_[:-1], np.s_[1:])
+        packing.fill([p[part] for p in pieces], layout, batch_size) for part in (np.s_[:-1], np.s_[1:])
     )
     return Batch(inputs, np.where(inputs.owners_BxT >= 0, targets.tokens_BxT, IGNORED))
 
 
-def micro_batches(decoder: Decoder, rows: Rows, height: int, length: int) -> Iterator[Batch]:
-    """The same pieces, in batches of no more tokens than `height` rows of `length`.
+def micro_batches(decoder: Decoder, rows: Rows, batch_size: int, length: int) -> Iterator[Batch]:
+    """Yields the same pieces in batches of no more tokens than `batch_size` rows of `length`.
 
     Attention takes less time in shorter rows, so where it pays, short pieces move to rows of a half or
     a quarter of the length. Each of the three lengths costs a compilation.
@@ -82,9 +83,9 @@ def micro_batches(decoder: Decoder, rows: Rows, height: int, length: int) -> Ite
         fitted = packing.best_fit(sizes, least, longer=length)  # The longer rows come first.
         plans.append(
             [
-                (height * (length // size), chunk)
+                (batch_size * (length // size), chunk)
                 for size, group in itertools.groupby(fitted, lambda row: row.length)
-                for chunk in streams.chunks(group, height * (length // size))
+                for chunk in streams.chunks(group, batch_size * (length // size))
             ]
         )
     for count, chunk in min(plans, key=lambda plan: packing.cost(decoder, plan)):
@@ -93,5 +94,5 @@ def micro_batches(decoder: Decoder, rows: Rows, height: int, length: int) -> Ite
 
 
 def lengths(rows: Rows) -> list[int]:
-    """The targets in each piece."""
+    """Returns the number of targets in each piece."""
     return [len(piece) - 1 for row in rows for piece in row]

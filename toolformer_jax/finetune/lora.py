@@ -8,7 +8,7 @@ from toolformer_jax.model.decoder import Params
 
 
 def initial_adapters(params: Params, rank: int, seed: int) -> Params:
-    """`lora_b @ lora_a` starts at zero, and each factor is sharded like its side of the matrix."""
+    """Returns adapters whose product is zero. Each factor is sharded like its side of the matrix."""
     adapters = {}
     for n, (path, weight) in enumerate(sorted(traverse_util.flatten_dict(params).items())):
         if path[-1] == "weight" and weight.ndim == 2:
@@ -24,13 +24,14 @@ def initial_adapters(params: Params, rank: int, seed: int) -> Params:
 
 
 def combine(frozen: Params, trained: Params) -> Params:
+    """Returns one tree with the leaves of both."""
     return traverse_util.unflatten_dict(
         traverse_util.flatten_dict(frozen) | traverse_util.flatten_dict(trained)
     )
 
 
 def merge(frozen: Params, adapters: Params) -> Params:
-    """Plain float32 parameters that compute what the adapted ones do."""
+    """Returns plain float32 parameters that compute what the adapted ones do."""
     factors = traverse_util.flatten_dict(adapters)
     merged = {path: x.astype(jnp.float32) for path, x in traverse_util.flatten_dict(frozen).items()}
     for layer in {path[:-1] for path in factors}:

@@ -42,7 +42,7 @@ class Monitor(contextlib.ExitStack):
         rate, mesh = flops.of_training(self._decoder.arch, lengths) / seconds, self._decoder.mesh
         entry |= {"tokens_per_second": sum(lengths) / seconds, "teraflops_per_second": rate / 1e12}
         if device := accelerators.of_device_kind(mesh.devices.flat[0].device_kind):
-            entry["utilisation"] = rate / (device.peak_flops * mesh.size)
+            entry["mfu"] = rate / (device.peak_flops * mesh.size)
         for name, value in entry.items():
             self._board.add_scalar(name, value, step)
         self._bar.set_postfix(loss=f"{entry['loss']:.3f}", refresh=False)

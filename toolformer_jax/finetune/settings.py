@@ -9,6 +9,8 @@ from toolformer_jax.errors import settings
 
 @settings
 class FinetuneSettings:
+    """The `finetune` section of a recipe."""
+
     sequence_length: Annotated[int, Field(ge=2)] = 1024
     batch_size: PositiveInt = 128  # Packed rows a step.
     micro_batch_size: PositiveInt | None = None  # Rows at once; None fits it to the devices.
@@ -31,7 +33,7 @@ class FinetuneSettings:
 
     @property
     def param_dtype(self) -> str | None:
-        """Weights that are trained need float32. Frozen ones stay in the dtype of the products."""
+        """The dtype to load the weights in: float32 if they are trained, else that of the products."""
         return None if self.lora_rank else "float32"
 
     def __post_init__(self) -> None:

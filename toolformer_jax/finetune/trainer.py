@@ -2,7 +2,7 @@
 
 import functools
 import math
-from collections.abc import Callable
+import operator
 from typing import Any, NamedTuple
 
 import jax
@@ -14,32 +14,29 @@ from toolformer_jax.finetune import data, lora
 from toolformer_jax.finetune.data import IGNORED, Batch
 from toolformer_jax.finetune.settings import FinetuneSettings
 from toolformer_jax.model import runtime, sharding
-from toolformer_jax.model.decoder import Decoder, Params, hidden_states
+from toolformer_jax.model.decoder import Decoder, Params
 from toolformer_jax.model.loading import Model
 
 Metrics = dict[str, Any]
 
-# By default the CPU compiler starts all work early, which is slower and undoes the saving of `remat`.
-LEAN_SCHEDULE = {"xla_cpu_scheduler_type": "CPU_SCHEDULER_TYPE_MEMORY_OPTIMIZED"}
-
 
 class State(NamedTuple):
+    """What a step replaces, and a checkpoint holds."""
+
     params: Params  # Those that are trained.
     optimizer: optax.OptState
 
 
-def make_schedule(settings: FinetuneSettings, steps: int) -> Callable[[jax.Array | int], jax.Array]:
-    """Linear warm-up, then linear decay or none. Neither the first nor the last step has a rate of zero."""
-    warmup = max(1, round(settings.warmup * steps))
-
-    def schedule(done: jax.Array | int) -> jax.Array:
-        after = (steps - done) / (steps - warmup + 1) if settings.decay == "linear" else 1.0
-        return settings.learning_rate * jnp.minimum((done + 1) / warmup, after)
-
-    return schedule
+def make_schedule(settings: FinetuneSettings, steps: int) -> optax.Schedule:
+    """Returns a linear warm-up, then linear decay or none. No step has a rate of zero."""
+    warmup, peak = max(1, round(settings.warmup * steps)), settings.learning_rate
+    rise = optax.linear_schedule(peak / warmup, peak, warmup - 1)
+    fall = optax.linear_schedule(peak, 0 if settings.decay == "linear" else peak, steps - warmup + 1)
+    return optax.join_schedules([rise, fall], [warmup - 1])
 
 
 def make_optimizer(settings: FinetuneSettings, steps: int) -> optax.GradientTransformation:
+    """Returns AdamW or Adafactor with clipping. Only matrices decay."""
     factored = settings.optimizer == "adafactor"
     return optax.chain(
         optax.clip_by_global_norm(settings.max_grad_norm),
@@ -56,19 +53,21 @@ def make_optimizer(settings: FinetuneSettings, steps: int) -> optax.GradientTran
 
 
 def micro_batch_size(settings: FinetuneSettings, shards: int, tokens: int) -> int:
-    """Rows at once. By default as many on each shard as divide its share of a step, and fit in `tokens`."""
+    """Returns the rows of a micro-batch: by default the most that divide a step and fit in `tokens`."""
     share, fitting = -(-settings.batch_size // shards), max(1, tokens // settings.sequence_length)
     return settings.micro_batch_size or shards * max(n for n in range(1, fitting + 1) if share % n == 0)
 
 
 @functools.partial(jax.jit, static_argnums=0)
 def summed_loss(decoder: Decoder, params: Params, batch: Batch) -> jax.Array:
+    """Returns the sum of the targets' negative log-probabilities."""
+
     def of_tokens(chunk: tuple[jax.Array, jax.Array]) -> jax.Array:
         hidden_BxTxD, targets = chunk[0], chunk[1].reshape(-1)
         losses = vocabulary.token_losses(decoder, params, hidden_BxTxD.reshape(len(targets), -1), targets)
         return jnp.where(targets == IGNORED, 0, losses).sum()
 
-    whole = hidden_states(decoder, params, packing.as_inputs(batch.packed))[0], jnp.asarray(batch.targets_BxT)
+    whole = decoder.hidden_states(params, packing.as_inputs(batch.packed)), jnp.asarray(batch.targets_BxT)
     if not decoder.remat:
         return of_tokens(whole)
     # The logits are the largest activation, so they are made, and made again, for some columns at a time.
@@ -91,12 +90,50 @@ def accumulate(
 def update(
     optimizer: optax.GradientTransformation, state: State, grads: Params
 ) -> tuple[State, Params, jax.Array]:
-    """The new state, zeros in the place of the gradients, and their norm."""
+    """Returns the new state, zeros in the place of the gradients, and their norm."""
     updates, moments = optimizer.update(grads, state.optimizer, state.params)
     return (
         State(optax.apply_updates(state.params, updates), moments),
         optax.tree.zeros_like(grads),
         optax.tree.norm(grads),
+    )
+
+
+class Steps(NamedTuple):
+    """The jitted functions of training, and the shapes and shardings of the state that they take."""
+
+    init: Any
+    accumulate: Any
+    update: Any
+    state: State
+
+
+def make_steps(decoder: Decoder, params: Params, optimizer: optax.GradientTransformation) -> Steps:
+    """Jits the steps for the trained parameters, which may be abstract."""
+
+    def describe(path: tuple[Any, ...], x: jax.ShapeDtypeStruct) -> jax.ShapeDtypeStruct:
+        # Moments of a matrix's shape lie where it does. Counters and factored moments lie everywhere.
+        placed = jax.NamedSharding(decoder.mesh, jax.P())
+        if x.ndim == 2:
+            keys = (entry.key for entry in path if isinstance(entry, jax.tree_util.DictKey))
+            placed = functools.reduce(operator.getitem, keys, params).sharding  # type: ignore[attr-defined]
+        return jax.ShapeDtypeStruct(x.shape, x.dtype, sharding=placed)
+
+    def init(params: Params) -> tuple[optax.OptState, Params]:
+        return optimizer.init(params), optax.tree.zeros_like(params)
+
+    state = jax.tree.map_with_path(describe, State(params, jax.eval_shape(optimizer.init, params)))
+    placed = jax.tree.map(lambda x: x.sharding, state)
+    jit = functools.partial(jax.jit, compiler_options=runtime.compiler_options(decoder.platform, "train"))
+    return Steps(
+        jax.jit(init, out_shardings=(placed.optimizer, placed.params)),
+        jit(functools.partial(accumulate, decoder), donate_argnums=0, out_shardings=(placed.params, None)),
+        jit(
+            functools.partial(update, optimizer),
+            donate_argnums=(0, 1),
+            out_shardings=(placed, placed.params, None),
+        ),
+        state,
     )
 
 
@@ -112,44 +149,31 @@ class Trainer:
             if settings.lora_rank
             else model.params
         )
-        optimizer, mesh = make_optimizer(settings, steps), self._decoder.mesh
-        # Moments of a matrix's shape lie where it does. Counters and factored moments lie everywhere.
-        moments = jax.tree.map(
-            lambda x: x if x.ndim == 2 else jax.device_put(x, jax.NamedSharding(mesh, jax.P())),
-            optimizer.init(params),
-        )
+        self._steps = make_steps(self._decoder, params, make_optimizer(settings, steps))
+        moments, self._grads = self._steps.init(params)
         self.state, self.schedule = State(params, moments), make_schedule(settings, steps)
-        self._grads = optax.tree.zeros_like(params)
-        placed = jax.tree.map(lambda x: x.sharding, self.state)
-        jit = functools.partial(jax.jit, compiler_options=LEAN_SCHEDULE)
-        self._accumulate = jit(
-            functools.partial(accumulate, self._decoder),
-            donate_argnums=0,
-            out_shardings=(placed.params, None),
-        )
-        self._update = jit(
-            functools.partial(update, optimizer),
-            donate_argnums=(0, 1),
-            out_shardings=(placed, placed.params, None),
-        )
-        self._micro = micro_batch_size(settings, sharding.row_shards(mesh), runtime.sizes().packed_tokens)
+        shards = sharding.row_shards(self._decoder.mesh)
+        self._micro = micro_batch_size(settings, shards, runtime.sizes().packed_tokens)
 
     def step(self, rows: data.Rows) -> Metrics:
+        """Takes one optimiser step, and returns its metrics without waiting for them."""
         # Every token weighs the same, however they are spread over the micro-batches.
         tokens, losses = sum(data.lengths(rows)), []
         for micro in data.micro_batches(self._decoder, rows, self._micro, self._length):
-            self._grads, loss = self._accumulate(
+            self._grads, loss = self._steps.accumulate(
                 self._grads, self.state.params, self._frozen, micro, 1 / tokens
             )
             losses.append(loss)
-        self.state, self._grads, norm = self._update(self.state, self._grads)
+        self.state, self._grads, norm = self._steps.update(self.state, self._grads)
         return {"loss": sum(losses), "grad_norm": norm, "tokens": tokens}
 
     def perplexity(self, rows: data.Rows) -> jax.Array:
+        """Returns the current model's perplexity on the rows."""
         params = lora.combine(self._frozen, self.state.params)
         batches = data.micro_batches(self._decoder, rows, self._micro, self._length)
         total = sum(summed_loss(self._decoder, params, batch) for batch in batches)
         return jnp.exp(total / sum(data.lengths(rows)))
 
     def merged_params(self) -> Params:
+        """Returns the whole model's parameters, with any adapters merged in."""
         return lora.merge(self._frozen, self.state.params) if self._frozen else self.state.params

@@ -26,7 +26,7 @@ _runs = itertools.count()
 
 @contextlib.contextmanager
 def joined(settings: HostSettings) -> Iterator[None]:
-    """One host's part in a run. Where there are several, a run that does not finish ends the process."""
+    """Joins this host to a run. Where there are several, a run that does not finish ends the process."""
     if (settings.coordinator or settings.detect) and not jax.distributed.is_initialized():
         _initialize(settings)
     with _on_sigterm(_stop), _ending_together() if jax.process_count() > 1 else contextlib.nullcontext():

@@ -9,6 +9,8 @@ from toolformer_jax.errors import settings
 
 @settings
 class HostSettings:
+    """The `hosts` section of a recipe."""
+
     coordinator: Annotated[str, Field(pattern=r"^\S+:\d+$")] | None = None  # HOST:PORT, where host 0 listens.
     count: PositiveInt = 1
     index: NonNegativeInt = 0

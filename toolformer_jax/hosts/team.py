@@ -11,7 +11,6 @@ from collections.abc import Callable
 from typing import Any, NamedTuple, TypeVar
 
 import jax
-from jax._src import distributed  # The store has no public name.
 
 T = TypeVar("T")
 
@@ -21,10 +20,14 @@ _rounds: collections.Counter["Team"] = collections.Counter()
 
 
 def store() -> Any:
+    """Returns the coordinator's key-value store. Only a run on several hosts needs it."""
+    from jax._src import distributed  # It has no public name.
+
     return distributed.global_state.client
 
 
 def wait_for(key: str) -> Any:
+    """Returns the value under a key, once some host has set it."""
     while True:
         try:
             return json.loads(store().blocking_key_value_get(key, _WAIT_MS))
@@ -44,10 +47,11 @@ class Team(NamedTuple):
 
     @property
     def is_coordinator(self) -> bool:
+        """Whether this is the first member, which does the work that only one may do."""
         return self.rank == 0
 
     def gather(self, value: T) -> list[T]:
-        """Every member's value."""
+        """Returns every member's value."""
         if len(self.members) == 1:
             return [value]
         _rounds[self] += 1
@@ -58,18 +62,20 @@ class Team(NamedTuple):
         return values
 
     def wait(self) -> None:
+        """Waits until every member has come this far."""
         self.gather(None)
 
     def once(self, make: Callable[[], T]) -> T:
-        """The leader does the work, and all get its result."""
+        """Has the coordinator do the work, and returns its result on every member."""
         return self.gather(make() if self.is_coordinator else None)[0]  # type: ignore[return-value]
 
 
 def everyone() -> Team:
+    """Returns all the hosts of the run."""
     return Team(tuple(range(jax.process_count())))
 
 
 @functools.cache
 def of(mesh: jax.sharding.Mesh) -> Team:
-    """The hosts that hold one model between them, and so must step together."""
+    """Returns the hosts that hold one model between them, and so must step together."""
     return Team(tuple(sorted({device.process_index for device in mesh.devices.flat})))

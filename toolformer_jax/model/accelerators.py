@@ -12,6 +12,8 @@ _GIB = 2**30
 
 
 class Accelerator(NamedTuple):
+    """The published figures of one device."""
+
     memory: float  # Bytes.
     peak_flops: float  # A second, in dense bfloat16.
     memory_bandwidth: float  # Bytes a second.
@@ -42,11 +44,13 @@ ACCELERATORS = {
 
 
 def of_device_kind(device_kind: str) -> Accelerator | None:
-    """For `jax.Device.device_kind`. None for a CPU, or a device that is not in the table."""
+    """Looks up a `jax.Device.device_kind`. Returns None for a CPU, or a device that is not in the table."""
     return next((a for a in ACCELERATORS.values() if re.fullmatch(a.device_kind, device_kind)), None)
 
 
 class Slice(NamedTuple):
+    """Some accelerators of one kind."""
+
     name: str
     accelerator: Accelerator
     devices: int
@@ -59,7 +63,7 @@ class Slice(NamedTuple):
 
 
 def find_slice(name: str) -> Slice:
-    """A TPU slice by Google's name (`v5e-32`, `v4-64`), or a GPU and how many (`h100`, `a100-40gb-8`)."""
+    """Finds a TPU slice by Google's name (`v5e-32`), or a GPU and how many (`h100`, `a100-40gb-8`)."""
     found = re.fullmatch(r"(.*?)(?:-([1-9]\d{0,4}))?", name.lower().replace("v5litepod", "v5e"), re.DOTALL)
     assert found
     if found[1] not in ACCELERATORS:

@@ -17,7 +17,7 @@ GPTJ_6B |= {"n_layer": 28, "n_embd": 4096, "n_head": 16}
 
 
 class RotaryScaling(NamedTuple):
-    """Llama 3's: slow rotations are slowed further, to reach beyond the context it was first trained with."""
+    """Llama 3's scaling, which slows the slow rotations to reach beyond the original context."""
 
     factor: float
     low_freq_factor: float
@@ -27,6 +27,8 @@ class RotaryScaling(NamedTuple):
 
 @settings
 class Architecture:
+    """A model's sizes, and the kinds of its layers."""
+
     family: str  # Whose names the weights have: gptj, gpt2 or llama.
     vocab_size: PositiveInt
     max_seq_len: PositiveInt

@@ -3,22 +3,26 @@
 B rows, T tokens, S slots that can be attended to, H query heads, G key-value heads, K head size.
 """
 
+from collections.abc import Callable
 from typing import NamedTuple
 
 import jax
 import jax.numpy as jnp
-from jax.typing import ArrayLike, DTypeLike
+from jax.typing import ArrayLike
 
 from toolformer_jax.model.architecture import Architecture
-from toolformer_jax.model.matmul import matmul
 
 # Finite, so that a padding token which sees nothing gives no NaN.
 MASKED = -1e30
 
 _BLOCKS, _USUAL_BLOCK = 4, 128
 
+Matmul = Callable[..., jax.Array]  # `Backend.matmul`
+
 
 class KeyValues(NamedTuple):
+    """One layer's keys and values."""
+
     keys_BxGxSxK: jax.Array
     values_BxGxSxK: jax.Array
 
@@ -31,7 +35,7 @@ class KeyValues(NamedTuple):
         return KeyValues(*(x[self._index(rows_BxT, slots_BxT)] for x in self))
 
     def _index(self, rows_BxT: jax.Array, slots_BxT: jax.Array) -> tuple[jax.Array, ...]:
-        """Heads are indexed too: around a slice, XLA would transpose the whole array."""
+        """Indexes the heads too: around a slice, XLA would transpose the whole array."""
         heads = jnp.arange(self.keys_BxGxSxK.shape[1])
         return rows_BxT[:, None, :], heads[None, :, None], slots_BxT[:, None, :]
 
@@ -39,15 +43,15 @@ class KeyValues(NamedTuple):
 Cache = tuple[KeyValues, ...]  # One for each layer.
 
 
-class Start(NamedTuple):
-    """Tokens that come before those of every row, stored once."""
+class Prefix(NamedTuple):
+    """One layer's keys and values of the tokens that come before those of every row."""
 
     key_values: KeyValues  # One row.
     mask_S: ArrayLike
 
 
 def rotate(x_BxHxTxK: jax.Array, positions_BxT: jax.Array, arch: Architecture) -> jax.Array:
-    """Rotary positions on the first `rotary_size` dimensions of each head."""
+    """Applies rotary positions to the first `rotary_size` dimensions of each head."""
     size = arch.rotary_size
     if not size:
         return x_BxHxTxK
@@ -69,18 +73,18 @@ def attend(
     queries_BxHxTxK: jax.Array,
     seen: KeyValues,
     mask_BxTxS: jax.Array,
-    dtype: DTypeLike,
-    start: Start | None = None,
+    matmul: Matmul,
+    prefix: Prefix | None = None,
 ) -> jax.Array:
-    """Attends to the first S slots of `seen`, where the mask allows, and to a start that all rows share."""
+    """Attends to the first S slots of `seen`, where the mask allows, and to a prefix that all rows share."""
     B, H, T, K = queries_BxHxTxK.shape
     G, S = seen.keys_BxGxSxK.shape[1], mask_BxTxS.shape[-1]
     # Query heads that share keys become extra rows of one product, so keys are never repeated.
     queries = queries_BxHxTxK.reshape(B, G, -1, K) * K**-0.5
     own = KeyValues(*(x[:, :, :S] for x in seen))
-    mixed, total, peak = _weigh(queries, own, jnp.tile(mask_BxTxS, (1, H // G, 1))[:, None], dtype)
-    if start is not None:  # So do the queries of all rows, and the start is read once.
-        weighed = _weigh(queries.swapaxes(0, 1).reshape(1, G, -1, K), start.key_values, start.mask_S, dtype)
+    mixed, total, peak = _weigh(queries, own, jnp.tile(mask_BxTxS, (1, H // G, 1))[:, None], matmul)
+    if prefix is not None:  # All rows attend to the shared prefix in one product, so it is read once.
+        weighed = _weigh(queries.swapaxes(0, 1).reshape(1, G, -1, K), *prefix, matmul)
         more, more_total, more_peak = (x.reshape(G, B, -1, x.shape[-1]).swapaxes(0, 1) for x in weighed)
         share, more_share = (jnp.exp(x - jnp.maximum(peak, more_peak)) for x in (peak, more_peak))
         mixed, total = share * mixed + more_share * more, share * total + more_share * more_total
@@ -89,27 +93,27 @@ def attend(
 
 
 def _weigh(
-    queries: jax.Array, seen: KeyValues, mask: ArrayLike, dtype: DTypeLike
+    queries: jax.Array, seen: KeyValues, mask: ArrayLike, matmul: Matmul
 ) -> tuple[jax.Array, jax.Array, jax.Array]:
-    """The weighted sum of the values, the sum of the weights, and the score that has a weight of 1."""
-    scores = matmul(queries, seen.keys_BxGxSxK, dtype, transpose_b=True) + jnp.where(mask, 0, MASKED)
+    """Returns the weighted sum of the values, the sum of the weights, and the score whose weight is 1."""
+    scores = matmul(queries, seen.keys_BxGxSxK, transpose_b=True) + jnp.where(mask, 0, MASKED)
     peak = jax.lax.stop_gradient(scores.max(-1, keepdims=True))
     weights = jnp.exp(scores - peak)
-    return matmul(weights, seen.values_BxGxSxK, dtype), weights.sum(-1, keepdims=True), peak
+    return matmul(weights, seen.values_BxGxSxK), weights.sum(-1, keepdims=True), peak
 
 
 def attend_causally(
     queries_BxHxTxK: jax.Array,
     seen: KeyValues,
     mask_BxTxT: jax.Array,
-    dtype: DTypeLike,
-    start: Start | None = None,
+    matmul: Matmul,
+    prefix: Prefix | None = None,
 ) -> jax.Array:
-    """`attend` within a row, where no token sees a later one. Blocks of queries skip the keys after them."""
+    """Attends within a row, where no token sees a later one. Blocks of queries skip the keys after them."""
     T = mask_BxTxT.shape[-1]
     size = max(min(_USUAL_BLOCK, -(-T // 2)), T // _BLOCKS)  # Two to four blocks.
     blocks = (slice(first, first + size) for first in range(0, T, size))
     return jnp.concatenate(
-        [attend(queries_BxHxTxK[:, :, b], seen, mask_BxTxT[:, b, : b.stop], dtype, start) for b in blocks],
+        [attend(queries_BxHxTxK[:, :, b], seen, mask_BxTxT[:, b, : b.stop], matmul, prefix) for b in blocks],
         axis=2,
     )

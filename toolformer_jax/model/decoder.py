@@ -5,18 +5,19 @@ B rows, T tokens, Q picked tokens, S slots that can be attended to, D width, V p
 
 import dataclasses
 import functools
-import math
+from collections.abc import Callable
 from typing import Any, NamedTuple
 
 import flax.linen as nn
 import jax
 import jax.numpy as jnp
+import numpy as np
 from jax.typing import DTypeLike
 
-from toolformer_jax.model import sharding
+from toolformer_jax.model import runtime, sharding
 from toolformer_jax.model.architecture import Architecture
-from toolformer_jax.model.attention import MASKED, Cache, KeyValues, Start, attend, attend_causally, rotate
-from toolformer_jax.model.matmul import matmul
+from toolformer_jax.model.attention import MASKED, KeyValues, Prefix, attend, attend_causally, rotate
+from toolformer_jax.model.backends.base import Backend
 from toolformer_jax.model.ragged import Ragged, take
 
 Params = dict[str, Any]
@@ -25,45 +26,51 @@ _INIT = nn.initializers.normal(0.02)
 
 
 class Inputs(NamedTuple):
-    """Positions and the mask are explicit, so one row can hold many sequences or a tree of them."""
+    """A batch of tokens. Positions and the mask are explicit, so a row can hold many sequences or a tree."""
 
     tokens_BxT: jax.Array
     positions_BxT: jax.Array
     mask_BxTxS: jax.Array  # Over the row's own earlier tokens, or with a cache, over its first S slots.
     slots_BxT: jax.Array | None = None  # With a cache: where each token is stored before it attends.
-    starts: tuple[Start, ...] = ()  # What every row also attends to: one for each layer, or a block's own.
     ragged: Ragged | None = None  # The only tokens to compute. Hidden states then come packed.
+
+    @classmethod
+    def causal(cls, tokens_BxT: jax.Array) -> "Inputs":
+        """Returns the inputs for rows that each hold one sequence."""
+        B, T = tokens_BxT.shape
+        return cls(tokens_BxT, jnp.tile(jnp.arange(T), (B, 1)), jnp.tile(jnp.tri(T, dtype=bool), (B, 1, 1)))
 
 
 class Linear(nn.Module):
+    """A dense layer with an (outputs, inputs) matrix. It applies any LoRA adapter among its parameters."""
+
     features: int
     use_bias: bool
-    dtype: DTypeLike
+    backend: Backend
 
     @nn.compact
     def __call__(self, x: jax.Array) -> jax.Array:
-        weight = self.param("weight", _INIT, (self.features, x.shape[-1]))
-        product = functools.partial(matmul, dtype=self.dtype, transpose_b=True)
+        product = functools.partial(self.backend.matmul, transpose_b=True)
         x_NxD = x.reshape(-1, x.shape[-1])
-        y = product(x_NxD, weight)
+        y = product(x_NxD, self.param("weight", _INIT, (self.features, x.shape[-1])))
         if self.has_variable("params", "lora_a"):
-            y += product(
-                product(x_NxD, self.get_variable("params", "lora_a")), self.get_variable("params", "lora_b")
-            )
+            a, b = self.get_variable("params", "lora_a"), self.get_variable("params", "lora_b")
+            y += product(product(x_NxD, a), b)
         y = y.reshape(*x.shape[:-1], -1)
         return y + self.param("bias", nn.initializers.zeros, (self.features,)) if self.use_bias else y
 
 
 class Norm(nn.Module):
+    """Layer norm, or RMS norm, which is the same without the centring and the bias."""
+
     arch: Architecture
+    backend: Backend
 
     @nn.compact
     def __call__(self, x: jax.Array) -> jax.Array:
         centred = self.arch.norm == "layer"
         if centred:
-            # The copy has the norm's gradient summed before it joins the residual's. Otherwise XLA on the CPU
-            # adds up the gradients of all later layers anew for each layer.
-            x = x.copy()
+            x = self.backend.branch(x)
             x = x - x.mean(-1, keepdims=True)
         x = x * jax.lax.rsqrt(jnp.square(x).mean(-1, keepdims=True) + self.arch.norm_epsilon)
         x = x * self.param("weight", nn.initializers.ones, x.shape[-1:])
@@ -71,88 +78,67 @@ class Norm(nn.Module):
 
 
 class Block(nn.Module):
+    """One layer: attention and an MLP, each added to the residual stream."""
+
     arch: Architecture
-    dtype: DTypeLike
-    splash_mesh: sharding.AnyMesh | None = None  # Where the TPU's kernel attends within rows.
+    backend: Backend
 
     @nn.compact
     def __call__(
-        self, x_BxTxD: jax.Array, inputs: Inputs, cached: KeyValues | None, picks_BxQ: jax.Array | None
+        self,
+        x_BxTxD: jax.Array,
+        inputs: Inputs,
+        cached: KeyValues | None = None,
+        prefix: Prefix | None = None,
+        picks_BxQ: jax.Array | None = None,
     ) -> tuple[jax.Array, KeyValues]:
-        arch, positions, mask, ragged = self.arch, inputs.positions_BxT, inputs.mask_BxTxS, inputs.ragged
-        normed = Norm(arch, name="norm")(x_BxTxD)
+        """Returns the new residuals, of the picked tokens if any, and the keys and values attended to."""
+        arch, backend = self.arch, self.backend
+        positions, mask, ragged = inputs.positions_BxT, inputs.mask_BxTxS, inputs.ragged
+        x = jax.lax.with_sharding_constraint(x_BxTxD, sharding.by_rows(backend.mesh, x_BxTxD.shape))
+        normed = Norm(arch, backend, name="norm")(x)
         keys = rotate(self.heads("key", arch.kv_heads, normed, ragged), positions, arch)
         seen = KeyValues(keys, self.heads("value", arch.kv_heads, normed, ragged))
         if cached is not None:
             assert inputs.slots_BxT is not None
             seen = cached.write(seen, jnp.arange(len(mask))[:, None], inputs.slots_BxT)
 
-        x = x_BxTxD
         if picks_BxQ is not None:  # Every token gives a key and a value; only the picked ones go on.
             x, normed, positions, mask = (jax.vmap(take)(a, picks_BxQ) for a in (x, normed, positions, mask))
         queries = rotate(self.heads("query", arch.heads, normed, ragged), positions, arch)
         if cached is not None or picks_BxQ is not None:
-            mixed = attend(queries, seen, mask, self.dtype, *inputs.starts)
-        elif self.splash_mesh is None or inputs.starts:
-            mixed = attend_causally(queries, seen, mask, self.dtype, *inputs.starts)
+            mixed = attend(queries, seen, mask, backend.matmul, prefix)
+        elif prefix is not None:
+            mixed = attend_causally(queries, seen, mask, backend.matmul, prefix)
         else:
-            from toolformer_jax.model import splash  # Pallas is slow to import.
-
-            mixed = splash.attend(self.splash_mesh, queries, seen, mask, self.dtype)
+            mixed = backend.self_attention(queries, seen, mask)
         mixed = mixed.swapaxes(1, 2).reshape(*mask.shape[:2], -1)
         mixed = ragged.pack(mixed) if ragged else mixed
-        x = x + Linear(arch.width, arch.output_bias, self.dtype, name="output")(mixed)
-        return x + self.mlp(normed if arch.parallel_block else Norm(arch, name="mlp_norm")(x)), seen
+        x = x + Linear(arch.width, arch.output_bias, backend, name="output")(mixed)
+        return x + self.mlp(normed if arch.parallel_block else Norm(arch, backend, name="mlp_norm")(x)), seen
 
     @nn.nowrap
     def heads(self, name: str, count: int, x_BxTxD: jax.Array, ragged: Ragged | None) -> jax.Array:
-        y = Linear(count * self.arch.head_size, self.arch.qkv_bias, self.dtype, name=name)(x_BxTxD)
+        y = Linear(count * self.arch.head_size, self.arch.qkv_bias, self.backend, name=name)(x_BxTxD)
         y = ragged.spread(y) if ragged else y
         return y.reshape(*y.shape[:2], count, -1).swapaxes(1, 2)
 
     @nn.nowrap
     def mlp(self, x: jax.Array) -> jax.Array:
-        arch = self.arch
-        up = Linear(arch.mlp_width, arch.mlp_bias, self.dtype, name="up")(x)
+        arch, linear = self.arch, functools.partial(Linear, use_bias=self.arch.mlp_bias, backend=self.backend)
+        up = linear(arch.mlp_width, name="up")(x)
         if arch.mlp == "swiglu":
-            hidden = nn.silu(Linear(arch.mlp_width, arch.mlp_bias, self.dtype, name="gate")(x)) * up
+            hidden = nn.silu(linear(arch.mlp_width, name="gate")(x)) * up
         else:
-            # GELU's usual approximation, with its tanh as a sigmoid, which takes half the time on a CPU.
-            hidden = up * nn.sigmoid(math.sqrt(8 / math.pi) * up * (1 + 0.044715 * up * up))
-        return Linear(arch.width, arch.mlp_bias, self.dtype, name="down")(hidden)
+            hidden = self.backend.gelu(up)
+        return linear(arch.width, name="down")(hidden)
 
 
-# Under its own `jit`, the block is traced only once even where the layers are unrolled.
-@functools.partial(jax.jit, static_argnums=0)
-def _run_block(block: Block, params: Params, *arguments: Any) -> Any:
-    return block.apply({"params": params}, *arguments)
+class Ends(nn.Module):
+    """What lies outside the blocks: the embeddings before them, and the final norm and the head after."""
 
-
-_rematerialized_block = jax.checkpoint(_run_block, static_argnums=0)
-
-
-@functools.partial(jax.jit, static_argnums=0)
-def _initial_block(block: Block, key: jax.Array) -> Params:
-    return block.init(key, jnp.zeros((1, 1, block.arch.width)), _one_token(), None, None)["params"]
-
-
-def _one_token() -> Inputs:
-    return Inputs(jnp.zeros((1, 1), jnp.int32), jnp.zeros((1, 1), jnp.int32), jnp.ones((1, 1, 1), bool))
-
-
-class Decoder(nn.Module):
     arch: Architecture
-    dtype: DTypeLike
-    mesh: Any  # A `sharding.AnyMesh`. With an abstract one, steps can be lowered but not run.
-    platform: str = dataclasses.field(default_factory=jax.default_backend)
-    remat: bool = False  # Recompute each block in the backward pass.
-    scan: bool = False  # Compile one block for all layers. For training: no keys and values are returned.
-
-    @nn.nowrap
-    def for_training(self, remat: bool | None = None, scan: bool | None = None) -> "Decoder":
-        """Both are on by default, except on a CPU, where memory is cheap and a scan is slow."""
-        usual = self.platform != "cpu"
-        return self.clone(remat=usual if remat is None else remat, scan=usual if scan is None else scan)
+    backend: Backend
 
     def setup(self) -> None:
         arch = self.arch
@@ -160,64 +146,110 @@ class Decoder(nn.Module):
         self.embedding = self.param("embedding", _INIT, table)
         if not arch.rotary_size:
             self.positions = self.param("positions", _INIT, (arch.max_seq_len, arch.width))
-        self.blocks = [self.variable("params", f"blocks_{i}", self.initial_block) for i in range(arch.layers)]
-        self.final_norm = Norm(arch)
+        self.final_norm = Norm(arch, self.backend)
         self.head = self.embedding if arch.tied_head else self.param("head", _INIT, table)
         # The head is stored less a row that is common to all tokens. GPT-2 multiplies that row by
         # activations in the hundreds, and rounding it to bfloat16 would move a loss by 0.15.
         self.head_mean = jax.lax.stop_gradient(self.param("head_mean", nn.initializers.zeros, table[1:]))
         self.head_bias = self.param("head_bias", nn.initializers.zeros, table[:1]) if arch.head_bias else 0.0
 
-    @nn.nowrap
-    def initial_block(self) -> Params:
-        return _initial_block(Block(self.arch, self.dtype, parent=None), self.make_rng("params"))
-
-    def __call__(
-        self, inputs: Inputs, cache: Cache | None = None, picks_BxQ: jax.Array | None = None
-    ) -> tuple[jax.Array, Cache]:
-        """The final hidden states (of the picked tokens, if any) and the keys and values attended to."""
+    def embed(self, inputs: Inputs) -> jax.Array:
         x = self.embedding[inputs.tokens_BxT].astype(jnp.float32)
         if self.arch.tied_head:
             x = x + self.head_mean
         if not self.arch.rotary_size:
             x = x + self.positions[inputs.positions_BxT]
-        x = inputs.ragged.pack(x) if inputs.ragged else x
-        if self.scan:
-            assert cache is None and picks_BxQ is None and not inputs.starts
-            stacked = jax.tree.map_with_path(self.stack, *(params.value for params in self.blocks))
-            x, _ = jax.lax.scan(lambda x, params: (self.layer(params, x, inputs)[0], None), x, stacked)
-            return self.final_norm(x), ()
-        seen = []
-        for i, params in enumerate(self.blocks):
-            last = i == self.arch.layers - 1
-            own = inputs._replace(starts=inputs.starts[i : i + 1])
-            x, key_values = self.layer(
-                params.value, x, own, cache[i] if cache else None, picks_BxQ if last else None
-            )
-            seen.append(key_values)
-        return self.final_norm(x), tuple(seen)
+        return inputs.ragged.pack(x) if inputs.ragged else x
 
-    @nn.nowrap
-    def layer(
-        self,
-        params: Params,
-        x_BxTxD: jax.Array,
-        inputs: Inputs,
-        cached: KeyValues | None = None,
-        picks_BxQ: jax.Array | None = None,
-    ) -> tuple[jax.Array, KeyValues]:
-        # The kernel would round float32 operands.
-        has_kernel = self.platform == "tpu" and self.dtype == jnp.bfloat16
-        block = Block(self.arch, self.dtype, self.mesh if has_kernel else None, parent=None)
-        x_BxTxD = jax.lax.with_sharding_constraint(x_BxTxD, sharding.by_rows(self.mesh, x_BxTxD.shape))
-        return (_rematerialized_block if self.remat else _run_block)(
-            block, params, x_BxTxD, inputs, cached, picks_BxQ
+    def normalize(self, x: jax.Array) -> jax.Array:
+        return self.final_norm(x)
+
+    def logits(self, hidden_NxD: jax.Array, vocab_size: int | None) -> jax.Array:
+        products_NxV = self.backend.matmul(hidden_NxD, self.head, transpose_b=True)
+        if vocab_size is None:
+            return products_NxV + self.head_bias
+        return products_NxV + jnp.where(jnp.arange(len(self.head)) < vocab_size, self.head_bias, MASKED)
+
+
+@dataclasses.dataclass(frozen=True)
+class Decoder:
+    """A model without its parameters. It is hashable, and so can be a static argument of `jax.jit`.
+
+    Its parts can be called one by one, which lets the engine compile one block for all layers.
+    """
+
+    arch: Architecture
+    dtype: DTypeLike
+    mesh: Any  # A `sharding.AnyMesh`. With an abstract one, steps can be lowered but not run.
+    platform: str = dataclasses.field(default_factory=jax.default_backend)
+    remat: bool = False  # Recompute each block in the backward pass.
+    scan: bool = False  # Loop over stacked layers in `hidden_states`, in place of unrolling them.
+
+    @functools.cached_property
+    def backend(self) -> Backend:
+        return runtime.BACKENDS.get(self.platform, Backend)(self.dtype, self.mesh)
+
+    def for_training(self, remat: bool | None = None, scan: bool | None = None) -> "Decoder":
+        """Turns both on by default, except on a CPU, where memory is cheap and a scan is slow."""
+        usual = self.platform != "cpu"
+        return dataclasses.replace(
+            self, remat=usual if remat is None else remat, scan=usual if scan is None else scan
         )
 
-    @nn.nowrap
-    def stack(self, path: tuple[Any, ...], *layers: jax.Array) -> jax.Array:
-        """One parameter of every layer. It is stored layer by layer, so that checkpoints suit any device, and
-        this copy is made in each step. For a matrix, it and its gradient have the dtype of the products."""
+    def init(self, key: jax.Array) -> Params:
+        """Returns random parameters."""
+        x, inputs = jnp.zeros((1, 1, self.arch.width)), Inputs.causal(jnp.zeros((1, 1), jnp.int32))
+        plain = Backend(self.dtype, self.mesh)
+        params = Ends(self.arch, plain).init(key, x, method="normalize")["params"]
+        initial_block = jax.jit(lambda key: Block(self.arch, plain).init(key, x, inputs)["params"])
+        layers = range(self.arch.layers)
+        return {**params, **{f"blocks_{i}": initial_block(jax.random.fold_in(key, i)) for i in layers}}
+
+    def layers(self, params: Params) -> list[Params]:
+        """Returns the parameters of each block, in order."""
+        return [params[f"blocks_{i}"] for i in range(self.arch.layers)]
+
+    def embed(self, params: Params, inputs: Inputs) -> jax.Array:
+        """Returns the residual stream before the first block."""
+        return self._ends(params).embed(inputs)
+
+    def block(self, layer: Params, *arguments: Any) -> tuple[jax.Array, KeyValues]:
+        """Applies `Block` with one layer's parameters."""
+        return Block(self.arch, self.backend).bind({"params": layer})(*arguments)
+
+    def normalize(self, params: Params, x: jax.Array) -> jax.Array:
+        """Returns the final hidden states, from the residual stream after the last block."""
+        return self._ends(params).normalize(x)
+
+    def logits(self, params: Params, hidden_NxD: jax.Array, vocab_size: int | None) -> jax.Array:
+        """Returns the logits, up to a constant for each token that softmax ignores.
+
+        Those from `vocab_size` on are masked. With None, which saves a pass, the caller must ignore them.
+        """
+        return self._ends(params).logits(hidden_NxD, vocab_size)
+
+    def hidden_states(self, params: Params, inputs: Inputs) -> jax.Array:
+        """Returns the final hidden states. This is the whole forward pass as one differentiable function."""
+        # Under its own `jit`, the block is traced only once even where the layers are unrolled.
+        step: Callable[..., jax.Array] = jax.jit(lambda layer, x, inputs: self.block(layer, x, inputs)[0])
+        step = jax.checkpoint(step) if self.remat else step
+        x = self.embed(params, inputs)
+        if self.scan:
+            stacked = jax.tree.map_with_path(self._stack, *self.layers(params))
+            x, _ = jax.lax.scan(lambda x, layer: (step(layer, x, inputs), None), x, stacked)
+        else:
+            for layer in self.layers(params):
+                x = step(layer, x, inputs)
+        return self.normalize(params, x)
+
+    def _ends(self, params: Params) -> Ends:
+        return Ends(self.arch, self.backend).bind({"params": params})
+
+    def _stack(self, path: tuple[Any, ...], *layers: jax.Array) -> jax.Array:
+        """Stacks one parameter of every layer, a matrix in the dtype of the products.
+
+        The copy is made in each step. Parameters are stored layer by layer, so checkpoints suit any device.
+        """
         names = [entry.key for entry in path]
         if names[-1] != "weight" or layers[0].ndim != 2:
             return jnp.stack(layers)
@@ -225,30 +257,9 @@ class Decoder(nn.Module):
         stacked = jnp.stack([x.astype(self.dtype) for x in layers])
         return jax.lax.with_sharding_constraint(stacked, placed.update(spec=jax.P(None, *placed.spec)))
 
-    def logits(self, hidden_NxD: jax.Array, masked: bool) -> jax.Array:
-        """Less the share of `head_mean`, which is the same for the whole vocabulary."""
-        bias_V = jnp.where(jnp.arange(len(self.head)) < self.arch.vocab_size, self.head_bias, MASKED)
-        products_NxV = matmul(hidden_NxD, self.head, self.dtype, transpose_b=True)
-        return products_NxV + (bias_V if masked else self.head_bias)
-
-
-def hidden_states(
-    decoder: Decoder,
-    params: Params,
-    inputs: Inputs,
-    cache: Cache | None = None,
-    picks_BxQ: jax.Array | None = None,
-) -> tuple[jax.Array, Cache]:
-    return decoder.apply({"params": params}, inputs, cache, picks_BxQ)  # type: ignore[return-value]
-
-
-def logits(decoder: Decoder, params: Params, hidden_NxD: jax.Array, masked: bool = True) -> jax.Array:
-    """Unless the vocabulary's padding is `masked`, which can cost a pass, the caller must ignore it."""
-    return decoder.apply({"params": params}, hidden_NxD, masked, method="logits")  # type: ignore[return-value]
-
 
 def abstract_params(decoder: Decoder, dtype: DTypeLike) -> Params:
-    """Shapes, dtypes and shardings, with nothing allocated. Only operands of products take `dtype`."""
+    """Returns shapes, dtypes and shardings, allocating nothing. Only operands of products take `dtype`."""
 
     def describe(path: tuple[Any, ...], leaf: jax.ShapeDtypeStruct) -> jax.ShapeDtypeStruct:
         names = [entry.key for entry in path]
@@ -256,5 +267,10 @@ def abstract_params(decoder: Decoder, dtype: DTypeLike) -> Params:
         placed = sharding.of_parameter(decoder.mesh, names, leaf.shape)
         return jax.ShapeDtypeStruct(leaf.shape, dtype if is_operand else jnp.float32, sharding=placed)
 
-    initial = jax.eval_shape(lambda: decoder.init(jax.random.key(0), _one_token()))
-    return jax.tree.map_with_path(describe, initial["params"])
+    return jax.tree.map_with_path(describe, jax.eval_shape(lambda: decoder.init(jax.random.key(0))))
+
+
+def initial_params(decoder: Decoder, seed: int) -> Params:
+    """Draws float32 parameters straight into their shards. They are the same on every mesh."""
+    placed = jax.tree.map(lambda like: like.sharding, abstract_params(decoder, jnp.float32))
+    return jax.jit(lambda seed: decoder.init(jax.random.key(seed)), out_shardings=placed)(np.uint32(seed))

@@ -18,17 +18,17 @@ def _rest_of_layer(arch: Architecture, seen: float) -> float:
 
 
 def context_token(arch: Architecture, seen: float) -> float:
-    """A token that is only attended to needs just its key and value in the last layer."""
+    """Returns the FLOPs of a token that is only attended to, whose last layer ends at its key and value."""
     return arch.layers * _key_values(arch) + (arch.layers - 1) * _rest_of_layer(arch, seen)
 
 
 def prediction(arch: Architecture, seen: float) -> float:
-    """What it adds to predict the next token."""
+    """Returns the further FLOPs of predicting the next token."""
     return _rest_of_layer(arch, seen) + 2 * arch.width * arch.vocab_size
 
 
 def of_passes(arch: Architecture, passes: Iterable[tuple[Sequence[int], Iterable[int]]]) -> float:
-    """For sequences and the indices of their predicted tokens. A start that several share counts once."""
+    """Returns the FLOPs of sequences, given their predicted tokens. A shared prefix counts once."""
     nodes: dict[tuple[int, int], int] = {}
     predicting, total = {}, 0.0
     for tokens, predicted in passes:
@@ -44,5 +44,5 @@ def of_passes(arch: Architecture, passes: Iterable[tuple[Sequence[int], Iterable
 
 
 def of_training(arch: Architecture, lengths: Iterable[int]) -> float:
-    """Three times the forward pass, with causal attention within each document."""
+    """Returns three times the forward pass, with causal attention within each document."""
     return 3 * sum(n * (context_token(arch, (n + 1) / 2) + prediction(arch, (n + 1) / 2)) for n in lengths)

@@ -1,4 +1,4 @@
-"""A model, ready to run: found by name, loaded into shards, and saved in Hugging Face layout."""
+"""Finds a model by its name, loads it into shards, and saves it in Hugging Face layout."""
 
 import contextlib
 import dataclasses
@@ -10,14 +10,15 @@ from typing import Any, NamedTuple
 
 import huggingface_hub
 import jax
+import jax.numpy as jnp
 from huggingface_hub import errors as hub_errors
-from jax.typing import DTypeLike
+from jax.typing import ArrayLike, DTypeLike
 
 from toolformer_jax.data import files, storage
 from toolformer_jax.errors import UserError
 from toolformer_jax.hosts import team
 from toolformer_jax.model import architecture, runtime, sharding, tensor_files, tokenizer, weights
-from toolformer_jax.model.decoder import Decoder, Params
+from toolformer_jax.model.decoder import Decoder, Inputs, Params
 from toolformer_jax.model.settings import DTypeName, MeshSettings
 
 RUN_SUBFOLDER = "model"  # Where a run folder keeps its finetuned model.
@@ -26,16 +27,26 @@ _COMPANIONS = (
     *("config.json", "generation_config.json", "chat_template.jinja"),
     *("tokenizer_config.json", "special_tokens_map.json", *tokenizer.FILES),
 )
+# Other files that transformers may tokenise by, and which therefore travel with a model.
+_TOKENIZER_PARTS = (
+    *("added_tokens.json", "vocab.*", "merges.txt", "tekken.json", "*.tiktoken", "tokenizer.model.*"),
+    *("chat_template.json", "additional_chat_templates/*.jinja"),
+)
 
 
 class Config(NamedTuple):
+    """What a model's configuration files say."""
+
     arch: architecture.Architecture
     bos: int
     eos: int
+    ends: frozenset[int]  # Every token that ends a generation.
 
 
 @dataclasses.dataclass(frozen=True, eq=False)
 class Model:
+    """A decoder with its parameters and its tokenizer. Call it on tokens to get logits."""
+
     decoder: Decoder
     params: Params = dataclasses.field(repr=False)
     tokenizer: tokenizer.Tokenizer
@@ -43,11 +54,35 @@ class Model:
 
     @property
     def arch(self) -> architecture.Architecture:
+        """The model's sizes and the kinds of its layers."""
         return self.decoder.arch
+
+    def __call__(self, tokens: ArrayLike | list[int]) -> jax.Array:
+        """Computes the next token's logits at every position.
+
+        Args:
+            tokens: Token ids of shape (T,) or (B, T). No BOS token is added.
+
+        Returns:
+            The logits in float32, of shape (T, V) or (B, T, V).
+        """
+        ids, arch = jnp.asarray(tokens), self.arch
+        if not (ids.ndim and 0 < ids.shape[-1] <= arch.max_seq_len):
+            raise UserError(f"the model takes sequences of 1 to {arch.max_seq_len} tokens")
+        if ids.min() < 0 or ids.max() >= arch.vocab_size:
+            raise UserError(f"token ids lie between 0 and {arch.vocab_size - 1}")
+        return _logits(self.decoder, self.params, ids.reshape(-1, ids.shape[-1])).reshape(*ids.shape, -1)
+
+
+@functools.partial(jax.jit, static_argnums=0)
+def _logits(decoder: Decoder, params: Params, tokens_BxT: jax.Array) -> jax.Array:
+    hidden_NxD = decoder.hidden_states(params, Inputs.causal(tokens_BxT)).reshape(tokens_BxT.size, -1)
+    constant_N = jnp.matmul(hidden_NxD, params["head_mean"], precision="highest")
+    return decoder.logits(params, hidden_NxD, None)[:, : decoder.arch.vocab_size] + constant_N[:, None]
 
 
 def find_model(name: str | Path) -> Path:
-    """The folder with the model's files, downloaded if `name` is a hub name or `NAME@REVISION`."""
+    """Returns the folder with the model's files, downloaded if `name` is a hub name or `NAME@REVISION`."""
     path = files.user_path(name)
     if not (files.is_url(path) or path.is_dir()):
         return _download(str(name))
@@ -58,7 +93,7 @@ def find_model(name: str | Path) -> Path:
 
 
 def find_config(name: str | Path) -> Config:
-    """A model's architecture, without fetching its weights."""
+    """Reads a model's configuration, without fetching its weights."""
     is_folder = files.is_url(name) or files.user_path(name).is_dir()
     return read_config(find_model(name) if is_folder else _download(str(name), with_weights=False))
 
@@ -77,7 +112,7 @@ def _download(name: str, with_weights: bool = True) -> Path:
         folder = Path(config).parent  # Named after the commit, from which everything else is taken.
         read_config(folder)  # Refuses an unsupported model before its weights are fetched.
         if with_weights:
-            snapshot(revision=folder.name, allow_patterns=list(_COMPANIONS))
+            snapshot(revision=folder.name, allow_patterns=[*_COMPANIONS, *_TOKENIZER_PARTS])
             _download_weights(repository, commit=folder.name)
         return folder
     except (hub_errors.HFValidationError, hub_errors.HfHubHTTPError, hub_errors.EntryNotFoundError) as error:
@@ -97,18 +132,30 @@ def _download_weights(repository: str, commit: str) -> None:
 
 
 def read_config(folder: Path) -> Config:
+    """Reads `config.json`, and the end tokens of `generation_config.json`."""
     path = folder / "config.json"
     config = files.read_json(dict, path)
     try:
         arch = architecture.from_transformers(config)
     except UserError as error:
         raise UserError(f"{path}: {error}") from None
-    eos: Any = config.get("eos_token_id")
-    eos = eos[0] if isinstance(eos, list) else eos
-    bos = eos if config.get("bos_token_id") is None else config["bos_token_id"]
-    if not all(isinstance(token, int) and token in range(arch.vocab_size) for token in (bos, eos)):
+    generation = folder / "generation_config.json"
+    configs = [config, files.read_json(dict, generation) if generation.exists() else {}]
+    declared = [each["eos_token_id"] for each in configs if each.get("eos_token_id") is not None]
+    ends: list[Any] = [token for each in declared for token in (each if isinstance(each, list) else [each])]
+    bos = next(iter(ends), None) if config.get("bos_token_id") is None else config["bos_token_id"]
+    if not (ends and all(isinstance(token, int) and 0 <= token < arch.vocab_size for token in (bos, *ends))):
         raise UserError(f"{path}: eos_token_id and bos_token_id must be tokens of the vocabulary")
-    return Config(arch, bos, eos)
+    return Config(arch, int(bos or 0), ends[0], frozenset(ends))
+
+
+def _open(folder: Path) -> tuple[architecture.Architecture, tokenizer.Tokenizer]:
+    """Returns the architecture that the weights really have, and a tokenizer that fits it."""
+    arch, *special = read_config(folder)
+    vocabulary = tokenizer.load_tokenizer(folder, *special)  # type: ignore[arg-type]
+    if vocabulary.size > arch.vocab_size:
+        raise UserError(f"{folder}: the tokenizer has {vocabulary.size} tokens, the model {arch.vocab_size}")
+    return dataclasses.replace(arch, tied_head=weights.is_tied(folder, arch)), vocabulary
 
 
 def load_model(
@@ -117,16 +164,20 @@ def load_model(
     mesh: MeshSettings | jax.sharding.Mesh | None = None,
     param_dtype: DTypeLike | None = None,
 ) -> Model:
-    """Loads a hub name, a folder in Hugging Face layout, or a run folder.
+    """Loads a model straight onto its devices.
 
-    Products run in `dtype`. Matrices are stored in it too, unless `param_dtype` says otherwise.
+    Args:
+        name: A hub name, a folder in Hugging Face layout, or a run folder.
+        dtype: The precision of matrix products. `auto` is bfloat16 where the hardware has it.
+        mesh: How the model is sharded. By default it is split over all devices.
+        param_dtype: The precision that matrices are stored in, if not that of the products.
+
+    Returns:
+        The model, with its tokenizer.
     """
     runtime.configure()
     folder = find_model(name)
-    arch, bos, eos = read_config(folder)
-    vocabulary = tokenizer.load_tokenizer(folder, bos, eos)
-    if vocabulary.size > arch.vocab_size:
-        raise UserError(f"{folder}: the tokenizer has {vocabulary.size} tokens, the model {arch.vocab_size}")
+    arch, vocabulary = _open(folder)
     if not isinstance(mesh, jax.sharding.Mesh):
         mesh = sharding.make_mesh(mesh or MeshSettings())
     decoder = Decoder(arch, runtime.resolve_dtype(dtype), mesh)
@@ -135,46 +186,64 @@ def load_model(
 
 
 def model_files(folder: Path) -> list[Path]:
-    """Every file that the model's behaviour depends on."""
+    """Returns every file that the model's behaviour depends on."""
     return [
         *(folder / name for name in _COMPANIONS if (folder / name).exists()),
         *tensor_files.weight_files(folder),
     ]
 
 
-def save_model(model: Model, folder: Path, shard_bytes: int = tensor_files.SHARD_BYTES) -> None:
-    """Writes a folder that `load_model` and transformers both load, holding one shard at a time.
+def save_model(model: Model, folder: str | Path, shard_bytes: int = tensor_files.SHARD_BYTES) -> None:
+    """Writes a folder that `load_model` and transformers both load.
 
-    Where the model spans hosts, all of them call this, and the first writes.
+    Where the model spans hosts, all of them call this, and the coordinator writes.
+
+    Args:
+        model: The model, whose weights keep their precision.
+        folder: A new or empty folder, on a disk or on `gs://`.
+        shard_bytes: The size of the largest file, which is also the memory that this takes.
     """
-    tensors = weights.of_params(model.arch, model.params)
+    tensors, dtype = weights.of_params(model.arch, model.params), model.params["embedding"].dtype.name
     if team.of(model.decoder.mesh).is_coordinator:
-        _write(model.folder, tensors, model.params["embedding"].dtype.name, folder, shard_bytes)
+        _write(model.folder, model.arch, tensors, dtype, files.user_path(folder), shard_bytes)
     else:
         for name in tensors.sizes:
             tensors.read(name)
 
 
-def export_model(name: str | Path, folder: Path, shard_bytes: int = tensor_files.SHARD_BYTES) -> None:
-    """`save_model` in float32 from file to file, so a model of any size needs the memory of one shard."""
-    source = find_model(name)
-    arch, bos, eos = read_config(source)
-    tokenizer.load_tokenizer(source, bos, eos)
-    decoder = Decoder(arch, "float32", sharding.make_mesh(MeshSettings()))
-    _write(source, weights.of_files(source, decoder), "float32", folder, shard_bytes)
+def export_model(name: str | Path, folder: str | Path, shard_bytes: int = tensor_files.SHARD_BYTES) -> None:
+    """Copies a model into a float32 folder that transformers loads, without loading it.
+
+    Args:
+        name: A hub name, a folder in Hugging Face layout, or a run folder.
+        folder: A new or empty folder, on a disk or on `gs://`.
+        shard_bytes: The size of the largest file, which is also the memory that this takes.
+    """
+    target, source = files.user_path(folder), find_model(name)
+    arch, _ = _open(source)
+    decoder = Decoder(arch, "float32", sharding.abstract_mesh(MeshSettings(), 1), "cpu")
+    _write(source, arch, weights.of_files(source, decoder), "float32", target, shard_bytes)
 
 
-def _write(source: Path, tensors: weights.Tensors, dtype: str, folder: Path, shard_bytes: int) -> None:
-    if folder.exists() and any(folder.iterdir()):
+def _write(
+    source: Path,
+    arch: architecture.Architecture,
+    tensors: weights.Tensors,
+    dtype: str,
+    folder: Path,
+    shard_bytes: int,
+) -> None:
+    if folder.exists() and not (folder.is_dir() and not any(folder.iterdir())):
         raise UserError(f"{folder} is not empty; choose a new folder")
     with storage.mirrored(folder) as (local, _):
         tensor_files.write_shards(local, tensors.sizes, tensors.read, shard_bytes)
-        for name in _COMPANIONS:
-            if name != "config.json" and (source / name).exists():
-                shutil.copyfile(source / name, local / name)
+        for path in (path for pattern in (*_COMPANIONS, *_TOKENIZER_PARTS) for path in source.glob(pattern)):
+            if path.name != "config.json":
+                (copy := local / path.relative_to(source)).parent.mkdir(exist_ok=True)
+                shutil.copyfile(path, copy)
     # transformers would round the weights to the precision that the original model was stored in.
     config = files.read_json(dict, source / "config.json")
     config.pop("torch_dtype", None)
     # Written last: a folder without it is not taken for a model.
     with files.atomic_text(folder / "config.json") as file:
-        json.dump(config | {"dtype": dtype}, file, indent=2)
+        json.dump(config | {"dtype": dtype, "tie_word_embeddings": arch.tied_head}, file, indent=2)

@@ -12,6 +12,8 @@ from jax.typing import ArrayLike
 
 
 class Ragged(NamedTuple):
+    """Says which cells are computed, and where each lies once they are packed."""
+
     cells_RxN: np.ndarray
     places_BxT: np.ndarray  # Of each cell among its shard's N. One that is left out has N or more.
 
@@ -19,7 +21,7 @@ class Ragged(NamedTuple):
         return jax.vmap(take)(x_BxTxD.reshape(self._shards, -1, x_BxTxD.shape[-1]), self.cells_RxN)
 
     def spread(self, x_RxNxD: jax.Array) -> jax.Array:
-        """A cell that was left out gets a copy of another."""
+        """Undoes `pack`. A cell that was left out gets a copy of another."""
         places_RxM = jnp.reshape(self.places_BxT, (self._shards, -1))
         return jax.vmap(take)(x_RxNxD, places_RxM).reshape(*self.places_BxT.shape, -1)
 
@@ -36,7 +38,7 @@ def take(x: jax.Array, indices: ArrayLike) -> jax.Array:
     return x.at[indices].get(mode="clip")
 
 
-def worthiest(worth_BxT: np.ndarray, shards: int, count: int) -> Ragged:
-    """Each shard's `count` best cells. Where worth never rises along a row, they are the starts of rows."""
+def best_cells(worth_BxT: np.ndarray, shards: int, count: int) -> Ragged:
+    """Keeps each shard's `count` best cells. Worth must not rise along a row, so they start their rows."""
     order_RxM = np.argsort(-worth_BxT.reshape(shards, -1), kind="stable").astype(np.int32)
     return Ragged(order_RxM[:, :count], order_RxM.argsort().astype(np.int32).reshape(worth_BxT.shape))

@@ -16,17 +16,19 @@ T = TypeVar("T")
 
 
 class Replica(NamedTuple):
+    """One of `total` copies of the model."""
+
     mesh: jax.sharding.Mesh
     number: int
     total: int
 
     def share(self, work: Sequence[T]) -> Sequence[T]:
-        """An unbroken stretch, so that few of a corpus's files are read by two replicas."""
+        """Returns this replica's part of the work, in one stretch, so that few files are read twice."""
         return work[len(work) * self.number // self.total : len(work) * (self.number + 1) // self.total]
 
 
 def layout(settings: MeshSettings, hosts: int, local: int) -> tuple[MeshSettings, int]:
-    """A replica's mesh, and how many there are. Each spans as few hosts as `fsdp` and `tensor` allow."""
+    """Returns a replica's mesh, on as few hosts as `fsdp` and `tensor` allow, and how many there are."""
     if hosts == 1:
         return settings, 1
     fsdp = settings.fsdp or max(1, local // settings.tensor)
@@ -41,7 +43,7 @@ def layout(settings: MeshSettings, hosts: int, local: int) -> tuple[MeshSettings
 
 
 def own(settings: MeshSettings) -> Replica:
-    """This host's replica."""
+    """Returns this host's replica."""
     mesh, total = layout(settings, jax.process_count(), jax.local_device_count())
     hosts = jax.process_count() // total
     number = jax.process_index() // hosts
@@ -50,8 +52,14 @@ def own(settings: MeshSettings) -> Replica:
 
 
 def on_all_hosts(settings: MeshSettings) -> jax.sharding.Mesh:
-    """The mesh for training, in which every host takes part."""
+    """Returns the mesh for training, in which every host takes part."""
     mesh = sharding.make_mesh(settings)
     if team.of(mesh) != team.everyone():
         raise UserError(f"model.mesh has {mesh.size} devices, which leaves a host with none")
     return mesh
+
+
+def check(settings: MeshSettings) -> None:
+    """Builds the mesh of every stage, so that one that cannot be built fails before any work is done."""
+    own(settings)
+    on_all_hosts(settings)

@@ -1,22 +1,25 @@
-"""What depends on the machine: precision, batch sizes, the compilation cache and the allocator."""
+"""What depends on the machine: the backend, the precision, batch sizes and the compilation cache."""
 
-import ctypes
 import functools
-import platform
+import importlib.metadata
+import importlib.util
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
+from jax.experimental.compilation_cache import compilation_cache
 
 from toolformer_jax.data import files
+from toolformer_jax.model.backends import base, cpu, gpu, tpu
 from toolformer_jax.model.settings import DTypeName
 
-# From glibc's malloc.h.
-_M_MXFAST, _M_TRIM_THRESHOLD, _M_MMAP_MAX, _M_ARENA_MAX = 1, -1, -4, -8
+BACKENDS: dict[str, type[base.Backend]] = {"cpu": cpu.Cpu, "gpu": gpu.Gpu, "tpu": tpu.Tpu}
 
-# By default, the CPU compiler uses only half of a processor's widest vectors. Other devices ignore this.
-WIDE_VECTORS = {"xla_cpu_prefer_vector_width": 512}
+
+def compiler_options(platform: str, workload: base.Workload) -> dict[str, Any] | None:
+    """Returns the options for `jax.jit` that suit this work on this backend."""
+    return BACKENDS.get(platform, base.Backend).compiler_options.get(workload)
 
 
 class Sizes(NamedTuple):
@@ -31,42 +34,43 @@ class Sizes(NamedTuple):
 
 
 def sizes() -> Sizes:
+    """Returns the sizes for this machine's devices."""
     if jax.default_backend() == "cpu":
         return Sizes(1024, 256, 128, 128, 16, 4 << 30)
     return accelerator_sizes(jax.local_devices()[0].memory_stats()["bytes_limit"])
 
 
 def accelerator_sizes(memory: float) -> Sizes:
+    """Returns the sizes for a GPU or a TPU with so many bytes of memory."""
     return Sizes(8192, 2048, 256, 256, 128, int(memory // 4))
 
 
 def resolve_dtype(name: DTypeName) -> jnp.dtype:
-    """`auto` is bfloat16 wherever the hardware multiplies it natively."""
+    """Returns the named dtype. `auto` is bfloat16 wherever the hardware multiplies it natively."""
     if name != "auto":
         return jnp.dtype(name)
     if jax.default_backend() == "cpu":
-        cpu = Path("/proc/cpuinfo")
-        native = cpu.exists() and "avx512_bf16" in cpu.read_text()
+        is_native = cpu.has_bfloat16()
     else:  # NVIDIA's cards before Ampere, such as Colab's T4, do not.
-        native = not getattr(jax.local_devices()[0], "compute_capability", "").startswith(("6.", "7."))
-    return jnp.dtype("bfloat16" if native else "float32")
-
-
-def keep_freed_memory() -> None:
-    """On the CPU, XLA allocates its scratch memory anew for every call. By default glibc hands large blocks
-    back to the kernel, and faulting them in again takes as long as the arithmetic."""
-    if platform.libc_ver()[0] == "glibc":
-        mallopt = ctypes.CDLL(None).mallopt
-        mallopt(_M_MMAP_MAX, 0)
-        mallopt(_M_TRIM_THRESHOLD, -1)
-        mallopt(_M_ARENA_MAX, 1)
-        mallopt(_M_MXFAST, 0)  # Small blocks that never merge would fence the large ones apart.
+        is_native = gpu.compute_capability(jax.local_devices()[0]) not in range(1, 8)
+    return jnp.dtype("bfloat16" if is_native else "float32")
 
 
 @functools.cache
 def configure() -> None:
-    """Process-wide settings, made once, before the first model loads."""
-    keep_freed_memory()
+    """Makes the process-wide settings, once, before the first model loads."""
+    # The allocator must be set before JAX starts its threads, so JAX cannot be asked for its backend yet.
+    has_plugin = importlib.metadata.entry_points(group="jax_plugins") or importlib.util.find_spec("libtpu")
+    if jax.config.values["jax_platforms"] == "cpu" or not has_plugin:
+        cpu.keep_freed_memory()
     if jax.config.values["jax_compilation_cache_dir"] is None:
         jax.config.update("jax_compilation_cache_dir", str(files.cache_folder() / "xla"))
-        jax.config.update("jax_persistent_cache_min_compile_time_secs", 0.1)
+        jax.config.update("jax_persistent_cache_min_compile_time_secs", 0.02)
+
+
+def share_compilation_cache(run_dir: Path) -> None:
+    """Moves the default cache into the folder that several hosts share, as only the first host writes it."""
+    is_default = jax.config.values["jax_compilation_cache_dir"] == str(files.cache_folder() / "xla")
+    if jax.process_count() > 1 and is_default:
+        jax.config.update("jax_compilation_cache_dir", str(run_dir / "compiled"))
+        compilation_cache.reset_cache()

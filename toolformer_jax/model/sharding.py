@@ -6,6 +6,7 @@ from typing import Any
 
 import jax
 import numpy as np
+from jax.experimental import mesh_utils
 from jax.sharding import AbstractMesh, AxisType, Mesh, NamedSharding, PartitionSpec
 
 from toolformer_jax.errors import UserError
@@ -35,14 +36,22 @@ RULES: dict[str, tuple[Axes, Axes]] = {
 
 
 def make_mesh(settings: MeshSettings, devices: Sequence[Any] | None = None) -> Mesh:
-    """A mesh on the first `data * fsdp * tensor` of the devices, which by default are those of all hosts."""
-    devices = devices or jax.devices()
-    shape = _shape(settings, len(devices))
-    return jax.make_mesh(shape, _NAMES, _TYPES, devices=devices[: math.prod(shape)])
+    """Returns a mesh on the first `data * fsdp * tensor` devices, by default of those of all hosts."""
+    available = devices or jax.devices()
+    return Mesh(arrange(available, _shape(settings, len(available)), jax.device_count()), _NAMES, _TYPES)
+
+
+def arrange(devices: Sequence[Any], shape: tuple[int, ...], total: int) -> np.ndarray:
+    """Lays out the first devices in a grid, so that the last axis, which talks most, has the best links."""
+    # A part of a TPU slice need not be a box of chips, and GPU nodes have no torus.
+    if devices[0].platform == "tpu" and math.prod(shape) == total:
+        return mesh_utils.create_device_mesh(shape, devices, allow_split_physical_axes=True)
+    by_host = sorted(devices, key=lambda device: (device.process_index, device.id))
+    return np.array(by_host[: math.prod(shape)]).reshape(shape)
 
 
 def abstract_mesh(settings: MeshSettings, available: int) -> AbstractMesh:
-    """What `make_mesh` would make of that many devices, for planning and lowering without them."""
+    """Returns what `make_mesh` would make of that many devices, for planning and lowering without them."""
     return AbstractMesh(_shape(settings, available), _NAMES, _TYPES)
 
 
@@ -55,7 +64,7 @@ def _shape(settings: MeshSettings, available: int) -> tuple[int, int, int]:
 
 
 def fetch(x: jax.Array) -> np.ndarray:
-    """The whole array on this host. Where it spans hosts, every host of its mesh must ask."""
+    """Copies a whole array to this host. Where it spans hosts, every host of its mesh must call this."""
     if not x.is_fully_addressable and not x.is_fully_replicated:
         assert isinstance(x.sharding, NamedSharding)
         x = jax.jit(_identity, out_shardings=x.sharding.update(spec=PartitionSpec()))(x)
@@ -77,18 +86,21 @@ def _count(mesh: AnyMesh, axes: Axes) -> int:
 
 
 def row_shards(mesh: AnyMesh) -> int:
-    """A batch spreads over the mesh when its rows are a multiple of this."""
+    """Returns into how many parts a batch is split, if its size is a multiple of that."""
     return _count(mesh, _ROWS)
 
 
 def by_rows(mesh: AnyMesh, shape: Sequence[int]) -> NamedSharding:
+    """Shards a batch along its first axis."""
     return _place(mesh, shape, [_ROWS])
 
 
 def by_rows_and_heads(mesh: AnyMesh, shape: Sequence[int]) -> NamedSharding:
+    """Shards a batch along its first axis, and its heads along the second."""
     return _place(mesh, shape, [_ROWS, _TENSOR])
 
 
 def of_parameter(mesh: AnyMesh, path: Sequence[str], shape: Sequence[int]) -> NamedSharding:
+    """Shards a parameter as `RULES` says."""
     name = path[-2] if path[-1] == "weight" else path[-1]
     return _place(mesh, shape, RULES[name] if len(shape) == 2 else [])

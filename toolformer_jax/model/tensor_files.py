@@ -37,6 +37,8 @@ _LEGACY_MAGIC = 0x1950A86A20F9469CFC6C
 
 
 class Tensor(NamedTuple):
+    """Where a tensor lies in a file."""
+
     path: Path
     offset: int
     dtype: np.dtype
@@ -44,7 +46,7 @@ class Tensor(NamedTuple):
     strides: tuple[int, ...] | None = None  # In bytes; None is row-major.
 
     def map(self) -> np.ndarray:
-        """Nothing is read until it is indexed, and its pages are given back when the array is dropped."""
+        """Maps the tensor into memory. Its pages are read when indexed, and freed with the array."""
         try:
             return np.ndarray(
                 self.shape, self.dtype, np.memmap(self.path, mode="r"), self.offset, self.strides
@@ -54,7 +56,7 @@ class Tensor(NamedTuple):
 
 
 def weight_files(folder: Path) -> list[Path]:
-    """The files of one format: the single file, or the shards that its index names."""
+    """Returns the files of one format: the single file, or the shards that its index names."""
     entry = next((folder / name for name in ENTRIES if (folder / name).exists()), None)
     if entry is None:
         raise UserError(f"{folder} has no weights: expected one of {', '.join(ENTRIES)}")
@@ -66,6 +68,7 @@ def weight_files(folder: Path) -> list[Path]:
 
 
 def shard_names(index: Path) -> list[str]:
+    """Returns the files that an index lists."""
     shards = files.validate(dict[str, str], files.read_json(dict, index).get("weight_map"), index)
     for name in shards.values():
         if Path(name).name != name:
@@ -74,7 +77,7 @@ def shard_names(index: Path) -> list[str]:
 
 
 def find_tensors(folder: Path) -> dict[str, Tensor]:
-    """The floating-point tensors by name. Only the files' headers are read."""
+    """Returns the floating-point tensors by name. Only the files' headers are read."""
     tensors: dict[str, Tensor] = {}
     for path in weight_files(folder):
         tensors |= _in_safetensors(path) if path.suffix == ".safetensors" else _in_pytorch(path)
@@ -185,12 +188,15 @@ def write_shards(
     shards, weight_map = list(_shards(sizes, shard_bytes)), dict[str, str]()
     for n, names in enumerate(shards, start=1):
         shard = ENTRIES[0] if len(shards) == 1 else f"model-{n:05}-of-{len(shards):05}.safetensors"
+        (folder / shard).touch()
+        mode = (folder / shard).stat().st_mode  # The umask's. The library would leave the file private.
         try:
             safetensors.numpy.save_file(
                 {name: read(name) for name in names}, folder / shard, {"format": "pt"}
             )
         except safetensors.SafetensorError as error:  # A full disk, for one.
             raise UserError(f"{folder / shard} could not be written: {error}") from None
+        (folder / shard).chmod(mode)
         weight_map |= dict.fromkeys(names, shard)
     if len(shards) > 1:
         index = {"metadata": {"total_size": sum(sizes.values())}, "weight_map": weight_map}

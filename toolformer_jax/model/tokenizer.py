@@ -2,13 +2,15 @@
 
 import abc
 import functools
-from collections.abc import Sequence
+import itertools
+from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import sentencepiece
 import tokenizers
 
+from toolformer_jax.data import files
 from toolformer_jax.errors import UserError
 
 FILES = ("tokenizer.json", "tokenizer.model", "spiece.model")
@@ -18,27 +20,34 @@ _ANCHOR = "a"
 
 
 class Encoding(NamedTuple):
+    """The tokens of a text."""
+
     ids: list[int]
     ends: list[int]  # For each token, the offset in characters at which it ends.
 
 
 class Tokenizer(abc.ABC):
-    """Adds no special tokens, and reads their spellings as ordinary text."""
+    """Turns text into tokens and back. It adds no special tokens, and reads their spellings as text."""
 
-    def __init__(self, bos: int, eos: int, size: int) -> None:
-        self.bos, self.eos, self.size = bos, eos, size
+    bos: int
+    eos: int
+    ends: frozenset[int]  # Every token that ends a generation, `eos` among them.
+    size: int  # A model may have more rows than this, and never writes those.
 
     @abc.abstractmethod
-    def encode(self, text: str) -> Encoding: ...
+    def encode(self, text: str) -> Encoding:
+        """Returns the tokens of a text, and where each ends."""
 
     @abc.abstractmethod
-    def decode(self, ids: Sequence[int]) -> str: ...
+    def decode(self, ids: Sequence[int]) -> str:
+        """Returns the text of tokens."""
 
     def encode_continuation(self, text: str) -> list[int]:
-        """The tokens of a text that starts with a space and follows other text."""
+        """Returns the tokens of a text that starts with a space and follows other text."""
         return self.encode(_ANCHOR + text).ids[len(self._anchor) :]
 
     def decode_continuation(self, ids: Sequence[int]) -> str:
+        """Returns the text of tokens that follow other text, with any space at its start."""
         return self.decode([*self._anchor, *ids]).removeprefix(_ANCHOR)
 
     @functools.cached_property
@@ -52,13 +61,15 @@ class Tokenizer(abc.ABC):
 
 
 class JsonTokenizer(Tokenizer):
-    def __init__(self, path: Path, bos: int, eos: int) -> None:
+    def __init__(self, path: Path, added: Mapping[int, dict[str, Any]]) -> None:
         self._inner = tokenizers.Tokenizer.from_file(str(path))
         self._inner.encode_special_tokens = True
         self._inner.post_processor = None  # It would trim spaces from the offsets.
         self._inner.no_truncation()
         self._inner.no_padding()
-        super().__init__(bos, eos, self._inner.get_vocab_size())
+        known = self._inner.get_vocab_size()
+        self._inner.add_tokens([tokenizers.AddedToken(**added[i]) for i in sorted(added) if i >= known])
+        self.size = self._inner.get_vocab_size()
 
     def encode(self, text: str) -> Encoding:
         encoding = self._inner.encode(text, add_special_tokens=False)
@@ -69,9 +80,10 @@ class JsonTokenizer(Tokenizer):
 
 
 class SentencePieceTokenizer(Tokenizer):
-    def __init__(self, path: Path, bos: int, eos: int) -> None:
+    def __init__(self, path: Path, added: Mapping[int, dict[str, Any]]) -> None:
         self._inner = sentencepiece.SentencePieceProcessor(model_file=str(path))
-        super().__init__(bos, eos, self._inner.vocab_size())
+        self._added = {i: token["content"] for i, token in added.items() if i >= self._inner.vocab_size()}
+        self.size = max([self._inner.vocab_size() - 1, *self._added]) + 1
 
     def encode(self, text: str) -> Encoding:
         found = self._inner.encode(text, return_type="offset_mapping")
@@ -84,14 +96,32 @@ class SentencePieceTokenizer(Tokenizer):
         return Encoding(ids, ends)
 
     def decode(self, ids: Sequence[int]) -> str:
-        return self._inner.decode([i for i in ids if i < self.size])  # A model may have spare rows.
+        known, text = self._inner.vocab_size(), ""
+        for is_added, group in itertools.groupby(ids, lambda i: i >= known):
+            run = list(group)
+            text += "".join(self._added.get(i, "") for i in run) if is_added else self._inner.decode(run)
+        return text
 
 
-def load_tokenizer(folder: Path, bos: int, eos: int) -> Tokenizer:
+def load_tokenizer(folder: Path, bos: int, eos: int, ends: Iterable[int] = ()) -> Tokenizer:
+    """Loads a folder's tokenizer, with the special tokens that the model's configuration names."""
     path = next((folder / name for name in FILES if (folder / name).exists()), None)
     if path is None:
         raise UserError(f"{folder} has no tokenizer: expected one of {', '.join(FILES)}")
     try:
-        return (JsonTokenizer if path.suffix == ".json" else SentencePieceTokenizer)(path, bos, eos)
+        found = (JsonTokenizer if path.suffix == ".json" else SentencePieceTokenizer)(path, _added(folder))
     except Exception as error:  # tokenizers raises the base class.
         raise UserError(f"{path}: not a readable tokenizer: {error}") from None
+    found.bos, found.eos, found.ends = bos, eos, frozenset([eos, *ends])
+    found.size = max(found.size, max(found.ends) + 1)
+    return found
+
+
+def _added(folder: Path) -> dict[int, dict[str, Any]]:
+    """Returns the added tokens that the files beside a tokenizer list, by id."""
+    plain, config = (
+        files.read_json(dict, folder / name) if (folder / name).exists() else {}
+        for name in ("added_tokens.json", "tokenizer_config.json")
+    )
+    described = {int(i): token for i, token in config.get("added_tokens_decoder", {}).items()}
+    return {i: {"content": text} for text, i in plain.items()} | described

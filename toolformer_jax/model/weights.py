@@ -1,4 +1,4 @@
-"""Parameters to and from the tensors of transformers, one at a time: nobody holds the whole model."""
+"""Converts parameters to and from the tensors of transformers, one at a time, to bound the memory."""
 
 import collections
 import concurrent.futures
@@ -99,7 +99,7 @@ def _unpadded(arch: Architecture, path: Key, shape: tuple[int, ...]) -> tuple[in
 
 
 def count(arch: Architecture, with_vocabulary: bool = True) -> int:
-    """The parameters, as transformers counts them; or without the embedding and the head."""
+    """Counts the parameters as transformers does, with or without the embedding and the head."""
     decoder = Decoder(arch, jnp.float32, sharding.abstract_mesh(MeshSettings(), 1))
     return sum(
         math.prod(_unpadded(arch, path, like.shape))
@@ -108,10 +108,29 @@ def count(arch: Architecture, with_vocabulary: bool = True) -> int:
     )
 
 
+def _find_tensors(folder: Path, arch: Architecture) -> dict[str, tensor_files.Tensor]:
+    """Returns the tensors by name, without the family's prefix, which older files leave out."""
+    found = {
+        name.removeprefix(_PREFIX[arch.family]): x for name, x in tensor_files.find_tensors(folder).items()
+    }
+    if arch.tied_head and _HEAD["head"] in found:  # A tied pair may be stored under either name.
+        found.setdefault(_NAMES[arch.family]["embedding"], found[_HEAD["head"]])
+    return found
+
+
+def is_tied(folder: Path, arch: Architecture) -> bool:
+    """Whether the head is the embedding. As in transformers, a different head in the files overrules the
+    configuration: a merged adapter leaves one there."""
+    found = _find_tensors(folder, arch)
+    if not arch.tied_head or _HEAD["head"] not in found:
+        return arch.tied_head
+    head, embedding = found[_HEAD["head"]], found[_NAMES[arch.family]["embedding"]]
+    return head == embedding or np.array_equal(head.map(), embedding.map())
+
+
 def _mapper(folder: Path, arch: Architecture, abstract: dict[Key, jax.Array]) -> Callable[[Key], np.ndarray]:
-    """A function from a parameter to a view of the file, unread. Every fault is found before it returns."""
-    prefix = _PREFIX[arch.family]  # Older files leave it out of the names.
-    tensors = {name.removeprefix(prefix): x for name, x in tensor_files.find_tensors(folder).items()}
+    """Checks the files, and returns a function from a parameter's path to an unread view of its tensor."""
+    prefix, tensors = _PREFIX[arch.family], _find_tensors(folder, arch)
 
     def mapped(path: Key) -> np.ndarray:
         stored = _locate(arch.family, path)
@@ -180,7 +199,7 @@ def _tensors(arch: Architecture, like: dict[Key, jax.Array], get: Callable[[Key]
 
 
 def of_params(arch: Architecture, params: Params) -> Tensors:
-    """Where parameters span hosts, every host must read every tensor, in order."""
+    """Returns the tensors of parameters. If those span hosts, every host must read them all, in order."""
     flat = traverse_util.flatten_dict(params)
 
     def get(path: Key) -> np.ndarray:
@@ -191,7 +210,7 @@ def of_params(arch: Architecture, params: Params) -> Tensors:
 
 
 def of_files(folder: Path, decoder: Decoder) -> Tensors:
-    """In float32, straight from the files."""
+    """Returns the tensors of a folder, in float32."""
     abstract = traverse_util.flatten_dict(abstract_params(decoder, jnp.float32))
     return _tensors(decoder.arch, abstract, _mapper(folder, decoder.arch, abstract))
 

@@ -1,0 +1,1 @@
+"""Tuning for each kind of device. A backend computes what `base.Backend` does, only faster."""

@@ -1,0 +1,78 @@
+"""Everything that is done only because XLA on a CPU is faster with it."""
+
+import ctypes
+import math
+import platform
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any, ClassVar
+
+import jax
+import jax.numpy as jnp
+from jax.experimental.layout import Layout, with_layout_constraint
+
+from toolformer_jax.model.backends.base import Backend, Workload
+
+# From glibc's malloc.h.
+_M_MXFAST, _M_TRIM_THRESHOLD, _M_MMAP_MAX, _M_ARENA_MAX = 1, -1, -4, -8
+
+
+class Cpu(Backend):
+    compiler_options: ClassVar[Mapping[Workload, dict[str, Any]]] = {
+        # By default the compiler uses only half of a processor's widest vectors.
+        "prefill": {"xla_cpu_prefer_vector_width": 512},
+        # To write one token into a bfloat16 cache, this pass converts all of it to float32 and back. Our
+        # programs need no such help: they only move bfloat16 numbers, and multiply them into float32 sums.
+        "decode": {"xla_disable_hlo_passes": "float-normalization-bf16"},
+        # By default the compiler starts all work early, which is slower and undoes the saving of `remat`.
+        "train": {"xla_cpu_scheduler_type": "CPU_SCHEDULER_TYPE_MEMORY_OPTIMIZED"},
+    }
+
+    def operand(self, x: jax.Array) -> jax.Array:
+        if self.dtype != jnp.bfloat16:
+            return super().operand(x)
+        if x.dtype == jnp.float32:  # A loop that ends in a plain cast is given half-width vectors.
+            bits = jax.lax.reduce_precision(x, exponent_bits=8, mantissa_bits=7).view(jnp.uint32)
+            x = (bits >> 16).astype(jnp.uint16).view(jnp.bfloat16)
+        has_heads = x.ndim > 2  # They have been transposed in front of the tokens.
+        return self.row_major(x) if has_heads else x
+
+    def product(self, a: jax.Array, b: jax.Array, transpose_b: bool) -> jax.Array:
+        if a.shape[-2] == 1 and a.dtype == jnp.bfloat16:
+            # There is no fast bfloat16 matrix-vector product: two rows take a tenth of the time of one.
+            return super().product(jnp.repeat(a, 2, axis=-2), b, transpose_b)[..., :1, :]
+        return super().product(a, b, transpose_b)
+
+    def row_major(self, x: jax.Array) -> jax.Array:
+        """A transpose that XLA folds into a bfloat16 product makes that product run in float32."""
+        if self.mesh.size > 1:  # The partitioner would gather the whole array on every device.
+            return x
+        return with_layout_constraint(x, Layout(tuple(range(x.ndim))))
+
+    def branch(self, x: jax.Array) -> jax.Array:
+        """Without the copy, XLA adds up the gradients of all later layers anew for each layer."""
+        return x.copy()
+
+    def gelu(self, x: jax.Array) -> jax.Array:
+        """Written with a sigmoid, the tanh approximation takes half the time."""
+        return x * jax.nn.sigmoid(math.sqrt(8 / math.pi) * x * (1 + 0.044715 * x * x))
+
+
+def has_bfloat16() -> bool:
+    """Whether the processor multiplies bfloat16 natively."""
+    info = Path("/proc/cpuinfo")
+    return info.exists() and "avx512_bf16" in info.read_text()
+
+
+def keep_freed_memory() -> None:
+    """Stops glibc from handing large blocks back to the kernel.
+
+    XLA allocates its scratch memory anew for every call, and faulting it in again takes as long as the
+    arithmetic. The process therefore stays at its peak size.
+    """
+    if platform.libc_ver()[0] == "glibc":
+        mallopt = ctypes.CDLL(None).mallopt
+        mallopt(_M_MMAP_MAX, 0)
+        mallopt(_M_TRIM_THRESHOLD, -1)
+        mallopt(_M_ARENA_MAX, 1)
+        mallopt(_M_MXFAST, 0)  # Small blocks that never merge would fence the large ones apart.
