@@ -2,7 +2,7 @@ PYTHON ?= python3
 VENV ?= .venv
 BIN := $(VENV)/bin
 
-.PHONY: quickstart test test-full lint
+.PHONY: quickstart test test-full lint gpu-check
 
 quickstart: $(VENV)/.base
 	$(BIN)/python -m toolformer_jax.train --config quickstart
@@ -13,6 +13,15 @@ test: $(VENV)/.test
 # Also the slow checks: the quickstart from a wheel, the tutorial, and the benchmarks at a tiny size.
 test-full: $(VENV)/.test $(VENV)/.reference
 	$(BIN)/python -m pytest -m ""
+
+# Parity with transformers, then the benchmark's rows, on one 80 GB card. It downloads nothing, and uses
+# $(PYTHON) as it is, which needs JAX and PyTorch for CUDA. On a CPU: make gpu-check MODEL=gptj-tiny TRAINED=gptj-tiny SCALE=0.1
+MODEL ?= gptj-6b
+TRAINED ?= gptj-3b
+SCALE ?= 2
+gpu-check:
+	$(PYTHON) -m benchmarks.parity
+	$(PYTHON) -m benchmarks --model $(MODEL) --trained $(TRAINED) --scale $(SCALE) --rounds 1 --no-compile
 
 lint: $(VENV)/.lint
 	$(BIN)/ruff check .

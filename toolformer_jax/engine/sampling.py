@@ -192,9 +192,10 @@ class Sampler:
         return hidden_TxD
 
 
-def run_step(decoder: Decoder, params: Params, cache: Cache, *inputs: np.ndarray) -> tuple[jax.Array, Cache]:
+def run_step(decoder: Decoder, params: Params, cache: Cache, *arrays: np.ndarray) -> tuple[jax.Array, Cache]:
     """Adds tokens to the pool, given their positions, their mask as packed bits and their slots."""
-    x, cache = forward.extend(decoder, params, *_embed(decoder, params, *inputs), cache)
+    x, inputs = _embed(decoder, params, *arrays)
+    x, cache = forward.extend(decoder, params, x, inputs, cache)
     return _normalize(decoder, params, x), cache
 
 

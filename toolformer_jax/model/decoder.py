@@ -54,8 +54,8 @@ class Linear(nn.Module):
         x_NxD = x.reshape(-1, x.shape[-1])
         y = product(x_NxD, self.param("weight", _INIT, (self.features, x.shape[-1])))
         if self.has_variable("params", "lora_a"):
-            a, b = self.get_variable("params", "lora_a"), self.get_variable("params", "lora_b")
-            y += product(product(x_NxD, a), b)
+            adapter = self.variables["params"]
+            y += product(product(x_NxD, adapter["lora_a"]), adapter["lora_b"])
         y = y.reshape(*x.shape[:-1], -1)
         return y + self.param("bias", nn.initializers.zeros, (self.features,)) if self.use_bias else y
 

@@ -17,7 +17,9 @@ class Gpu(Backend):
 
     def kernel(self, queries: jax.Array, keys: jax.Array, values: jax.Array, mask: jax.Array) -> jax.Array:
         return jax.nn.dot_product_attention(
-            *(x.swapaxes(1, 2) for x in (queries, keys, values)),
+            queries.swapaxes(1, 2),
+            keys.swapaxes(1, 2),
+            values.swapaxes(1, 2),
             mask=mask[:, None],
             scale=1.0,
             is_causal=True,
