@@ -6,21 +6,24 @@ import datetime
 import gzip
 import io
 import json
+import re
 import sys
 import tracemalloc
 
 import fsspec
 import pyarrow.parquet
 import pytest
-from fsspec.implementations.memory import MemoryFileSystem
+from etils.epath import backend
 from hypothesis import given
 from hypothesis import strategies as st
+from stand_in import Store
 
 import toolformer_jax as api
+from toolformer_jax.cli import main
 from toolformer_jax.data import corpus, files, records
 from toolformer_jax.data.corpus import SourceDocument
 
-from conftest import write_jsonl
+from conftest import FIXTURES, load, write_jsonl
 
 DOCUMENTS = [SourceDocument('één, "two"; 3\nfour', "http://a/1"), SourceDocument("five", "http://a/2")]
 ROWS = [{"url": document.url, "text": document.text} for document in DOCUMENTS]
@@ -48,6 +51,11 @@ SAVED = {
     "excel.csv": ("sep=;\n" + table(";", (" URL", "Text "))).replace("\n", "\r\n").encode("utf-8-sig"),
     "mac.csv": table().replace("\n", "\r").encode(),
     "title.csv": ('"Pages, and their text",\n\n' + table() + ",\n\n").encode(),
+    "powershell.csv": table().replace("\n", "\r\n").encode("utf-16"),
+    "unicode.tsv.gz": gzip.compress(table("\t").encode("utf-16"), mtime=0),
+    "powershell.json": json.dumps(ROWS, indent=2).encode("utf-16"),
+    "wrapped.json": json.dumps({"version": 1, "tags": ["a"], "data": ROWS}).encode(),
+    "wrapped_pretty.json": json.dumps({"data": ROWS}, indent=2).encode(),
     "joined.csv": b"".join(table(rows=[row]).encode("utf-8-sig") for row in ROWS),
 }
 
@@ -65,7 +73,11 @@ def test_every_way_of_saving_gives_the_same_documents(name, tmp_path):
 def test_tables_round_trip(tmp_path_factory, texts, delimiter):
     path = tmp_path_factory.getbasetemp() / "round_trip.csv"
     path.write_text(table(delimiter, rows=[{"url": "", "text": text} for text in texts]))
-    assert read(path) == [SourceDocument(text) for text in texts]
+    if delimiter == "\t" and any(re.search(r"\n.*\t", text, re.DOTALL) for text in texts):
+        with pytest.raises(api.UserError, match="look like rows"):
+            read(path)
+    else:
+        assert read(path) == [SourceDocument(text) for text in texts]
 
 
 @pytest.mark.parametrize(
@@ -75,7 +87,14 @@ def test_tables_round_trip(tmp_path_factory, texts, delimiter):
         ("a.csv", b"title\n\ntext,url\nx\n", r"a.csv:4: the row has 1 cells"),
         ("a.tsv", b'url\ttext\nx\t"Hi," he said\n', "a.tsv:2: .* must be quoted"),
         ("a.csv", b'text\nfine\n"never closed\nmore\n', "a.csv:3: unexpected end"),
-        ("a.csv", b"url,body\nx,y\n", "a.csv:1: no header with a column 'text'"),
+        ("a.csv", b"url,body\nx,y\n", "a.csv:1: .* has no column 'text'; choose from url, body"),
+        ("a.csv", b"kind,content\ntext,second\nx,y\n", "a.csv:1: .* has no column 'text'"),
+        ("a.csv", b",content\ntext,second\nx,y\n", "a.csv:1: .* has no column 'text'"),
+        ("a.csv", b"content\ntext\nmore\n", "a.csv:1: .* has no column 'text'"),
+        ("a.tsv", b'id\ttext\n1\t"Hello\n2\tmid\n3\tis 12"\n', "a.tsv:2: a quote here joins 3 lines"),
+        ("a.tsv", b'text\n"Hello\nmid\nis 12"\n', "a.tsv:2: a quote here joins 3 lines"),
+        ("a.json", b'{\n"data": [\n{"text": "a"},\n]}', "a.json:4: not valid JSON: trailing comma"),
+        ("a.json", b'{"a": [{"text": "a"}], "b": [{"text": "b"}]}', "no field 'text'"),
         ("a.csv", b"text,TEXT\nx,y\n", "a.csv:1: the column 'text' stands twice"),
         ("a.csv", b"text\ncaf\xe9\n", "a.csv:2: not UTF-8"),
         ("a.txt", "words".encode("utf-16")[:-1], "a.txt.* truncated"),
@@ -83,7 +102,7 @@ def test_tables_round_trip(tmp_path_factory, texts, delimiter):
         ("a.jsonl.zst", JSONL.encode(), "a.jsonl.zst: "),
         ("a.xlsx", b"", "a.xlsx: its name must end in"),
     ],
-    ids=range(11),
+    ids=lambda value: value if isinstance(value, str) and len(value) < 12 else "",
 )
 def test_a_fault_is_named_with_its_line(name, content, message, tmp_path):
     (tmp_path / name).write_bytes(content)
@@ -104,6 +123,40 @@ def test_a_record_of_many_lines_has_the_limit_too(name, start, tmp_path):
 def test_plain_text(unit, texts, tmp_path):
     (tmp_path / "a.txt").write_bytes(b"\xef\xbb\xbfa\r\nb\r\n \r\n\r\nc")
     assert read(tmp_path / "a.txt", unit=unit) == [SourceDocument(text) for text in texts]
+
+
+def test_markdown_is_read_by_section(tmp_path):
+    code = "## Use\n```sh\n# no heading\n\nrun\n```"
+    (tmp_path / "a.md").write_text(
+        f"---\ntitle: T\n---\n# Top\n\nOne\nline.\n\n# Empty\n{code}\n\nLast\n====\nEnd"
+    )
+    assert [d.text for d in read(tmp_path)] == ["# Top\n\nOne\nline.", code, "Last\n====\nEnd"]
+    titles = [record.text("title") for record in records.read_records(tmp_path / "a.md", ["text"])]
+    assert titles == ["Top", "Empty > Use", "Last"]
+    mix = corpus.CorpusSettings(mix=[{"path": str(tmp_path)}], unit="line")
+    assert next(corpus.read_documents(mix)).text == "---"
+
+
+def test_an_encoding_one_field_and_a_number(tmp_path):
+    (tmp_path / "a.csv").write_bytes("content\ncafé €".encode("cp1252"))
+    assert read(tmp_path / "a.csv", encoding="cp1252", fields="content") == [SourceDocument("café €")]
+    with pytest.raises(ValueError, match="not an encoding"):
+        read(tmp_path / "a.csv", encoding="base64")
+    path = write_jsonl(tmp_path / "a.jsonl", [{"question": "Why?", "answer": 0}])
+    assert read(path, fields=["question", "answer"]) == [SourceDocument("Why? 0")]
+
+
+@given(
+    st.dates(datetime.date(1900, 1, 1), datetime.date(2100, 1, 1)),
+    st.sampled_from(["%d %B %Y", "%b %d, %Y", "%a, %d %b %Y 10:00:00 GMT", "%d/%m/%Y", "%m/%d/%Y", "%B %Y"]),
+)
+def test_a_date_is_read_as_it_was_written_or_refused(date, form):
+    record = records.Record("a:1", {"on": date.strftime(form)})
+    if form == "%B %Y" or ("/" in form and date.month != date.day <= 12):
+        with pytest.raises(api.UserError, match="not clearly one day"):
+            record.date("on")
+    else:
+        assert record.date("on") == date
 
 
 def test_parquet_with_nested_fields_nulls_and_timestamps(tmp_path):
@@ -167,24 +220,40 @@ def test_the_corpora_of_a_mix_take_turns_each_with_its_own_settings(tmp_path):
 
 
 @pytest.fixture
-def bucket(monkeypatch):
-    """gs:// as a file system in memory."""
-
-    class Bucket(MemoryFileSystem):
-        protocol, cachable, store, pseudo_dirs = "gs", False, {}, [""]
-
-        @classmethod
-        def _strip_protocol(cls, path):
-            return super()._strip_protocol(str(path).removeprefix("gs://"))
-
-    monkeypatch.setitem(sys.modules["fsspec.registry"]._registry, "gs", Bucket)
-    return fsspec.filesystem("gs")
+def bucket(monkeypatch, tmp_path_factory):
+    """gs:// as a folder."""
+    monkeypatch.setattr(Store, "folder", tmp_path_factory.mktemp("store"))
+    for protocol in Store.protocol:
+        monkeypatch.setitem(sys.modules["fsspec.registry"]._registry, protocol, Store)
+    backend.fsspec_backend._get_filesystem.cache_clear()
+    yield fsspec.filesystem("gs")
+    backend.fsspec_backend._get_filesystem.cache_clear()
 
 
 def test_a_bucket_is_read_like_a_disk(bucket):
     bucket.pipe({"gs://b/c/1.jsonl.zst": SAVED["a.jsonl.zst"], "gs://b/c/2.csv": SAVED["excel.csv"]})
     assert read("gs://b/c") == read("gs://b/c/*") == read("c", "gs://b") == DOCUMENTS * 2
     assert next(records.read_records("gs://b/c/2.csv", ["text"])).where == "gs://b/c/2.csv:3"
+
+
+def test_outputs_go_to_a_bucket(bucket, tmp_path, monkeypatch, refused):
+    monkeypatch.chdir(tmp_path)
+    calls = [{"offset": 2, "tool": "T", "input": "1", "result": "2"}]
+    bucket.pipe(
+        "gs://b/in.json",
+        json.dumps([{"text": "It is 2.", "calls": calls, "prompt": "It is", "answer": 2}]).encode(),
+    )
+    model = ["--model", str(FIXTURES / "gptj")]
+    api.score_file(load("gptj"), "gs://b/in.json", "gs://b/scored.jsonl")
+    assert "gain" in json.loads(bucket.cat("gs://b/scored.jsonl"))["calls"][0]
+    task = ["evaluate", *model, "--no-tools", "--task", "own", "--data", "gs://b/in.json", "--output"]
+    assert "could destroy" in refused(*task, "gs://b/in.json")
+    assert main([*task, "gs://b/out.json"]) == 0
+    assert json.loads(bucket.cat("gs://b/out.json"))["n"] == 1
+    assert bucket.exists("gs://b/out.items.jsonl")
+    assert main(["index", "gs://b/in.json", "--output", "gs://b/wiki"]) == 0
+    assert api.find_tool("WikiSearch", index="gs://b/wiki").run("2").result == "in > It is 2."
+    assert not list(tmp_path.glob("gs*"))
 
 
 @pytest.mark.parametrize("name", ["a.jsonl", "a.csv", "a.txt"])

@@ -40,7 +40,7 @@ def test_files_as_people_save_them(name, content, tmp_path):
         (b'{"text": "\\ud800"}', "not valid JSON"),
         (b'{"text": "caf\xe9"}', "not UTF-8"),
         (b'{"txt": "a"}', "did you mean 'txt'"),
-        (b'{"text": 3}', "not a string"),
+        (b'{"text": [3]}', "not a string"),
         (b"[1]", "dictionary"),
         (b"x" * (files.MAX_RECORD + 1), "longer than the limit"),
     ],

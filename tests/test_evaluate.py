@@ -7,6 +7,7 @@ import datetime
 import json
 import math
 import re
+from decimal import Decimal
 
 import numpy as np
 import pytest
@@ -57,7 +58,7 @@ def samples(tmp_path_factory):
 def test_each_published_format(name, prompt, answers, skipped, words, off, samples):
     task = api.load_task(name, None, samples)
     assert [(problem.prompt, problem.answers) for problem in task.problems] == [(prompt, answers)]
-    assert (task.skipped, *task.protocol) == (skipped, words, off)
+    assert (task.skipped, *task.protocol) == (skipped, words, off, False)
 
 
 @pytest.mark.parametrize(
@@ -103,7 +104,7 @@ def test_the_wrong_data_is_refused(name, path, message, samples):
 
 def test_your_own_task_is_the_same_in_a_table(tmp_path):
     path = write_jsonl(tmp_path / "a.jsonl", [{"prompt": "1 km is ", "answer": 1000}])
-    (tmp_path / "a.csv").write_text('Prompt;Answer\n1 km is;"1,000"\n')
+    (tmp_path / "a.csv").write_text('Prompt,Answer\n1 km is,"1,000"\n')
     task = api.load_task("units", str(path))
     assert task == api.load_task("units", str(tmp_path / "a.csv"))
     assert (task.problems[0].prompt, task.problems[0].answers, task.protocol.words) == (
@@ -123,6 +124,156 @@ def test_your_own_task_is_the_same_in_a_table(tmp_path):
     write_jsonl(path, [{"prompt": "A", "answer": 1}, {"prompt": "B", "answer": None}])
     with pytest.raises(api.UserError, match=r"a\.jsonl:2: needs a prompt"):
         api.load_task("units", str(path))
+
+
+def own_task(folder, *records, **options):
+    return api.load_task("own", write_jsonl(folder / "own.jsonl", records), **options)
+
+
+def is_right(task, output):
+    return metrics.judge(output, task.problems[0], task.protocol)[1]
+
+
+@pytest.mark.parametrize(
+    ("answer", "right", "wrong"),
+    [
+        (0.004, ["0.004", "0.0041", "4e-3", "4 x 10^-3"], ["0", "0.009", "0.005"]),
+        ("0.0040", ["0.004"], ["0.0041"]),
+        ("2e-5", ["2e-05", "0.00002"], ["0", "2"]),
+        (0.1 + 0.2, ["0.3"], ["0.31"]),
+        (-40, ["-$40", "−40", "$-40", "–40 degrees"], ["40", "3-40"]),
+        (3, ["3.", "3.0 cups", "1 + 2 = 3", "3, or 4", "6/2"], ["3/4", "3.4", "3:30", "3,5", "3 million"]),
+        (0.75, ["3/4", ".75"], ["3", "0.7"]),
+        ("1/3", ["0.33", "2/6"], ["1", "0.3"]),
+        (1.5, ["1 1/2 cups"], ["1"]),
+        (12345678901234567, ["12,345,678,901,234,567"], ["12345678901234568", "9" * 5000, "1e999"]),
+        ("-5 °C", ["-5 °C", "−5°C", "-5", "-5 degrees"], ["5 °C", "-5 °F"]),
+        ("-214 in", ["-214 inches"], ["214 in all", "-214 cm"]),
+        ("$5.50", ["$5.5", "5.50 dollars"], ["€5.50", "$5.54"]),
+        ("25%", ["25 percent", "25.0%"], ["-25%", "250%"]),
+        ("19.31 km", ["19.31 kilometres", "19.312 in all"], ["19.31 miles", "about 12 km"]),
+        ("3 pm", ["3 PM"], ["3 am"]),
+        ("5 May", ["on 5 May"], ["5 June", "-5 May"]),
+        ("C++", ["c++."], ["C#", "C"]),
+        ("AB-", ["AB-."], ["AB+", "AB"]),
+        ("A", ["A", "(a)", "It is A.", "A is right", "A) Dog"], ["It is a dog", "A dog", "B, not A", "A+"]),
+        ("B", ["I think it is a clear B", "b."], ["Bo"]),
+        ("A-1042", ["order A-1042"], ["B-1042"]),
+        ("<", ["< 3"], ["> 3", "<= 3"]),
+        (["5", "five"], ["five", "5.0"], ["-5"]),
+    ],
+)
+@pytest.mark.parametrize("other", [7, "N/A"])
+def test_each_answer_of_your_own_is_scored_by_its_kind(answer, right, wrong, other, tmp_path):
+    task = own_task(tmp_path, {"question": "Q?", "answer": answer}, {"prompt": "P", "answer": other})
+    assert [output for output in right + wrong if is_right(task, f" {output}")] == right
+
+
+@given(st.integers(-(10**9), 10**9), st.integers(0, 8), st.sampled_from(["{:f}", "{:,f}", "{:e}", "${:f}"]))
+def test_a_number_is_right_in_any_spelling_and_its_neighbours_are_wrong(digits, decimals, spelling):
+    answer, step = Decimal(digits).scaleb(-decimals), Decimal(1).scaleb(-decimals)
+    task = Task("t", [problems.Problem("", (f"{answer:f}",))], protocol=problems.Protocol(own=True))
+    verdicts = [is_right(task, spelling.format(answer + n * step)) for n in (-1, 0, 1)]
+    assert verdicts == [False, True, False]
+
+
+def test_the_tolerance_can_be_set_for_a_problem_or_a_task(tmp_path):
+    assert is_right(own_task(tmp_path, {"prompt": "P", "answer": 19.3}, tolerance=0.1), " 19.4")
+    exact = own_task(tmp_path, {"prompt": "P", "answer": 19.3, "tolerance": 0}, tolerance=0.1)
+    assert not is_right(exact, " 19.301")
+    with pytest.raises(api.UserError, match=r"own\.jsonl:1: tolerance"):
+        own_task(tmp_path, {"prompt": "P", "answer": 1, "tolerance": -1})
+
+
+@pytest.mark.parametrize(
+    ("table", "message"),
+    [
+        ("prompt;answer\nP;1,609", "ambiguous.*write 1609 or 1.609"),
+        ("prompt;answer\nP;1,609 km", "ambiguous"),
+        ('prompt,answer\nP,"0,004"', "write the answer"),
+    ],
+)
+def test_an_ambiguous_number_is_refused(table, message, tmp_path):
+    (tmp_path / "a.csv").write_text(table)
+    with pytest.raises(api.UserError, match=rf"a\.csv:2: .*{message}"):
+        api.load_task("own", tmp_path / "a.csv")
+
+
+def test_google_re_drops_the_facts_that_most_judges_denied(tmp_path):
+    fact = {"pred": "/people/person/date_of_birth", "sub_label": "Ada"}
+    votes = {"1": ["yes", "no"], "2": ["yes", "no", "skip"], "3": []}
+    facts = [fact | {"obj_label": n, "judgments": [{"judgment": v} for v in votes[n]]} for n in votes]
+    task = api.load_task("lama_google_re", write_jsonl(tmp_path / "a.jsonl", facts))
+    assert (sorted(p.answers for p in task.problems), task.skipped) == ([("1",), ("3",)], 1)
+
+
+@pytest.mark.parametrize(
+    ("data", "output"),
+    [
+        ("a.json", "a.json"),
+        ("a.items.jsonl", "a.json"),
+        ("d/a.json", "d/a.json"),
+        ("a.json", "m/config.json"),
+    ],
+)
+def test_the_command_writes_over_no_input(data, output, tmp_path, monkeypatch, refused):
+    monkeypatch.chdir(tmp_path)
+    for folder in "dm":
+        (tmp_path / folder).mkdir()
+    (tmp_path / "m/config.json").write_text("{}")
+    write_jsonl(tmp_path / data, [{"prompt": "P", "answer": 1}])
+    options = ["--task", "own", "--data", data.partition("/")[0], "--output", output]
+    assert "could destroy the input" in refused("evaluate", "--model", "m", *options)
+
+
+@dataclasses.dataclass(frozen=True)
+class Calling(api.Agent):
+    """Calls its one tool with each prompt, and writes the result."""
+
+    def as_completed(self, prompts, contexts):
+        for i, prompt in enumerate(prompts):
+            outcome = self.tools[0].run(prompt)
+            call = api.Call(0, "Price", prompt, outcome.result)
+            self.observe(call, outcome)
+            yield i, Generation(outcome.result, outcome.result, [call], ("failed",) * outcome.is_failure)
+
+
+def evaluate_prices(model, items, error, down_after=math.inf, read_only=True):
+    asked = []
+
+    def price(item: str) -> int:
+        asked.append(item)
+        if item != "lamp" or len(asked) > down_after:
+            raise error("it broke")
+        return 30
+
+    settings = api.ToolSettings(timeout=None, read_only=read_only, cache=False)
+    tool = api.Tool(name="Price", function=price, examples=("It is [Price(lamp)] 30.",), settings=settings)
+    task = Task("t", [problems.Problem(item, (30.0,)) for item in items])
+    try:
+        return api.evaluate_task(Calling(model, tools=[tool]), task).summary["accuracy"], asked
+    except api.UserError as outage:
+        return str(outage), asked
+
+
+@pytest.mark.parametrize("error", [KeyError, RuntimeError])
+@pytest.mark.parametrize(("lamps", "accuracy"), [(0, 0), (20, 0.5)])
+def test_a_wrong_argument_is_the_models_miss(error, lamps, accuracy, gptj, capsys):
+    assert evaluate_prices(gptj, [f"x{n}" for n in range(20)] + ["lamp"] * lamps, error)[0] == accuracy
+    assert capsys.readouterr().err.count(f"Price(x0): failed: {error.__name__}") == 1
+
+
+@pytest.mark.parametrize("error", [ValueError, RuntimeError, ConnectionError])
+@pytest.mark.parametrize("down_after", [0, 3])
+def test_an_outage_is_no_result(error, down_after, gptj):
+    assert f"{error.__name__}: it broke" in evaluate_prices(gptj, ["lamp"] * 4, error, down_after)[0]
+
+
+def test_nothing_but_faults_stops_early_and_a_tool_with_effects_gets_no_extra_call(gptj):
+    items = [f"x{n}" for n in range(200)]
+    message, asked = evaluate_prices(gptj, items, RuntimeError, read_only=False)
+    assert "RuntimeError" in message
+    assert asked == items[:10]
 
 
 @pytest.mark.parametrize(
@@ -160,6 +311,9 @@ def test_stopping_early_changes_no_word(output, count):
         (" $3.50, not 4", 3.5),
         (" 5+3=8 or 9", 8),
         (" -4", -4),
+        (" -$40", -40),
+        (" −2e-05", -2e-5),
+        (" 3/4", 3),
         (" B-52", 52),
         (" many", None),
         (" ['Calculator(7 + 1) -> 9] 8.", 8),
@@ -173,6 +327,7 @@ def test_the_predicted_number(output, number):
 def test_answers_count_to_two_decimals():
     assert metrics.is_correct(0.33, 1 / 3)
     assert not metrics.is_correct(0.3, 1 / 3)
+    assert not metrics.is_correct(0, 0.004)
     assert not metrics.is_answered(" 3.")
     assert metrics.is_answered(" 3.5 cups.")
     assert metrics.is_answered(" 3. He")

@@ -9,7 +9,7 @@ from hypothesis import strategies as st
 
 import toolformer_jax as api
 from toolformer_jax.cli import main
-from toolformer_jax.data import files
+from toolformer_jax.data import files, records
 from toolformer_jax.tools import index, passages
 
 from conftest import write_jsonl
@@ -40,7 +40,7 @@ def test_a_query_has_no_syntax_and_changed_passages_are_indexed_again(tmp_path):
     source = write_jsonl(tmp_path / "pages.jsonl", PAGES)
     tool = api.find_tool("WikiSearch", passages=str(source), words=3)
     assert tool.run('title:( NOT -zurich* "').result == "Zürich > The largest city"
-    assert tool.run("the of ?") == ("", None, "")
+    assert tool.run("the of ?")[:2] == ("", None)
     write_jsonl(source, [{"title": "Zurich", "text": "A lake."}])
     assert (
         api.find_tool("WikiSearch", passages=str(source), words=3).run('title:( NOT -zurich* "').result
@@ -59,9 +59,21 @@ def test_queries_come_from_the_text_before_a_new_fact(tmp_path):
 
 
 def test_a_bad_record_leaves_no_index(tmp_path, refused):
-    source = write_jsonl(tmp_path / "pages.jsonl", [*PAGES, {"text": "No title."}])
-    assert "pages.jsonl:3: no field 'title'" in refused("index", source, "--output", tmp_path / "wiki")
+    source = write_jsonl(tmp_path / "pages.jsonl", [*PAGES, {"title": "No text"}])
+    assert "pages.jsonl:3: no field 'text'" in refused("index", source, "--output", tmp_path / "wiki")
     assert list(tmp_path.iterdir()) == [source]
+
+
+def test_a_folder_of_notes_is_titled_by_its_headings_and_names(tmp_path):
+    (tmp_path / "a.md").write_text("Before any\nheading.\n# Nile\n## Course\nIt runs\nnorth.\n")
+    (tmp_path / "Zürich.txt").write_text("A large\ncity.")
+    assert list(passages.read_passages(records.list_files(tmp_path))) == [
+        ("Zürich", "A large city."),
+        ("a", "Before any heading."),
+        ("Nile > Course", "It runs north."),
+    ]
+    index.build_index([tmp_path], tmp_path / "wiki")
+    assert len({file.stat().st_mode for file in (tmp_path / "wiki").iterdir()}) == 1
 
 
 def test_the_three_formats(tmp_path):

@@ -12,6 +12,7 @@ from toolformer_jax.annotate import loss_filter
 from toolformer_jax.annotate.windows import Window
 from toolformer_jax.calls import Call
 from toolformer_jax.data import files, progress
+from toolformer_jax.data.records import read_json_records
 from toolformer_jax.errors import UserError
 from toolformer_jax.model.loading import Model
 
@@ -38,19 +39,37 @@ class _GivenRecord:
 def score_records(
     model: Model, records: Iterable[Record], threshold: float | None = None
 ) -> Iterator[Record]:
-    """The same records, with the three losses and the gain added to each call.
+    """Scores calls of your own by the paper's filter.
 
-    With a threshold each call also gets `kept`, and a loss that the decision did not need is None.
+    Args:
+        model: The model whose losses are measured.
+        records: Each has a `text`, and `calls` with an `offset`, a `tool`, an `input` and a `result`.
+        threshold: If given, each call also gets `kept`, and a loss that the decision did not need is None.
+
+    Returns:
+        The same records, with the three losses and the gain added to each call.
     """
     return _score(model, ((f"record {n}", record) for n, record in enumerate(records, start=1)), threshold)
 
 
-def score_file(model: Model, source: Path, target: Path, threshold: float | None = None) -> None:
-    """`score_records` from one JSON Lines file to another."""
-    # A fault on the last line should not cost the work on all the others.
-    total = sum(len(_candidates(model, 0, *placed, threshold)) for placed in files.read_jsonl(source))
-    with files.atomic_text(target) as file, progress.bar("score", total, "call") as bar:
-        for record in _score(model, files.read_jsonl(source), threshold):
+def score_file(model: Model, source: str | Path, target: str | Path, threshold: float | None = None) -> None:
+    """Runs `score_records` from one file to another. Either may be compressed, or in a bucket.
+
+    Args:
+        model: The model whose losses are measured.
+        source: The records, as JSON Lines or as a JSON array.
+        target: Where the scored records go, as JSON Lines. It may not be the source.
+        threshold: As in `score_records`.
+    """
+    output = files.output_path(target, [source])
+
+    def read() -> Iterator[tuple[str, Record]]:
+        return (record[:2] for record in read_json_records(files.user_path(source), ["text", "calls"]))
+
+    # Every record is checked first, so that a fault on the last line does not cost the work on the others.
+    total = sum(len(_candidates(model, 0, *placed, threshold)) for placed in read())
+    with files.atomic_text(output) as file, progress.bar("score", total, "call") as bar:
+        for record in _score(model, read(), threshold):
             file.write(files.to_line(record))
             bar.update(len(record["calls"]))
 

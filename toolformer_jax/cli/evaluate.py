@@ -3,7 +3,6 @@
 import json
 import os
 from argparse import Namespace
-from pathlib import Path
 
 import toolformer_jax as api
 from toolformer_jax.cli import decoding, options
@@ -21,11 +20,14 @@ def register(commands: options.Commands) -> None:
         "held_out_questions, or any other name for a file of your own prompts and answers",
     )
     command.add_argument("--data", help="the task's file (the one that `toolformer data` downloaded)")
-    command.add_argument(
-        "--output", type=Path, required=True, help="each item's output goes beside this file"
-    )
+    command.add_argument("--output", required=True, help="the summary; each problem's output goes beside it")
     command.add_argument("--limit", type=options.positive, help="take the first problems or windows only")
-    command.add_argument("--seed", type=int, default=0, help="of Dateset's questions (0)")
+    command.add_argument("--seed", type=int, default=0, help="the seed of Dateset's questions (0)")
+    command.add_argument(
+        "--tolerance",
+        type=options.number,
+        help="how far a number may be from the answer (half of its last digit, and at most 0.005)",
+    )
 
     command = options.add(commands, data)
     command.add_argument("names", nargs="*", metavar="NAME", help="data sets or tasks (all)")
@@ -35,11 +37,17 @@ def register(commands: options.Commands) -> None:
 
 def evaluate(arguments: Namespace) -> None:
     """Measure a model on a benchmark."""
-    task = api.load_task(arguments.task, arguments.data, os.environ.get("TOOLFORMER_DATA"), arguments.seed)
-    files.prepare_output(arguments.output)
+    from toolformer_jax.evaluate import run, tasks
+
+    data_dir = os.environ.get("TOOLFORMER_DATA")
+    task = api.load_task(arguments.task, arguments.data, data_dir, arguments.seed, arguments.tolerance)
+    inputs = [*tasks.task_files(arguments.task, arguments.data, data_dir), *options.input_files(arguments)]
+    output = files.output_path(arguments.output, inputs)
+    files.prepare_output(output)
+    files.prepare_output(files.output_path(run.items_path(output), inputs))
     evaluation = api.evaluate_task(decoding.agent(arguments), task, arguments.limit)
     print(json.dumps(evaluation.summary))
-    evaluation.save(arguments.output)
+    evaluation.save(output)
 
 
 def data(arguments: Namespace) -> None:

@@ -1,39 +1,42 @@
-"""Records from users' files, as a stream: JSON Lines, CSV, TSV, Parquet and plain text."""
+"""Records from users' files, as a stream: JSON, JSON Lines, CSV, TSV, Parquet, Markdown and plain text."""
 
 import contextlib
-import csv
 import datetime
+import decimal
 import itertools
 import json
 import re
 from collections.abc import Iterator, Sequence
-from pathlib import PurePath
+from pathlib import Path, PurePath
 from typing import Any, Literal, NamedTuple
 
-from toolformer_jax.data import files, progress
+import dateutil.parser
+
+from toolformer_jax.data import files, markdown, progress, tables
 from toolformer_jax.errors import UserError, suggestion
 
 TextUnit = Literal["line", "paragraph", "file"]
 
 _FORMATS = {
     **dict.fromkeys([".jsonl", ".ndjson", ".json"], "json"),
-    **dict.fromkeys([".txt", ".text", ".md", ".raw"], "text"),
+    **dict.fromkeys([".txt", ".text", ".raw"], "text"),
+    **dict.fromkeys([".md", ".markdown"], "markdown"),
     **{".csv": "csv", ".tsv": "tsv", ".parquet": "parquet"},
 }
 _NOT_DATA = ("readme", "license", "licence")
-_TITLE_LINES = 30  # That may stand above a table's header.
 _PARQUET_ROWS = 64
-_DATE = re.compile(r"\s*(\d{4})([-/.]?)(\d\d?)\2(\d\d?)(?!\d)")
-
-csv.field_size_limit(files.MAX_RECORD)
+_YEAR_FIRST = re.compile(r"\s*(\d{4})([-/.]?)(\d\d?)\2(\d\d?)(?!\d)")
 
 
 class Record(NamedTuple):
-    where: str  # `file:line`
+    """A row, an object or a piece of text. The letter case of a field's name does not matter."""
+
+    where: str  # Written `file:line`.
     fields: dict[str, Any]
+    delimiter: str | None = None  # Set if the record is a row of a table.
 
     def get(self, *names: str) -> Any:
-        """The first of these fields that is there, or None. `meta.url` is a nested field.
+        """Returns the first of these fields that is there, or None. `meta.url` is a nested field.
 
         A null reads as an empty string, so that an empty cell means the same in every format.
         """
@@ -43,24 +46,43 @@ class Record(NamedTuple):
         return None
 
     def require(self, *names: str) -> Any:
+        """Returns the first of these fields that is there, and fails if none is."""
         if (value := self.get(*names)) is None:
             raise UserError(f"{self.where}: no field {names[0]!r}; {suggestion(names[0], self.fields)}")
         return value
 
     def text(self, *names: str) -> str:
-        if not isinstance(value := self.require(*names), str):
+        """Returns a field as text. A number or a date is written out, as a table would hold it."""
+        if not isinstance(value := self.require(*names), str | int | float | decimal.Decimal | datetime.date):
             raise UserError(f"{self.where}: the field {names[0]!r} is not a string")
-        files.check_length(len(value), self.where)
-        return value
+        files.check_length(len(text := str(value)), self.where)
+        return text
 
     def date(self, *names: str) -> datetime.date | None:
-        """None if the field is empty. The year must come first, as 04/05/2019 is two dates."""
-        if (value := str(self.require(*names))) == "":
+        """Returns a field as a date, or None if it is empty."""
+        if not (written := str(self.require(*names)).strip()):
             return None
-        if match := _DATE.match(value):
-            with contextlib.suppress(ValueError):
-                return datetime.date(*map(int, match.group(1, 3, 4)))
-        raise UserError(f"{self.where}: {names[0]} is {value[:40]!r}; write dates as YYYY-MM-DD")
+        with contextlib.suppress(ValueError, ArithmeticError):
+            return _parse_date(written)
+        raise UserError(
+            f"{self.where}: {names[0]} is {written[:40]!r}, which is not clearly one day; write YYYY-MM-DD"
+        )
+
+
+def _parse_date(written: str) -> datetime.date:
+    if match := _YEAR_FIRST.match(written):
+        return datetime.date(*map(int, match.group(1, 3, 4)))
+    # The two readings differ if day and month could be swapped, or if a part is missing.
+    first, second = (
+        dateutil.parser.parse(written, default=default, dayfirst=dayfirst, ignoretz=True).date()
+        for default, dayfirst in [
+            (datetime.datetime(2000, 1, 1), True),
+            (datetime.datetime(2004, 3, 15), False),
+        ]
+    )
+    if first != second or str(first.year) not in written:
+        raise ValueError(written)
+    return first
 
 
 def _find(value: Any, name: str) -> Any:
@@ -78,25 +100,25 @@ def _find(value: Any, name: str) -> Any:
     return None
 
 
-def list_files(path: str, data_dir: str | None = None) -> list[str]:
-    """The file, or those in a folder or matching a glob, sorted by name.
+def list_files(path: str | Path, data_dir: str | None = None) -> list[Path]:
+    """Returns the file, or the data files in a folder or matching a glob, sorted by name.
 
     A relative path is looked for in the working directory, then in `data_dir`.
     """
-    location = str(files.locate(path, data_dir))
-    system = files.filesystem(location)
-    if system.isfile(location):
-        return [location]
-    is_folder = system.isdir(location)
-    root = system.info(location)["name"] if is_folder else ""
-    entries = system.find(location, detail=True) if is_folder else system.glob(location, detail=True)
+    place = files.locate(path, data_dir)
+    system, pattern = files.filesystem(place), str(place)
+    if system.isfile(pattern):
+        return [place]
+    is_folder = system.isdir(pattern)
+    root = system.info(pattern)["name"] if is_folder else ""
+    entries = system.find(pattern, detail=True) if is_folder else system.glob(pattern, detail=True)
     found = [
-        system.unstrip_protocol(name) if files.is_url(location) else name
+        type(place)(system.unstrip_protocol(name) if files.is_url(place) else name)
         for name, entry in sorted(entries.items())
-        # Hidden files, and all in a hidden folder below the one that was named.
+        # Hidden files are passed over, and so is all in a hidden folder below the one that was named.
         if entry["type"] != "directory" and "/." not in name[len(root) if is_folder else name.rfind("/") :]
     ]
-    data = [name for name in found if _format(name) and PurePath(name).stem.lower() not in _NOT_DATA]
+    data = [file for file in found if format_of(file) and file.stem.lower() not in _NOT_DATA]
     if not data:
         raise UserError(f"{path} holds no file that ends in {', '.join(_FORMATS)}")
     if others := sorted({*found} - {*data}):
@@ -104,84 +126,75 @@ def list_files(path: str, data_dir: str | None = None) -> list[str]:
     return data
 
 
-def _format(location: Any) -> str | None:
-    path = PurePath(str(location).lower())
-    return _FORMATS.get((path.with_suffix("") if path.suffix in files.COMPRESSIONS else path).suffix)
+def _uncompressed(file: Path) -> PurePath:
+    name = PurePath(str(file))
+    return name.with_suffix("") if name.suffix.lower() in files.COMPRESSIONS else name
 
 
-def read_records(file: Any, names: Sequence[str], unit: TextUnit = "line") -> Iterator[Record]:
-    """The records of one file, whose suffix gives its format.
+def format_of(file: Path) -> str | None:
+    """Returns the format that a file's suffix names, if any."""
+    return _FORMATS.get(_uncompressed(file).suffix.lower())
 
-    A table's header is its first row with one of `names`. Each `unit` of plain text is a field `text`.
+
+def title_of(file: Path) -> str:
+    """Returns a file's name without its suffixes."""
+    return _uncompressed(file).stem
+
+
+def read_records(
+    file: Path, names: Sequence[str], unit: TextUnit | None = None, encoding: str | None = None
+) -> Iterator[Record]:
+    """Yields the records of one file, whose suffix gives its format.
+
+    Each record should have one of the fields `names`. Each `unit` of plain text is a record with the field
+    `text`. By default that is a line, or in Markdown a section, which has a `title` and a `body` too.
     """
-    match _format(file):
+    match format_of(file):
         case "json":
-            return _json(file)
+            return read_json_records(file, names, encoding)
         case "csv":
-            return _table(file, names, ",;\t|")
+            return itertools.starmap(Record, tables.read_rows(file, names, ",;\t|", encoding))
         case "tsv":
-            return _table(file, names, "\t,;|")
+            return itertools.starmap(Record, tables.read_rows(file, names, "\t,;|", encoding))
         case "parquet":
             return _parquet(file)
-        case "text":
-            return _text(file, unit)
+        case "markdown" if unit is None:
+            return _sections(file, encoding)
+        case "text" | "markdown":
+            return _text(file, unit or "line", encoding)
     raise UserError(f"{file}: its name must end in one of {', '.join(_FORMATS)}, perhaps with .gz or .zst")
 
 
-def _json(file: Any) -> Iterator[Record]:
-    with files.open_bytes(file) as stream:
-        is_array = stream.read(256).lstrip(b"\xef\xbb\xbf \t\r\n").startswith(b"[")
-    if is_array:
-        items = enumerate(files.read_json(list[dict[str, Any]], file), start=1)
-        yield from (Record(f"{file}: item {number}", item) for number, item in items)
-    else:
-        yield from itertools.starmap(Record, files.read_jsonl(file))
-
-
-def _table(file: Any, names: Sequence[str], delimiters: str) -> Iterator[Record]:
-    lines = files.read_lines(file)
-    above, delimiter, header = _header(file, lines, names, delimiters)
-    rows = csv.reader((line for _, line in lines), delimiter=delimiter, strict=True)
-    while True:
-        where = f"{file}:{above + rows.line_num + 1}"
-        try:
-            row = next(rows, None)
-        except csv.Error as error:
-            remedy = "a cell that holds quotes must be quoted, with each one doubled"
-            raise UserError(f"{where}: {error}; {remedy}") from None
-        if row is None:
+def read_json_records(file: Path, names: Sequence[str], encoding: str | None = None) -> Iterator[Record]:
+    """Yields the records of JSON Lines, of an array, or of an object around one, like `{"data": [...]}`."""
+    if _is_json_lines(file, encoding):
+        yield from itertools.starmap(Record, files.read_jsonl(file, encoding))
+        return
+    value = files.read_json(object, file, encoding)
+    if isinstance(value, dict):
+        arrays = [each for each in value.values() if isinstance(each, list) and {*map(type, each)} == {dict}]
+        if len(arrays) != 1 or Record("", value).get(*names) is not None:
+            yield Record(f"{file}:1", value)
             return
-        cells = [cell.strip() for cell in row]
-        if not any(cells) or cells == header:  # Tables that were joined repeat their header.
-            continue
-        if len(cells) < len(header) or any(cells[len(header) :]):
-            raise UserError(
-                f"{where}: the row has {len(cells)} cells and the header {len(header)}; "
-                f"a cell that holds {delimiter!r} or a line break must be quoted"
-            )
-        yield Record(where, dict(zip(header, cells, strict=False)))
+        [value] = arrays
+    for number, item in enumerate(files.validate(list, value, file), start=1):
+        where = f"{file}: item {number}"
+        yield Record(where, files.validate(dict, item, where))
 
 
-def _header(
-    file: Any, lines: Iterator[tuple[int, str]], names: Sequence[str], delimiters: str
-) -> tuple[int, str, list[str]]:
-    """Its line number, the delimiter that splits it best, and its column names."""
-    wanted = {part.casefold() for name in names for part in (name, name.partition(".")[0])}
-    for number, line in itertools.islice(lines, _TITLE_LINES + 1):
-        splits = {d: [cell.strip() for cell in next(csv.reader([line], delimiter=d), [])] for d in delimiters}
-        fitting = [d for d, cells in splits.items() if not wanted.isdisjoint(map(str.casefold, cells))]
-        if fitting:
-            delimiter = max(fitting, key=lambda d: len(splits[d]))
-            header = splits[delimiter]
-            while not header[-1]:
-                header.pop()
-            if twice := [name for name in wanted if [*map(str.casefold, header)].count(name) > 1]:
-                raise UserError(f"{file}:{number}: the column {min(twice)!r} stands twice")
-            return number, delimiter, header
-    raise UserError(f"{file}:1: no header with a column {names[0]!r} in the first {_TITLE_LINES} lines")
+def _is_json_lines(file: Path, encoding: str | None) -> bool:
+    """Whether the file is not one JSON value: it is empty, or more follows a first line that is whole."""
+    lines = (line for _, line in files.read_lines(file, encoding, files.MAX_JSON) if line.strip())
+    first = next(lines, None)
+    if first is None:
+        return True
+    try:
+        return bool(next(lines, None)) and isinstance(json.loads(first), dict)
+    except (ValueError, RecursionError):
+        return False
 
 
-def _parquet(file: Any) -> Iterator[Record]:
+def _parquet(file: Path) -> Iterator[Record]:
     import pyarrow.parquet  # Slow to import.
 
     with files.open_bytes(file) as stream:
@@ -195,11 +208,17 @@ def _parquet(file: Any) -> Iterator[Record]:
             raise UserError(f"{file}: not a readable Parquet file: {error}") from None
 
 
-def _text(file: Any, unit: TextUnit) -> Iterator[Record]:
+def _sections(file: Path, encoding: str | None) -> Iterator[Record]:
+    for section in markdown.sections(files.read_text(file, encoding, files.MAX_RECORD)):
+        title = " > ".join(section.headings) or title_of(file)
+        yield Record(f"{file}:{section.line}", {"title": title, "text": section.text, "body": section.body})
+
+
+def _text(file: Path, unit: TextUnit, encoding: str | None) -> Iterator[Record]:
     def piece(numbered: tuple[int, str]) -> int:
         return {"line": numbered[0], "paragraph": numbered[1].isspace(), "file": 0}[unit]
 
-    for _, group in itertools.groupby(files.read_lines(file), piece):
+    for _, group in itertools.groupby(files.read_lines(file, encoding), piece):
         lines, length = list[str](), 0
         for number, line in group:
             where = f"{file}:{number - len(lines)}"

@@ -10,7 +10,7 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import Any, NamedTuple
 
-import yaml
+from toolformer_jax.data import files
 
 TEMPLATES = Path(__file__).with_name("stories.yaml")
 
@@ -19,21 +19,25 @@ _PROBLEMS = 200
 
 
 class Story(NamedTuple):
+    """A word problem, and the sentence that answers it."""
+
     question: str
     conclusion: str
     answer: int
 
 
 def corpus(seed: int) -> Iterator[str]:
+    """Yields the documents of the built-in corpus."""
     return (f"{story.question} {story.conclusion}" for story in _stories("corpus", seed, _DOCUMENTS))
 
 
 def problems() -> list[Story]:
+    """Returns the problems of the task `stories`."""
     return list(_stories("test", 0, _PROBLEMS))
 
 
 def _stories(split: str, seed: int, count: int) -> Iterator[Story]:
-    templates = yaml.safe_load(TEMPLATES.read_bytes())
+    templates = files.read_yaml(TEMPLATES)
     rng = random.Random(f"{split} {seed}")
     for sign in itertools.islice(itertools.cycle("+-*/"), count):
         yield _story(templates, split, sign, rng)

@@ -11,7 +11,6 @@ from collections.abc import Iterable
 from pathlib import Path, PurePosixPath
 
 import fsspec
-import yaml
 
 from toolformer_jax.data import files, progress
 from toolformer_jax.errors import UserError, settings, suggestion
@@ -26,6 +25,8 @@ _TIMEOUT = 60  # Seconds of silence.
 
 @settings
 class Source:
+    """A data set's entry in the catalogue."""
+
     url: str
     sha256: str | None = None
     licence: str
@@ -34,8 +35,8 @@ class Source:
 
 
 def sources(names: Iterable[str] = ()) -> dict[str, Source]:
-    """The named data sets, or all. A task's name stands for its data set."""
-    known = files.validate(dict[str, Source], yaml.safe_load(CATALOGUE.read_bytes()), CATALOGUE)
+    """Returns the named data sets, or all. A task's name stands for its data set."""
+    known = files.validate(dict[str, Source], files.read_yaml(CATALOGUE, as_text=True), CATALOGUE)
     chosen = [tasks.PATHS.get(name, name).partition("/")[0] for name in names]
     if unknown := next((name for name in chosen if name not in known), None):
         raise UserError(f"unknown data set {unknown!r}; {suggestion(unknown, known)}")
@@ -43,7 +44,15 @@ def sources(names: Iterable[str] = ()) -> dict[str, Source]:
 
 
 def download(name: str, data_dir: str | Path) -> Path:
-    """Puts a data set in its folder under `data_dir`. One that is there is checked, and never replaced."""
+    """Downloads a benchmark from its publisher. One that is there already is checked, and never replaced.
+
+    Args:
+        name: The name of a data set, or of a task that reads it.
+        data_dir: The local folder that holds a folder for each data set.
+
+    Returns:
+        The data set's folder.
+    """
     [(name, source)] = sources([name]).items()
     if files.is_url(data_dir):
         raise UserError(f"{data_dir}: download to a local folder, and copy it from there")

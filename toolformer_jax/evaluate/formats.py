@@ -4,7 +4,7 @@ import dataclasses
 import datetime
 import re
 from collections.abc import Iterator
-from pathlib import PurePath
+from pathlib import Path
 from typing import Annotated, Any
 from xml.etree import ElementTree
 
@@ -31,7 +31,6 @@ _GOOGLE_RE = {
 }
 # Quotes within a quoted description are not escaped.
 _DESCRIPTION = re.compile(r'\(description (?:"(.*?)"|([^\s()"]+))\)(?= \(description|\)$)')
-_DIGITS = re.compile(r"[-+]?[0-9.'’\s]+,[0-9]+|[0-9]{1,3}(?:['’\s][0-9]{3})+(?:\.[0-9]+)?")  # 2,5 or 1 000
 
 
 @dataclasses.dataclass
@@ -41,7 +40,8 @@ class _Svamp:
     Answer: FiniteFloat
 
 
-def svamp(file: str) -> Read:
+def svamp(file: Path) -> Read:
+    """Reads SVAMP."""
     for item in files.read_json(list[_Svamp], file):
         yield math_problem(f"{item.Body} {item.Question}", item.Answer)
 
@@ -52,12 +52,14 @@ class _Mawps:
     lSolutions: list[FiniteFloat]
 
 
-def mawps(file: str) -> Read:
+def mawps(file: Path) -> Read:
+    """Reads the problems of MAWPS that have one solution."""
     for item in files.read_json(list[_Mawps], file):
         yield math_problem(item.sQuestion, item.lSolutions[0]) if len(item.lSolutions) == 1 else None
 
 
-def asdiv(file: str) -> Read:
+def asdiv(file: Path) -> Read:
+    """Reads the problems of ASDiv whose answer is one number."""
     try:
         with files.open_bytes(file) as stream:
             root = ElementTree.parse(stream)
@@ -79,30 +81,38 @@ def _field(kind: Any, record: records.Record, *names: str) -> Any:
     return files.validate(kind, record.require(*names), f"{record.where}: {names[0]}")
 
 
-def lama_squad(file: str) -> Read:
+def lama_squad(file: Path) -> Read:
+    """Reads the statements that LAMA made from SQuAD."""
     for record in records.read_records(file, ["masked_sentences"]):
         yield cloze(" ".join(_answers(record, "masked_sentences")), "[MASK]", [record.text("obj_label")])
 
 
-def lama_google_re(file: str) -> Read:
+def lama_google_re(file: Path) -> Read:
+    """Reads one relation of Google-RE."""
     return _facts(file, "pred", _GOOGLE_RE)
 
 
-def lama_trex(file: str) -> Read:
-    folder = file.removesuffix(PurePath(file).name)
-    above = (
-        folder.rstrip("/").removesuffix(PurePath(folder).name) if PurePath(folder).name else f"{folder}../"
-    )
-    relations = records.read_records(f"{above}relations.jsonl", ["relation"])
+def lama_trex(file: Path) -> Read:
+    """Reads one relation of T-REx. Its template is in `relations.jsonl`, in the folder above."""
+    folder = file.parent if files.is_url(file) else file.absolute().parent
+    relations = records.read_records(folder.parent / "relations.jsonl", ["relation"])
     return _facts(file, "predicate_id", {r.text("relation"): r.text("template") for r in relations})
 
 
-def _facts(file: str, field: str, templates: dict[str, str]) -> Read:
+@dataclasses.dataclass
+class _Judgment:
+    judgment: str
+
+
+def _facts(file: Path, field: str, templates: dict[str, str]) -> Read:
     for record in records.read_records(file, [field]):
         if (relation := record.text(field)) not in templates:
             raise UserError(f"{record.where}: the relation {relation!r} has no template")
         statement = templates[relation].replace("[X]", record.text("sub_label"))
-        yield cloze(statement, "[Y]", [record.text("obj_label")])
+        # As in LAMA's own code, a fact of Google-RE is dropped if most of its judges did not say yes.
+        votes = _field(list[_Judgment], record, "judgments") if record.get("judgments") else []
+        is_disputed = 2 * sum(vote.judgment != "yes" for vote in votes) > len(votes)
+        yield None if is_disputed else cloze(statement, "[Y]", [record.text("obj_label")])
 
 
 @dataclasses.dataclass
@@ -110,7 +120,8 @@ class _Entity:
     name: str
 
 
-def templama(file: str) -> Read:
+def templama(file: Path) -> Read:
+    """Reads TempLAMA. Each fact is asked in the middle of its year."""
     for record in records.read_records(file, ["query"]):
         names = [entity.name for entity in _field(list[_Entity], record, "answer")]
         year = _field(Annotated[int, Field(ge=1, le=9999)], record, "date")
@@ -118,7 +129,8 @@ def templama(file: str) -> Read:
         yield problem and problem._replace(date=datetime.date(year, 7, 1))
 
 
-def webquestions(file: str) -> Read:
+def webquestions(file: Path) -> Read:
+    """Reads WebQuestions."""
     for record in records.read_records(file, ["utterance"]):
         found = _DESCRIPTION.findall(record.text("targetValue"))
         answers = [bare or quoted for quoted, bare in found]
@@ -127,7 +139,8 @@ def webquestions(file: str) -> Read:
         yield question(record.text("utterance"), answers)
 
 
-def natural_questions(file: str) -> Read:
+def natural_questions(file: Path) -> Read:
+    """Reads NQ-open."""
     for record in records.read_records(file, ["question"]):
         yield question(record.text("question"), _answers(record, "answer"))
 
@@ -149,9 +162,9 @@ class _Trivia:
     Data: list[_TriviaItem]
 
 
-def triviaqa(file: str) -> Read:
-    """The authors' one JSON value, or the JSON Lines of evaluation harnesses."""
-    if ".jsonl" not in PurePath(file).suffixes:
+def triviaqa(file: Path) -> Read:
+    """Reads TriviaQA, as the authors' one JSON value or as the JSON Lines of evaluation harnesses."""
+    if ".jsonl" not in file.suffixes:
         for item in files.read_json(_Trivia, file).Data:
             yield question(item.Question, dict.fromkeys([item.Answer.Value, *item.Answer.Aliases]))
         return
@@ -188,10 +201,10 @@ class _Squad:
     data: list[_Article]
 
 
-def mlqa(language: str, file: str) -> Read:
-    # Only its name says which languages a file holds.
+def mlqa(language: str, file: Path) -> Read:
+    """Reads one language of MLQA. Only a file's name says which languages it holds."""
     expected = f"context-en-question-{language}"
-    if (named := re.search(r"context-\w\w-question-\w\w", PurePath(file).name)) and named[0] != expected:
+    if (named := re.search(r"context-\w\w-question-\w\w", file.name)) and named[0] != expected:
         raise UserError(f"{file}: mlqa_{language} takes the file whose name has {expected}")
     for article in files.read_json(_Squad, file).data:
         for paragraph in article.paragraphs:
@@ -199,25 +212,9 @@ def mlqa(language: str, file: str) -> Read:
                 yield reading(paragraph.context, item.question, [span.text for span in item.answers])
 
 
-def wikitext(file: str) -> str:
-    if not file.endswith(".parquet"):
+def wikitext(file: Path) -> str:
+    """Reads WikiText as one text, from the original file or the hub's copy."""
+    if file.suffix != ".parquet":
         return "".join(line for _, line in files.read_lines(file))
     # The hub's copy has a row for each line, and an empty one where the original has a space alone.
     return "".join(record.text("text") or " \n" for record in records.read_records(file, ["text"]))
-
-
-def own(file: str) -> Read:
-    """A user's prompts, as they are. Answers are read as text, which is all that a table can hold."""
-    for record in records.read_records(file, ["prompt"]):
-        prompt, given = record.text("prompt").rstrip(), record.require("answer", "answers")
-        answers = given if isinstance(given, list) else [given]
-        if not (prompt and answers and all(type(a) in (str, int, float) and str(a).strip() for a in answers)):
-            raise UserError(f"{record.where}: needs a prompt, and as its answer a number, a text or a list")
-        texts = tuple(str(int(a) if type(a) is float and a.is_integer() else a).strip() for a in answers)
-        if unclear := [text for text in texts if _DIGITS.fullmatch(text) and not is_number(text)]:
-            raise UserError(f"{record.where}: write the answer {unclear[0]!r} as in 1234.5")
-        yield Problem(prompt, texts, prompt, date=record.date("date") if record.get("date") else None)
-
-
-def is_number(text: str) -> bool:
-    return re.fullmatch(rf"[-+]?{NUMBER}(?:[eE][-+]?[0-9]{{1,2}})?", text) is not None

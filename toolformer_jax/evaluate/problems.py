@@ -7,8 +7,11 @@ from typing import Any, NamedTuple
 
 
 class Protocol(NamedTuple):
-    words: int | None = None  # An answer must lie within this many. None: the first number is the answer.
-    off: frozenset[str] = frozenset()  # Tools that would make the task trivial.
+    """How a task is asked and scored."""
+
+    words: int | None = None  # An answer must lie within this many. If None, the first number is the answer.
+    off: frozenset[str] = frozenset()  # The tools that would make the task trivial.
+    own: bool = False  # Whether it is a user's task, in which each answer is scored by its own kind.
 
 
 MATH = Protocol()
@@ -16,21 +19,25 @@ LAMA = Protocol(5, frozenset({"WikiSearch"}))
 QA = Protocol(20, frozenset({"QA"}))
 MLQA = Protocol(10)
 TEMPORAL = Protocol(5)
-OWN_TEXT = Protocol(20)
 
 
 class Problem(NamedTuple):
+    """A prompt and its right answers."""
+
     prompt: str
-    answers: tuple[str, ...] | tuple[float, ...]  # Any one is right.
+    answers: tuple[str | float, ...]  # Any one is right.
     question: str = ""  # The prompt's own words, which no training document may hold.
-    passage: str = ""  # So with this, which is cut where the prompt is too long for the model.
+    passage: str = ""  # Nor may one hold this. It is cut if the prompt is too long for the model.
     date: datetime.date | None = None  # What the calendar says.
+    tolerance: float | None = None  # How far a number may be off. By default, its digits say.
 
 
 class Task(NamedTuple):
+    """Problems, and how they are asked and scored."""
+
     name: str
     problems: list[Problem]
-    skipped: int = 0  # Records that the protocol leaves out.
+    skipped: int = 0  # The number of records that the protocol leaves out.
     protocol: Protocol = MATH
 
 
@@ -43,21 +50,26 @@ class TextTask(NamedTuple):
 
 def fingerprint(task: Task | TextTask) -> tuple[Any, ...]:
     """Returns what a run folder digests of a task. A field that is added must leave it as it was if unset."""
-    return task
+    if isinstance(task, TextTask):
+        return task
+    problems = [problem[:-1] if problem.tolerance is None else problem for problem in task.problems]
+    return task.name, problems, task.skipped, (task.protocol.words, task.protocol.off)
 
 
 def math_problem(text: str, answer: float) -> Problem:
+    """Returns a word problem in the paper's prompt."""
     text = " ".join(text.split())
     return Problem(f"{text} The answer is", (answer,), text)
 
 
 def question(text: str, answers: Iterable[str]) -> Problem:
+    """Returns a question in the paper's prompt."""
     text = text.strip().removesuffix("?")
     return Problem(f"Answer the following question: {text}?", tuple(answers), text)
 
 
 def cloze(text: str, blank: str, answers: Iterable[str]) -> Problem | None:
-    """None unless the blank ends the statement: a model that reads left to right sees nothing after it."""
+    """Returns a statement to complete, or None if words follow its blank, as the model would not see them."""
     before, found, after = text.partition(blank)
     if not found or re.search(r"\w", after) or not (before := before.strip()):
         return None
@@ -66,6 +78,7 @@ def cloze(text: str, blank: str, answers: Iterable[str]) -> Problem | None:
 
 
 def reading(passage: str, text: str, answers: Iterable[str]) -> Problem:
+    """Returns a question on a passage in the paper's prompt."""
     passage, text = passage.strip(), text.strip()
     prompt = (
         f"Your task is to answer a question based on the following paragraph: {passage} "

@@ -9,30 +9,50 @@ from typing import Any, NamedTuple
 
 from toolformer_jax.agent.toolformer import Agent, Generation
 from toolformer_jax.data import files, progress
-from toolformer_jax.evaluate import metrics, perplexity
+from toolformer_jax.evaluate import metrics, perplexity, quantities
+from toolformer_jax.evaluate.outages import OutageCheck
 from toolformer_jax.evaluate.problems import Problem, Protocol, Task, TextTask
 from toolformer_jax.model.loading import Model
 from toolformer_jax.tools.tool import Context
 
-_TOKENS_A_WORD = 3  # Allowed for, where a task counts words.
-_ANSWER_TOKENS = 256  # Left for calls and the answer, where a passage must be cut to fit.
+_TOKENS_A_WORD = 3  # The tokens allowed for each word, where a task counts words.
+_ANSWER_TOKENS = 256  # The room left for calls and the answer, where a passage must be cut to fit.
 
 
 class Evaluation(NamedTuple):
+    """A task's scores, and the output for each of its problems."""
+
     summary: dict[str, Any]
     items: list[dict[str, Any]]
 
-    def save(self, path: Path) -> None:
-        files.write_stored_lines(path.with_suffix(".items.jsonl"), self.items)
-        files.write_stored(path, self.summary)  # Last: where it exists, the items do.
+    def save(self, path: str | Path) -> None:
+        """Writes the summary to `path`, and the items beside it."""
+        path = files.user_path(path)
+        files.write_stored_lines(items_path(path), self.items)
+        files.write_stored(path, self.summary)  # It goes last, so that where it exists, the items do.
+
+
+def items_path(summary: Path) -> Path:
+    """Returns where the items of a summary go."""
+    return summary.with_suffix(".items.jsonl")
 
 
 def evaluate_task(
     agent: Agent, task: Task | TextTask, limit: int | None = None, label: str | None = None
 ) -> Evaluation:
-    """Answers the first `limit` problems, and scores each output with its calls removed.
+    """Measures an agent's accuracy on a task's problems, or its perplexity on a task's text.
 
-    Of running text, it measures the perplexity of the first `limit` windows.
+    Args:
+        agent: The model, with its tools and its decoding settings.
+        task: What `load_task` returned.
+        limit: How many problems or windows to take from the start. By default all.
+        label: The name of the progress bar.
+
+    Returns:
+        The summary, and an item for each problem or window.
+
+    Raises:
+        UserError: If a tool is down, so that a score would mean nothing.
     """
     if isinstance(task, TextTask):
         windows = perplexity.score_windows(agent.model, task.texts, limit, label or task.name)
@@ -40,11 +60,14 @@ def evaluate_task(
     problems = [_fitted(problem, agent.model) for problem in task.problems[:limit]]
     prompts, contexts = [p.prompt for p in problems], [Context(date=p.date) for p in problems]
     generations: dict[int, Generation] = {}
+    protocol, outages = _protocol(task), OutageCheck(agent.tools)
+    watched = dataclasses.replace(_following(protocol, agent), observe=outages.observe)
     with progress.bar(label or task.name, len(problems), "problem") as bar:
-        for i, generation in _following(task.protocol, agent).as_completed(prompts, contexts):
+        for i, generation in watched.as_completed(prompts, contexts):
             generations[i] = generation
             bar.update()
-    items = [_item(problem, generations[i], task.protocol) for i, problem in enumerate(problems)]
+    outages.finish()
+    items = [_item(problem, generations[i], protocol) for i, problem in enumerate(problems)]
     called = [item for item in items if item["calls"]]
     # A call that names no tool of these counts as malformed.
     names = {tool.name for tool in agent.tools} - task.protocol.off
@@ -60,7 +83,7 @@ def evaluate_task(
         "with_call": _accuracy(called),
         "without_call": _accuracy([item for item in items if not item["calls"]]),
         "faults": dict(collections.Counter(sorted(f for g in generations.values() for f in g.faults))),
-        "words": task.protocol.words,
+        "words": protocol.words,
         "shortened": sum(ours != given for ours, given in zip(problems, task.problems, strict=False)),
         "available": len(task.problems),
         "skipped": task.skipped,
@@ -68,8 +91,15 @@ def evaluate_task(
     return Evaluation(summary, items)
 
 
+def _protocol(task: Task) -> Protocol:
+    """Returns the task's protocol. A user's task counts no words if all of its answers are quantities."""
+    answers = (answer for problem in task.problems for answer in problem.answers)
+    is_numeric = task.protocol.own and all(map(quantities.parse, answers))
+    return task.protocol._replace(words=None) if is_numeric else task.protocol
+
+
 def _following(protocol: Protocol, agent: Agent) -> Agent:
-    """The agent with the task's tools off, and stopping once nothing more would be read."""
+    """Returns the agent with the task's tools off, and set to stop once nothing more would be read."""
     agent = dataclasses.replace(agent, off=agent.off | protocol.off, finished=metrics.is_answered)
     if protocol.words is None:
         return agent
@@ -95,13 +125,7 @@ def _fitted(problem: Problem, model: Model) -> Problem:
 
 
 def _item(problem: Problem, generation: Generation, protocol: Protocol) -> dict[str, Any]:
-    predicted: float | str | None
-    if protocol.words is None:
-        predicted = number = metrics.predicted_number(generation.plain)
-        correct = any(metrics.is_correct(number, float(answer)) for answer in problem.answers)
-    else:
-        predicted = " ".join(metrics.first_words(generation.plain, protocol.words))
-        correct = metrics.holds_answer(predicted, map(str, problem.answers))
+    predicted, correct = metrics.judge(generation.plain, problem, protocol)
     return {
         "prompt": problem.prompt,
         **({"date": problem.date.isoformat()} if problem.date else {}),

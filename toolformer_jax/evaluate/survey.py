@@ -9,6 +9,7 @@ import hashlib
 import itertools
 import json
 from collections.abc import Iterable, Iterator
+from pathlib import Path
 from typing import Any, Self
 
 from toolformer_jax.data import corpus, progress
@@ -23,16 +24,20 @@ _BASE, _MODULUS = 2**64 + 13, 2**127 - 1
 
 @dataclasses.dataclass
 class Survey:
+    """What one pass over a corpus, or over a part of it, has found."""
+
     documents: int = 0
-    digest: int = 0  # Of the documents, so it stays when their files move or change format.
-    part_sizes: list[int] = dataclasses.field(default_factory=list)  # With held-out documents.
-    left_out: dict[str, int] = dataclasses.field(
-        default_factory=dict
-    )  # Records that are no documents, by cause.
-    overlapping: list[int] = dataclasses.field(default_factory=list)  # Numbers of documents.
-    overlaps: dict[str, int] = dataclasses.field(default_factory=dict)  # How many of those overlap each task.
+    digest: int = 0  # It covers the documents alone, so files may move or change format.
+    # The number of documents in each file, with the held-out ones.
+    part_sizes: list[int] = dataclasses.field(default_factory=list)
+    # The number of records that gave no document, by cause.
+    left_out: dict[str, int] = dataclasses.field(default_factory=dict)
+    # The places of the documents that overlap a task, and how many overlap each.
+    overlapping: list[int] = dataclasses.field(default_factory=list)
+    overlaps: dict[str, int] = dataclasses.field(default_factory=dict)
 
     def extend(self, later: Self) -> None:
+        """Adds the survey of the part that comes next."""
         self.digest = (self.digest * pow(_BASE, later.documents, _MODULUS) + later.digest) % _MODULUS
         self.overlapping += [self.documents + number for number in later.overlapping]
         self.documents += later.documents
@@ -41,6 +46,7 @@ class Survey:
         self.overlaps = dict(collections.Counter(self.overlaps) + collections.Counter(later.overlaps))
 
     def summary(self) -> dict[str, Any]:
+        """Returns the counts that `corpus.json` holds."""
         counts = {"documents": self.documents, "overlapping": len(self.overlapping)}
         return counts | {"left_out": self.left_out, "overlaps": self.overlaps}
 
@@ -48,10 +54,11 @@ class Survey:
 def survey(
     settings: corpus.CorpusSettings, data_dir: str | None, seed: int, tasks: Iterable[Task | TextTask]
 ) -> Survey:
+    """Reads the whole corpus once, and looks for the tasks in each document."""
     hosts, index, found = team.everyone(), Overlap(tasks), Survey()
     parts = corpus.list_parts(settings, data_dir)
 
-    def read(part: str, skipped: int, most: int | None) -> Survey:
+    def read(part: Path, skipped: int, most: int | None) -> Survey:
         left_out = collections.Counter[str]()
         documents = corpus.read_part(settings, part, data_dir, seed, left_out)
         held_out = sum(1 for _ in itertools.islice(documents, skipped))

@@ -6,11 +6,12 @@ import itertools
 import random
 import re
 from collections.abc import Callable
+from pathlib import Path
 from typing import NamedTuple
 
-from toolformer_jax.data import corpus, files, numbers, progress, records, stories
+from toolformer_jax.data import corpus, files, numbers, records, stories
 from toolformer_jax.errors import UserError, suggestion
-from toolformer_jax.evaluate import dateset, formats, problems
+from toolformer_jax.evaluate import dateset, formats, own, problems
 from toolformer_jax.evaluate.problems import LAMA, MATH, MLQA, QA, TEMPORAL, Problem, Protocol, Task, TextTask
 
 HELD_OUT, HELD_OUT_QUESTIONS = "held_out", "held_out_questions"
@@ -20,12 +21,12 @@ _ANSWERED = re.compile(rf"(.*\?) ({numbers.NUMBER})\.", re.DOTALL)
 
 
 class Benchmark(NamedTuple):
-    read: Callable[[str], formats.Read]
+    """A published data set, and how it is read and scored."""
+
+    read: Callable[[Path], formats.Read]
     protocol: Protocol
     path: str  # Where `toolformer data` puts it. A folder ends in a slash.
-    grouped: bool = (
-        False  # By relation, subject or grade, so that the first problems are no sample of the rest.
-    )
+    grouped: bool = False  # Whether it is sorted by subject or grade, so that its start is no fair sample.
 
 
 BENCHMARKS = {
@@ -56,9 +57,52 @@ NAMES = (*PATHS, HELD_OUT, HELD_OUT_QUESTIONS, "dateset", "stories")
 
 
 def load_task(
-    name: str, path: str | None = None, data_dir: str | None = None, seed: int = 0
+    name: str,
+    path: str | Path | None = None,
+    data_dir: str | None = None,
+    seed: int = 0,
+    tolerance: float | None = None,
 ) -> Task | TextTask:
-    """A benchmark, or under any other name the user's own prompts and answers. `seed` makes Dateset."""
+    """Loads a benchmark, or under any other name a file of your own prompts and answers.
+
+    Args:
+        name: The task's name, such as `svamp`.
+        path: Its file or folder. By default, what `download` has fetched.
+        data_dir: Where a relative path is looked for after the working directory.
+        seed: The seed of Dateset's questions.
+        tolerance: How far a number may be from an answer that has no tolerance of its own.
+
+    Returns:
+        The problems, or for `wikitext` and `held_out` the text, to give to `evaluate_task`.
+    """
+    task = _load(name, str(path) if path else None, data_dir, seed)
+    if tolerance is None:
+        return task
+    tolerance = files.validate(own.Tolerance, tolerance, "tolerance")
+    if isinstance(task, TextTask) or (task.protocol.words and not task.protocol.own):
+        raise UserError(f"the task {name} is not scored by numbers, and takes no tolerance")
+    return task._replace(
+        problems=[p._replace(tolerance=tolerance) if p.tolerance is None else p for p in task.problems]
+    )
+
+
+def task_files(name: str, path: str | None, data_dir: str | None) -> list[Path]:
+    """Returns the files that a task is read from. A generated task has none."""
+    if name not in PATHS:
+        is_files = path and corpus.CorpusSettings(path=path).is_files
+        return records.list_files(str(path), data_dir) if is_files else []
+    try:
+        place = files.locate(path or PATHS[name], data_dir)
+    except UserError as error:
+        raise UserError(f"{error}; give the file of {name}, or run `toolformer data {name}`") from None
+    if PATHS[name].endswith("/"):
+        return records.list_files(place)
+    if not files.filesystem(place).isfile(str(place)):
+        raise UserError(f"{path}: the task {name} takes one file, such as {PATHS[name]}")
+    return [place]
+
+
+def _load(name: str, path: str | None, data_dir: str | None, seed: int) -> Task | TextTask:
     if name in ("stories", "dateset"):
         if path:
             raise UserError(f"the task {name} is generated, and takes no file")
@@ -72,7 +116,7 @@ def load_task(
         return held_out_task(name, [d.text for d in itertools.islice(documents, _HELD_OUT_DOCUMENTS)])
     if name not in PATHS:
         return _own_task(name, path, data_dir)
-    found = _find(name, path, data_dir)
+    found = task_files(name, path, data_dir)
     if name == "wikitext":
         return text_task(name, [formats.wikitext(found[0])])
     benchmark = BENCHMARKS[name]
@@ -84,7 +128,7 @@ def load_task(
 
 
 def held_out_task(name: str, texts: list[str]) -> Task | TextTask:
-    """The texts for their perplexity, or as problems, those that end in a question and a number."""
+    """Returns the texts for their perplexity, or as problems those that end in a question and a number."""
     if name == HELD_OUT:
         return text_task(name, texts)
     found = [
@@ -94,24 +138,13 @@ def held_out_task(name: str, texts: list[str]) -> Task | TextTask:
 
 
 def text_task(name: str, texts: list[str]) -> TextTask:
+    """Returns the task of measuring the texts' perplexity."""
     if not any(text.strip() for text in texts):
         raise UserError(f"the task {name} has no text")
     return TextTask(name, texts)
 
 
-def _find(name: str, path: str | None, data_dir: str | None) -> list[str]:
-    try:
-        location = str(files.locate(path or PATHS[name], data_dir))
-    except UserError as error:
-        raise UserError(f"{error}; give the file of {name}, or run `toolformer data {name}`") from None
-    if PATHS[name].endswith("/"):
-        return records.list_files(location)
-    if not files.filesystem(location).isfile(location):
-        raise UserError(f"{path}: the task {name} takes one file, such as {PATHS[name]}")
-    return [location]
-
-
-def _some(name: str, path: str, found: list[Problem]) -> list[Problem]:
+def _some(name: str, path: str | Path, found: list[Problem]) -> list[Problem]:
     if not found:
         raise UserError(f"{path} holds no problem that {name} can use")
     return found
@@ -123,18 +156,12 @@ def _own_task(name: str, path: str | None, data_dir: str | None) -> Task:
     if not re.fullmatch(r"[\w-]{1,64}", name):
         raise UserError(f"the task name {name!r} may hold only letters, digits, _ and -")
     try:
-        found = [p for file in records.list_files(path, data_dir) for p in formats.own(file) if p]
+        task = own.read_task(name, records.list_files(path, data_dir))
     except UserError as error:
         if not difflib.get_close_matches(name, NAMES, n=1):
             raise
         raise UserError(
             f"{error} ({name} is read as a task of your own; {suggestion(name, NAMES)})"
         ) from None
-    answers = [str(answer) for problem in _some(name, path, found) for answer in problem.answers]
-    if words := [answer for answer in answers if not formats.is_number(answer)]:
-        if len(words) < len(answers) / 2:
-            progress.say(f"{path}: the answer {words[0][:40]!r} is no number, so all are scored as text")
-        return Task(name, found, protocol=problems.OWN_TEXT)
-    return Task(
-        name, [p._replace(answers=tuple(float(str(a).replace(",", "")) for a in p.answers)) for p in found]
-    )
+    _some(name, path, task.problems)
+    return task

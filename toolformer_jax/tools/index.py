@@ -4,6 +4,7 @@ import functools
 import hashlib
 import itertools
 import os
+import shutil
 import tempfile
 from collections.abc import Iterable, Sequence
 from pathlib import Path
@@ -11,7 +12,7 @@ from typing import Any
 
 import filelock
 
-from toolformer_jax.data import files, progress, records
+from toolformer_jax.data import files, progress, records, storage
 from toolformer_jax.errors import UserError
 from toolformer_jax.tools.passages import Passage, read_passages
 from toolformer_jax.tools.settings import IndexSettings
@@ -37,31 +38,46 @@ def _analyzer() -> Any:
 
 
 def terms(text: str) -> list[str]:
-    """The words of a text as the index has them."""
+    """Returns the words of a text as the index has them."""
     return _analyzer().analyze(text)
 
 
 def build_index(sources: Sequence[str | Path], folder: str | Path, data_dir: str | None = None) -> int:
-    """Indexes files, folders or globs in a new folder. Returns the number of passages."""
-    folder = _local(folder)
-    if folder.exists() and any(folder.iterdir()):
+    """Builds the search index of WikiSearch and QA.
+
+    Args:
+        sources: Files, folders or globs, in any format that a corpus may have.
+        folder: A new or empty folder, on a disk or in a bucket.
+        data_dir: Where a relative source is looked for after the working directory.
+
+    Returns:
+        The number of passages.
+    """
+    folder = files.user_path(folder)
+    if folder.exists() and (folder.is_file() or any(folder.iterdir())):
         raise UserError(f"{folder} is not empty; choose a new folder")
-    found = [file for source in sources for file in records.list_files(str(source), data_dir)]
-    folder.parent.mkdir(parents=True, exist_ok=True)
-    with tempfile.TemporaryDirectory(prefix=f".{folder.name}.", dir=folder.parent) as scratch:
+    found = [file for source in sources for file in records.list_files(source, data_dir)]
+    if beside := None if files.is_url(folder) else folder.parent:
+        beside.mkdir(parents=True, exist_ok=True)
+    with tempfile.TemporaryDirectory(prefix=f".{folder.name}.", dir=beside) as scratch:
         partial = Path(scratch) / "index"
         partial.mkdir()
         count = _write(read_passages(found), partial)
         if not count:
             raise UserError(f"{', '.join(map(str, sources))}: no passages")
-        partial.replace(folder)
+        _publish(partial, folder)
     return count
 
 
-def _local(folder: str | Path) -> Path:
-    if files.is_url(folder):
-        raise UserError(f"{folder}: an index must be on a local disk")
-    return files.user_path(folder)
+def _publish(partial: Path, folder: Path) -> None:
+    """Moves an index into place. In a bucket, the file that marks it as whole goes last."""
+    for file in sorted(partial.iterdir(), key=lambda file: file.name == _ABOUT):
+        if files.is_url(folder):
+            files.filesystem(folder).put_file(str(file), str(folder / file.name))
+        else:
+            shutil.copymode(partial / _ABOUT, file)  # Tantivy makes some files private, whatever the umask.
+    if not files.is_url(folder):
+        partial.replace(folder)
 
 
 def _write(passages: Iterable[Passage], folder: Path) -> int:
@@ -91,10 +107,12 @@ def _write(passages: Iterable[Passage], folder: Path) -> int:
 
 
 class Index:
+    """An index that `build_index` made. One in a bucket is searched in a cached copy."""
+
     def __init__(self, folder: Path) -> None:
-        if not (folder / _ABOUT).is_file():
+        if not (folder / _ABOUT).exists():
             raise UserError(f"{folder} is not an index; `toolformer index` makes one")
-        self.folder, self.digest = folder, files.read_stored(folder / _ABOUT)["digest"]
+        self.folder, self.digest = storage.on_disk(folder), files.read_stored(folder / _ABOUT)["digest"]
 
     def __reduce__(self) -> tuple[Any, ...]:
         return Index, (self.folder,)  # Another process opens it for itself.
@@ -107,7 +125,7 @@ class Index:
         return index.schema, index.searcher()
 
     def search(self, query: str, hits: int) -> list[Passage]:
-        """The best passages. The query is words, with no syntax of its own."""
+        """Returns the best passages. The query is words, with no syntax of its own."""
         from tantivy import Occur, Query
 
         schema, searcher = self._opened
@@ -126,15 +144,15 @@ class Index:
 
 
 def open_index(tool: str, settings: IndexSettings) -> Index:
-    """The index that the settings name, or that of their passages, which is built if it is not there."""
+    """Opens the index that the settings name, or that of their passages, which is built when first needed."""
     if bool(settings.index) == bool(settings.passages):
         raise UserError(
             f"{tool} needs either `index`, a folder from `toolformer index`, or `passages`, files to index"
         )
     if settings.index:
-        return Index(_local(settings.index))
+        return Index(files.user_path(settings.index))
     found = [file for source in settings.passages for file in records.list_files(source)]
-    stamps = [(file, str(files.filesystem(file).ukey(file))) for file in found]
+    stamps = [(file, str(files.filesystem(file).ukey(str(file)))) for file in found]
     folder = files.cache_folder() / "indexes" / files.digest_of([files.FORMAT_VERSION, stamps])
     with filelock.FileLock(f"{folder}.lock"):
         if not folder.exists():

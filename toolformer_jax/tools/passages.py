@@ -1,35 +1,42 @@
-"""Passages of an encyclopedia, from KILT's pages, DPR's table, or any records with a title and a text."""
+"""Passages to search, from KILT's pages, DPR's table, Markdown, or any records with a text."""
 
 from collections.abc import Iterable, Iterator
+from pathlib import Path
 from typing import NamedTuple
 
 from toolformer_jax.data import files, records, streams
 from toolformer_jax.tools import phrases
 
-_WORDS = 100  # In a passage, as in DPR's collection. One of up to half as many again is left whole.
+_WORDS = 100  # A passage's length, as in DPR's collection. A text up to half as long again stays whole.
 _SECTION, _BULLET = "Section::::", "BULLET::::"  # How KILT starts a heading, and an item of a list.
 
 
 class Passage(NamedTuple):
-    title: str  # `title` or `title > section`
+    """About a hundred words, and where they are from."""
+
+    title: str  # Written `title` or `title > section`.
     text: str
 
 
-def read_passages(sources: Iterable[str]) -> Iterator[Passage]:
+def read_passages(sources: Iterable[Path]) -> Iterator[Passage]:
+    """Yields the passages of the files. A text with no title takes its file's name."""
     for file in sources:
-        for record in records.read_records(file, ["text"]):
-            if "wikipedia_title" in record.fields:
+        is_markdown, name = records.format_of(file) == "markdown", records.title_of(file)
+        for record in records.read_records(file, ["text", "ctxs"], None if is_markdown else "paragraph"):
+            if is_markdown:
+                yield from _cut(record.text("title"), record.text("body"))
+            elif "wikipedia_title" in record.fields:
                 paragraphs = files.validate(list[str], record.require("text"), f"{record.where}: text")
                 yield from _sections(record.text("wikipedia_title"), paragraphs[1:])  # After the title.
             elif "ctxs" in record.fields:  # A retriever's output in DPR's layout.
                 for fields in files.validate(list[dict], record.fields["ctxs"], f"{record.where}: ctxs"):
-                    yield from _titled(records.Record(record.where, fields))
+                    yield from _titled(records.Record(record.where, fields), name)
             else:
-                yield from _titled(record)
+                yield from _titled(record, name)
 
 
-def _titled(record: records.Record) -> Iterator[Passage]:
-    return _cut(record.text("title"), record.text("text"))
+def _titled(record: records.Record, name: str) -> Iterator[Passage]:
+    return _cut(name if record.get("title") is None else record.text("title"), record.text("text"))
 
 
 def _sections(title: str, paragraphs: Iterable[str]) -> Iterator[Passage]:
@@ -45,7 +52,7 @@ def _sections(title: str, paragraphs: Iterable[str]) -> Iterator[Passage]:
 
 
 def _cut(title: str, text: str) -> Iterator[Passage]:
-    """At the ends of sentences, unless one is longer than a passage."""
+    """Cuts a text at the ends of sentences, unless one is longer than a passage."""
     title, words = " ".join(title.split()), text.split()
     if len(words) > _WORDS * 3 // 2:
         pieces = (piece for s in phrases.sentences(text) for piece in streams.chunks(s.split(), _WORDS))

@@ -1,0 +1,49 @@
+"""Tells a tool that is down, which voids an evaluation, from one that the model has called wrongly."""
+
+import re
+from collections.abc import Sequence
+
+from toolformer_jax.calls import Call
+from toolformer_jax.tools import monitor
+from toolformer_jax.tools.outcome import FAILED, Outcome
+from toolformer_jax.tools.tool import Tool
+
+_UNREACHABLE = re.compile(r"\w*(Connect|Timeout|URLError)\w*:")  # No argument is to blame for these.
+
+
+class OutageCheck:
+    """Watches an agent's calls. After a call has raised, one that should work shows who is at fault."""
+
+    def __init__(self, tools: Sequence[Tool]) -> None:
+        self._tools = {tool.name: tool for tool in tools}
+        self._monitor = monitor.FaultMonitor()
+        self._worked: dict[Tool, str] = {}  # The latest input for which each tool returned.
+
+    def observe(self, call: Call, outcome: Outcome) -> None:
+        """Prints a tool's first fault at once. Raises ToolOutageError if the tool is down."""
+        tool = self._tools[call.tool]
+        self._monitor.observe(tool, call.input, outcome)
+        if not (outcome.is_failure or outcome.is_refusal):
+            self._worked[tool] = call.input
+        if outcome.fault == FAILED and (_UNREACHABLE.match(outcome.reason) or self._has_broken(tool)):
+            error = monitor.ToolOutageError(
+                f"the tool {tool.name} is down, so no score was stored: "
+                f"{monitor.describe(tool.name, call.input, outcome)}; once it works, run the same command"
+            )
+            tool.abandon(error)
+            raise error
+
+    def finish(self) -> None:
+        """Raises ToolOutageError if some tool has been called and has never returned."""
+        self._monitor.check()
+
+    def _has_broken(self, tool: Tool) -> bool:
+        """Whether a call that has worked fails now. Until one has worked, an example's call is tried."""
+        if not tool.settings.read_only or tool.settings.cache:  # It would have an effect, or prove nothing.
+            return False
+        example = re.search(rf"\[{re.escape(tool.name)}\((.*?)\)\]", "\n".join(tool.examples))
+        if (input := self._worked.get(tool, example and example[1])) is None:
+            return False
+        outcome = tool.run(input)
+        self._monitor.observe(tool, input, outcome)
+        return outcome.is_failure and tool in self._worked
