@@ -8,16 +8,19 @@
 #   --sbatch-flag FLAG    such as --partition=gpu or --time=8:00:00; can be repeated
 #   --dry-run             print the command, and submit nothing
 #
-# Run it in the environment where toolformer and jax[cuda13] are installed. The output is toolformer-JOB.log.
+# Run it in the environment where toolformer and jax[cuda13] are installed. The job inherits its variables,
+# such as HF_TOKEN. The output is toolformer-JOB.log.
 set -euo pipefail
 
-# Slurm runs a copy of this file, far from the others.
+# Slurm runs a copy of this file from another folder, so this part cannot use common.sh.
 if [[ ${1-} == --as-job ]]; then
   # Only scancel and pre-emption signal this shell. It waits for the save, and leaves requeueing to Slurm.
   is_signalled=false status=0
   trap 'is_signalled=true' TERM
-  # JAX takes 75% of a card unless told otherwise.
-  XLA_PYTHON_CLIENT_MEM_FRACTION=${XLA_PYTHON_CLIENT_MEM_FRACTION:-0.92} srun toolformer "${@:2}" || status=$?
+  # JAX takes 75% of a card unless told otherwise. What it leaves is for NCCL and the task's tool models.
+  export XLA_PYTHON_CLIENT_MEM_FRACTION=${XLA_PYTHON_CLIENT_MEM_FRACTION:-0.92}
+  # Some versions of srun do not inherit the job's --cpus-per-task.
+  srun --cpus-per-task="$SLURM_CPUS_PER_TASK" toolformer "${@:2}" || status=$?
   if ((status == 75)) && ! "$is_signalled"; then scontrol requeue "$SLURM_JOB_ID"; fi
   exit "$status"
 fi

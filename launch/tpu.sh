@@ -17,19 +17,27 @@
 #   --create-flag FLAG    passed on to the request or the instance template; can be repeated
 #   --data gs://FOLDER    copied to every worker by setup, as TOOLFORMER_DATA
 #   --extras A,B          extras of the package to install
+#   --env NAME            give the job this variable of your environment, such as HF_TOKEN; can be repeated
 #   --poll SECONDS        between looks at the slice (default 60)
 #   --yes                 delete without asking
 #   --dry-run             print the commands, and run none
 set -euo pipefail
+CALLERS_VARIABLES=$(export -p) # Saved before this script sets any of the same name.
 HERE=$(cd "$(dirname "$0")" && pwd)
 # shellcheck source=launch/common.sh
 . "$HERE/common.sh"
 
 PREEMPTED=75 # The status of a job that has saved, and will resume.
-MOST_LAUNCHES=100
+MAX_LAUNCHES=100
 SOURCE=toolformer/source # On a worker, from its home.
-NAME='' PROJECT='' ZONE='' ACCELERATOR='' ROUTE=queued DATA='' EXTRAS='' POLL=60
+NAME='' PROJECT='' ZONE='' ACCELERATOR='' ROUTE=queued DATA='' EXTRAS='' POLL=60 VARIABLES=''
 SPOT=false AUTOCHECKPOINT=false YES=false CREATE_FLAGS=(--scopes=https://www.googleapis.com/auth/cloud-platform)
+
+# Prints the command that exports a variable with the value that the caller gave it.
+exported() (
+  [[ $1 =~ ^[A-Za-z_][A-Za-z0-9_]*$ ]] && unset "$1" && { eval "$CALLERS_VARIABLES" 2>/dev/null || true; } &&
+    [[ ${!1+is_set} ]] && printf 'export %s=%q' "$1" "${!1}"
+)
 
 while [[ ${1-} == -* ]]; do
   case $1 in
@@ -49,6 +57,8 @@ while [[ ${1-} == -* ]]; do
         --create-flag) CREATE_FLAGS+=("${2-}") ;;
         --data) DATA=${2-} ;;
         --extras) EXTRAS=${2-} ;;
+        # The message does not repeat the argument, which may be the secret itself.
+        --env) VARIABLES+=$(exported "${2-}")$'\n' || die "--env takes the name of an exported variable, and no value" ;;
         --poll) POLL=${2-} ;;
         *) die "unknown option $1; see --help" ;;
       esac
@@ -92,6 +102,12 @@ esac
 
 worker() { quoted bash "$SOURCE/launch/worker.sh" "$@"; }
 
+# for_job VERB ARGUMENTS: the worker's command for the job that has these arguments.
+for_job() {
+  if ((WORKERS > 1)); then set -- "$@" hosts.detect=true; fi
+  worker "$@"
+}
+
 confirm() {
   if "$YES" || "$DRY_RUN"; then return; fi
   local answer=''
@@ -119,17 +135,27 @@ acquire() {
   done
 }
 
-# Called in conditions, where `set -e` is off: hence the chains.
-install() (
-  folder=$(mktemp -d) && trap 'rm -r "$folder"' EXIT &&
-    git -C "$HERE/.." ls-files -z | tar -czf "$folder/toolformer.tar.gz" -C "$HERE/.." --null -T - &&
-    copy_to_all "$folder/toolformer.tar.gz" &&
-    on_all "mkdir -p $SOURCE && tar -xzf toolformer.tar.gz -C $SOURCE && $(worker setup "$EXTRAS" "$DATA")"
-)
+# Fixes the code and its packages' versions, so that every worker and every relaunch installs the same.
+pack() {
+  git -C "$HERE/.." ls-files -z | tar -czf "$FOLDER/toolformer.tar.gz" -C "$HERE/.." --null -T -
+  PACKAGES_AS_OF=$(git -C "$HERE/.." log -1 --format=%cI -- setup.cfg)
+}
 
+# This and `start` are called in conditions, where `set -e` is off: hence the chains.
+install() {
+  local when_idle="flock --nonblock --shared toolformer/lock true || { echo 'stop the job first' >&2; exit 1; }"
+  copy_to_all "$FOLDER/toolformer.tar.gz" &&
+    on_all "mkdir -p $SOURCE; $when_idle; tar -xzf toolformer.tar.gz -C $SOURCE && $(
+      worker setup "$EXTRAS" "$DATA" "$PACKAGES_AS_OF"
+    )"
+}
+
+# Variables travel in a private file, as a command line would show in logs and in the list of processes.
 start() {
-  if ((WORKERS > 1)); then set -- "$@" hosts.detect=true; fi
-  on_all "$(worker start "$@")"
+  if [[ $VARIABLES ]]; then
+    (umask 077 && printf %s "$VARIABLES" >"$FOLDER/toolformer.env") && copy_to_all "$FOLDER/toolformer.env" || return
+  fi
+  on_all "$(for_job start "$@")"
 }
 
 require_bucket() {
@@ -140,21 +166,21 @@ require_bucket() {
   die "add run_dir=gs://BUCKET/FOLDER: workers share no disk, and lose their own when pre-empted"
 }
 
-# Waits until no worker runs the job, and prints finished, preempted or failed.
+# Waits until no worker runs the job with these arguments, and prints finished, preempted or failed.
 outcome() {
   local state jobs
   while true; do
     sleep "$POLL"
-    jobs=$(on_all "$(worker status)") || jobs='job: unreachable'
+    jobs=$(on_all "$(for_job status "$@")") || jobs='job: unreachable'
     # Asked second, because a pre-emption first shows as a crash of the workers that are left.
     state=$(slice_state) || continue
     if (($(grep -c '^job: exit 0$' <<<"$jobs") == WORKERS)); then
       echo finished && return
     elif [[ $state != ready ]]; then
       echo preempted && return
-    elif grep -Eq '^job: (running|unreachable)' <<<"$jobs"; then
+    elif grep -Eq '^job: (ours|unreachable)' <<<"$jobs"; then
       continue
-    elif grep -Eq "^job: (exit $PREEMPTED|none)$" <<<"$jobs"; then
+    elif grep -Eq "^job: (exit $PREEMPTED|none|running)$" <<<"$jobs"; then
       echo preempted && return
     elif [[ ${has_crashed-} ]]; then
       echo failed && return
@@ -166,18 +192,20 @@ outcome() {
 relaunch() {
   confirm "Delete $NAME in $ZONE, with its disks, whenever it is pre-empted and when the run has finished?"
   local launch jobs failures=0
-  for ((launch = 1; launch <= MOST_LAUNCHES; launch++)); do
+  pack
+  for ((launch = 1; launch <= MAX_LAUNCHES; launch++)); do
     acquire true
-    # A job that is still running is taken over, so this script too can be interrupted and run again.
-    jobs=$(on_all "$(worker status)" 2>/dev/null) || true
-    if [[ $jobs != *'job: running'* ]] && ! { install && start "$@"; }; then
+    # The same job is taken over if it still runs, so this script too can be interrupted and run again.
+    jobs=$(on_all "$(for_job status "$@")" 2>/dev/null) || true
+    [[ $jobs != *'job: running'* ]] || die "$NAME is running another job; \`stop\` it, or choose another --name"
+    if [[ $jobs != *'job: ours'* ]] && ! { install && start "$@"; }; then
       # New workers refuse connections for a while, and can be pre-empted before they are set up.
       ((++failures < 5)) || die "could not start the job. $NAME still exists, and is billed"
       sleep "$POLL"
       continue
     fi
     failures=0
-    case $(if "$DRY_RUN"; then echo finished; else outcome; fi) in
+    case $(if "$DRY_RUN"; then echo finished; else outcome "$@"; fi) in
       finished)
         "$DRY_RUN" || say "the run has finished"
         slice_delete
@@ -187,12 +215,18 @@ relaunch() {
       *) die "the job failed: see \`logs\`. $NAME still exists, and is billed" ;;
     esac
   done
-  die "gave up after $MOST_LAUNCHES launches. $NAME may still exist, and be billed"
+  die "gave up after $MAX_LAUNCHES launches. $NAME may still exist, and be billed"
 }
+
+FOLDER=$(mktemp -d)
+trap 'rm -r "$FOLDER"' EXIT
 
 case $1 in
   create) acquire false ;;
-  setup) install ;;
+  setup)
+    pack
+    install
+    ;;
   run)
     (($# > 1)) || die "run needs the arguments of toolformer, such as: train --config quickstart"
     ((WORKERS == 1)) || require_bucket "${@:2}"

@@ -42,8 +42,9 @@ WORKERS = [CLOUD / "homes" / f"worker-{n}" for n in range(2)]
 
 
 def ssh(homes, command):
+    login = {name: os.environ[name] for name in ("PATH", "CLOUD")}  # SSH passes on no other variable.
     statuses = [
-        subprocess.run(["bash", "-c", command], cwd=home, env=os.environ | {"HOME": str(home)}).returncode
+        subprocess.run(["bash", "-c", command], cwd=home, env=login | {"HOME": str(home)}).returncode
         for home in homes
     ]
     return max(statuses)
@@ -84,7 +85,8 @@ def main(arguments):
         if verb == "ssh":
             return ssh(homes, flags["command"])
         for home in homes:
-            shutil.copy(names[0], home)
+            copy = Path(shutil.copy(names[0], home))
+            assert copy.suffix != ".env" or copy.stat().st_mode & 0o077 == 0
     return 0
 
 

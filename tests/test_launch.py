@@ -1,7 +1,9 @@
 """The launch scripts, against stand-ins. They come first on PATH, so no real gcloud or Slurm is run."""
 
+import datetime
 import json
 import os
+import re
 import shlex
 import shutil
 import subprocess
@@ -24,18 +26,20 @@ pytestmark = pytest.mark.skipif(sys.platform != "linux", reason="the workers' sc
 TOOLFORMER = r"""
 name=${HOME##*/}
 printf '%s\0' "$@" > "$CLOUD/$name.arguments"
+printf '%s\0' "${HF_TOKEN-}" "${ZONE-}" > "$CLOUD/$name.variables"
 echo "$name started" | tee -a "$CLOUD/$name.launches"
 eval "$(sed -n "$(wc -l < "$CLOUD/$name.launches")p" "$CLOUD/script")"
 """
 STAND_INS = {
     "gcloud": shlex.join([sys.executable, "-IS", str(ROOT / "tests/stand_in_gcloud.py")]) + ' "$@"',
     "python3": 'install -Dt ~/toolformer/uv/bin "$CLOUD/bin/uv"',
-    "uv": 'echo "$@" >> ~/uv; install -Dt ~/toolformer/venv/bin "$CLOUD/bin/toolformer"',
+    "uv": 'echo "$@" >> "$CLOUD/uv"; install -Dt ~/toolformer/venv/bin "$CLOUD/bin/toolformer"',
     "toolformer": TOOLFORMER,
     "tail": f'[[ $3 == -F ]] && exec cat "$4"; exec {shutil.which("tail")} "$@"',
     "sudo": "exit 1",
-    "sbatch": 'while [[ $1 == --* ]]; do shift; done; cp "$1" copy; SLURM_JOB_ID=7 exec bash copy "${@:2}"',
-    "srun": 'HOME=/node BATCH=$PPID exec "$@"',
+    "sbatch": "while [[ $1 == --* ]]; do [[ $1 == --cpus* ]] && export SLURM_CPUS_PER_TASK=${1#*=}; shift; done\n"
+    'cp "$1" copy; SLURM_JOB_ID=7 exec bash copy "${@:2}"',
+    "srun": 'echo "$1 $XLA_PYTHON_CLIENT_MEM_FRACTION" > srun; HOME=/node BATCH=$PPID exec "${@:2}"',
     "scontrol": 'echo "$@" > "$CLOUD/scontrol"',
 }
 
@@ -101,11 +105,13 @@ def test_the_life_of_a_slice(route, cloud):
     assert "--labels=team=a b" in cloud.calls("create")[0]
     cloud.tpu(route, "--data", "gs://bucket/my data", "--extras", "a,b", "setup")
     assert [call[3] for call in cloud.calls("rsync")] == ["gs://bucket/my data"] * 2
-    assert "--editable .[gcs,a,b] jax[tpu]" in (cloud.folder / "homes/worker-1/uv").read_text()
+    assert "--editable .[gcs,a,b] jax[tpu]" in (cloud.folder / "uv").read_text()
 
     cloud.tpu(route, "run", *TRAIN, *AWKWARD)
     cloud.wait_for(route, "running")
     assert "already running" in cloud.tpu(route, "run", *TRAIN, status=1).stderr
+    assert "stop the job first" in cloud.tpu(route, "setup", status=1).stderr
+    assert "another job" in cloud.tpu(route, "--yes", "relaunch", *TRAIN, status=1).stderr
     assert cloud.tpu(route, "logs", "1").stdout == "worker-1 started\n"
     cloud.tpu(route, "stop")
     cloud.wait_for(route, "exit 75")
@@ -131,6 +137,41 @@ def test_relaunch_outlasts_preemption_maintenance_and_an_outage(route, cloud):
     assert (cloud.folder / "worker-1.launches").read_text().count("started") == 3
     # Only the pre-emption costs a slice.
     assert len(cloud.calls("create")) == len(cloud.calls("delete")) == 2 * (1 if route == "queued" else 3)
+    [date] = set(re.findall(r"pip install .*--exclude-newer (\S+)", (cloud.folder / "uv").read_text()))
+    assert datetime.datetime.fromisoformat(date).tzinfo
+
+
+def test_relaunch_takes_over_the_same_job(cloud):
+    # The job ends once `relaunch` has looked at it twice.
+    cloud.script(
+        'for _ in {1..600}; do (($(grep -c "sh status" "$CLOUD/calls") > 1)) && break; sleep 0.1; done'
+    )
+    for command in (
+        ["create"],
+        ["setup"],
+        ["run", *TRAIN, *AWKWARD],
+        ["--yes", "relaunch", *TRAIN, *AWKWARD],
+    ):
+        cloud.tpu("queued", *command)
+    assert (cloud.folder / "worker-1.launches").read_text().count("started") == 1
+    assert cloud.calls("delete")
+
+
+@pytest.mark.parametrize("route", ROUTES)
+def test_variables_reach_the_job_and_no_command_line_or_log(route, cloud, monkeypatch):
+    secret = "hf_made_up " + " ".join(AWKWARD)
+    monkeypatch.setenv("HF_TOKEN", secret)
+    monkeypatch.setenv("ZONE", "the caller's")
+    cloud.script(
+        'grep -rl hf_made_up ~/toolformer.env ~/toolformer/log /proc/$PPID/cmdline >> "$CLOUD/found"; :'
+    )
+    command = ["--env", "HF_TOKEN", "--env=ZONE", "--yes", "relaunch", *TRAIN]
+    outputs = [cloud.tpu(route, *command), cloud.tpu(route, "--dry-run", *command)]
+    outputs.append(cloud.tpu(route, "--env", f"HF_TOKEN={secret}", "status", status=1))
+    assert (cloud.folder / "worker-1.variables").read_text() == f"{secret}\0the caller's\0"
+    assert "hf_made_up" not in str([cloud.calls(), [(done.stdout, done.stderr) for done in outputs]])
+    assert (cloud.folder / "found").read_text() == ""
+    assert not list(cloud.folder.rglob("ran"))
 
 
 def test_relaunch_stops_at_a_job_that_fails(cloud):
@@ -187,6 +228,7 @@ def test_autocheckpoint_uses_the_alpha_command(cloud):
         (["--accelerator", "tpu7x-8", "create"], "use --route gce"),
         (["--zonne", "x", "create"], "unknown option --zonne"),
         (["--zone"], "--zone needs a value"),
+        (["--env", "NOT_EXPORTED", "create"], "--env takes the name of an exported variable"),
         (["launch"], "the command must be"),
         (["run", "train", "--config", "quickstart"], "add run_dir=gs://"),
         (["logs", "2"], "workers 0 to 1"),
@@ -207,6 +249,14 @@ def test_slurm_requeues_only_a_job_that_saved_at_its_time_limit(job, status, is_
     cloud.run("slurm.sh", "--nodes", "2", *TRAIN, *AWKWARD, status=status)
     assert cloud.arguments("node") == [*TRAIN, *AWKWARD, "hosts.detect=true"]
     assert (cloud.folder / "scontrol").exists() == is_requeued
+
+
+def test_slurm_hands_its_tasks_their_cpus_and_the_callers_variables(cloud, monkeypatch):
+    monkeypatch.setenv("HF_TOKEN", "hf_made_up")
+    monkeypatch.delenv("XLA_PYTHON_CLIENT_MEM_FRACTION", raising=False)
+    cloud.run("slurm.sh", "--sbatch-flag=--cpus-per-task=12", *TRAIN)
+    assert (cloud.folder / "srun").read_text() == "--cpus-per-task=12 0.92\n"
+    assert (cloud.folder / "node.variables").read_text().startswith("hf_made_up\0")
 
 
 def test_slurm_has_a_dry_run(cloud):

@@ -160,7 +160,7 @@ class Memory:
 
     def _filling(self, question: str) -> Iterator[tuple[int, str]]:
         """Yields rows whose slots the question fills without brackets, each with the question in brackets."""
-        frames = self._rows_by_frame.keys()
+        frames = self._rows_by_frame.keys() if wording.without_slots(question) == question else ()
         for frame, _, _ in process.extract(wording.fold(question), frames, scorer=fuzz.ratio, limit=_FRAMES):
             for row in self._newest(self._rows_by_frame[frame], 1):
                 marked = particulars.carry_over(self._entries[row].question, question)
