@@ -37,7 +37,8 @@ STAND_INS = {
     "toolformer": TOOLFORMER,
     "tail": f'[[ $3 == -F ]] && exec cat "$4"; exec {shutil.which("tail")} "$@"',
     "sudo": "exit 1",
-    "sbatch": "while [[ $1 == --* ]]; do [[ $1 == --cpus* ]] && export SLURM_CPUS_PER_TASK=${1#*=}; shift; done\n"
+    "sbatch": "while [[ $1 == --* ]]; do\n"
+    "[[ $1 == --cpus-per-task=* ]] && export SLURM_CPUS_PER_TASK=${1#*=}; shift; done\n"
     'cp "$1" copy; SLURM_JOB_ID=7 exec bash copy "${@:2}"',
     "srun": 'echo "$1 $XLA_PYTHON_CLIENT_MEM_FRACTION" > srun; HOME=/node BATCH=$PPID exec "${@:2}"',
     "scontrol": 'echo "$@" > "$CLOUD/scontrol"',

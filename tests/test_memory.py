@@ -175,6 +175,14 @@ def test_calibration_keeps_its_precision():
         assert tuning.calibrate(EditRetriever(), pairs, precision) == pytest.approx(expected, abs=1e-4)
 
 
+def test_pairs_are_read_as_tables_spell_them(tmp_path, refused):
+    (path := tmp_path / "pairs.csv").write_text("sentence1,sentence2,label\na,b,1.0\nc,d,FALSE\n")
+    assert tuning.read_pairs(path) == [("a", "b", True), ("c", "d", False)]
+    for row, message in {"a,b,N/A": ":2: the label 'N/A'", ",b,1": ":2: sentence1 or"}.items():
+        path.write_text(f"sentence1,sentence2,label\n{row}\n")
+        assert message in refused("memory", "calibrate", "--pairs", path)
+
+
 def test_namespaces_see_nothing_of_each_other(memory_command, refused, tmp_path):
     [mine] = memory_command("add", "Who am I?", "Ann", "--namespace", "a")
     other = ("--namespace", "a' OR '1'='1")

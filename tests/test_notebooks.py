@@ -2,7 +2,9 @@
 
 import json
 from pathlib import Path
+from unittest import mock
 
+import numpy as np
 import pytest
 
 from conftest import FIXTURES
@@ -54,6 +56,14 @@ def test_a_notebook_is_stored_without_outputs_and_runs(path, tmp_path, monkeypat
     nbclient.execute(notebook, cwd=str(tmp_path), timeout=600)
     shown = json.dumps([cell.get("outputs") for cell in notebook.cells])
     assert [text for text in expected if text not in shown] == []
+
+
+@pytest.mark.parametrize("name", NOTEBOOKS)
+def test_the_install_cell_keeps_the_kernels_numpy(name):
+    cell = json.loads((ROOT / f"notebooks/{name}.ipynb").read_text())["cells"][2]
+    with mock.patch("importlib.util.find_spec", return_value=None), mock.patch("subprocess.run") as run:
+        exec("".join(cell["source"]), {})
+    assert {"pip", "..", f"numpy=={np.__version__}"} <= set(run.call_args.args[0])
 
 
 def test_the_own_tool_notebook_writes_the_tutorials_files():

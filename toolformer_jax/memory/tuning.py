@@ -39,15 +39,17 @@ class Calibration(NamedTuple):
 
 def read_pairs(path: str | Path) -> list[Pair]:
     """Reads the records of a file, each with `sentence1`, `sentence2` and `label`."""
-    return [
-        Pair(
-            record.text("sentence1"),
-            record.text("sentence2"),
-            files.validate(bool, label, f"{record.where}: label"),
-        )
-        for record in records.read_records(files.locate(path), ["sentence1"])
-        for label in [record.require("label")]
-    ]
+    return [_pair(record) for record in records.read_records(files.locate(path), ["sentence1"])]
+
+
+def _pair(record: records.Record) -> Pair:
+    first, second, label = record.text("sentence1"), record.text("sentence2"), record.require("label")
+    if not (first.strip() and second.strip()):
+        raise UserError(f"{record.where}: sentence1 or sentence2 is empty")
+    value = str(label).removesuffix(".0")  # As pandas writes a column of numbers.
+    return Pair(
+        first, second, files.validate(bool, value, f"{record.where}: the label {label!r} is not 1 or 0")
+    )
 
 
 def pair_scores(retriever: Retriever, pairs: Sequence[Pair]) -> np.ndarray:
