@@ -22,7 +22,7 @@ ENDINGS = (UserError, OSError, Preempted, KeyboardInterrupt)
 
 
 def ending(error: BaseException) -> tuple[int, str]:
-    """The exit status and the one line for any of `ENDINGS`."""
+    """Returns the exit status and the one-line message for any of `ENDINGS`."""
     if isinstance(error, Preempted):
         return 75, "stopped by SIGTERM; the same command resumes"  # EX_TEMPFAIL
     if isinstance(error, KeyboardInterrupt):
@@ -42,7 +42,7 @@ ONE_OR_MORE = pydantic.BeforeValidator(lambda value: [value] if isinstance(value
 
 
 def describe(error: pydantic.ValidationError) -> str:
-    """The first fault in a record, as `key.sub: what is wrong`."""
+    """Returns the first fault in a record, as `key.sub: what is wrong`."""
     first = error.errors()[0]
     key = ".".join(map(str, first["loc"]))
     message = first["msg"].removeprefix("Value error, ")
@@ -50,6 +50,7 @@ def describe(error: pydantic.ValidationError) -> str:
 
 
 def suggestion(wrong: str, known: Iterable[str]) -> str:
+    """Suggests the known name that is nearest to a wrong one, or else lists them all."""
     names = list(known)
     nearest = difflib.get_close_matches(wrong, names, n=1)
     return f"did you mean {nearest[0]!r}?" if nearest else f"choose from {', '.join(names)}"

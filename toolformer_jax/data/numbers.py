@@ -21,17 +21,21 @@ _MENTION = re.compile(rf" ?(?:\$ ?)?(?:{_DIGITS}|(?<!-)\b(?P<word>(?ai:{'|'.join
 
 
 class Mention(NamedTuple):
+    """A number in a text."""
+
     offset: int  # Where a call goes: before the number's space and currency sign.
     value: Fraction
-    written: str  # As an operand.
+    written: str  # How a call would write it.
     in_digits: bool
 
 
 def parse(written: str) -> Fraction:
+    """Returns the value of a text that matches `NUMBER`."""
     return Fraction(written.replace(",", ""))
 
 
 def mentions(text: str) -> Iterator[Mention]:
+    """Yields the numbers of a text, in order."""
     for match in _MENTION.finditer(text):
         written = match["digits"] or str(_WORDS[match["word"].lower()])
         yield Mention(match.start(), parse(written), written, bool(match["digits"]))

@@ -6,7 +6,7 @@ from tqdm import tqdm
 
 
 def bar(label: str, total: int | None, unit: str, done: int = 0) -> tqdm:
-    # A log file gets a line now and then, rather than ten a second.
+    """Returns a progress bar. In a log file it writes a line now and then, and not five a second."""
     interval = 0.2 if sys.stderr.isatty() else 30
     return tqdm(
         desc=label,
@@ -20,4 +20,5 @@ def bar(label: str, total: int | None, unit: str, done: int = 0) -> tqdm:
 
 
 def say(message: str) -> None:
+    """Writes a line without breaking a bar that is being drawn."""
     tqdm.write(message, file=sys.stderr)

@@ -1,4 +1,4 @@
-"""Helpers for what comes piece by piece."""
+"""Helpers for iterators, and for text that arrives in pieces."""
 
 import itertools
 from collections.abc import Callable, Iterable, Iterator
@@ -8,6 +8,7 @@ T = TypeVar("T")
 
 
 def chunks(items: Iterable[T], size: int) -> Iterator[list[T]]:
+    """Yields lists of `size` items. The last may be shorter."""
     waiting = iter(items)
     while chunk := list(itertools.islice(waiting, size)):
         yield chunk
@@ -23,7 +24,7 @@ def one_ahead(items: Iterable[T]) -> Iterator[T]:
 
 
 def increments(write: Callable[[str], object]) -> Callable[[str], None]:
-    """Is given a text as it grows, and writes what is new in it."""
+    """Returns a function that is given a text as it grows, and writes what is new in it."""
     written = 0
 
     def show(text: str) -> None:

@@ -12,7 +12,7 @@ _BATCH = 256
 
 
 def read_records(path: str, split: str) -> Iterator[Record]:
-    """`path` is `tfds:NAME[/CONFIG][:VERSION]`. TFDS prepares it in TFDS_DATA_DIR if it is not there."""
+    """Yields the records of `tfds:NAME[/CONFIG][:VERSION]`, which TFDS prepares if it is not there."""
     try:
         import tensorflow_datasets as tfds
     except ImportError:

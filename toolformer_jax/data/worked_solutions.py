@@ -26,13 +26,13 @@ _REASON = re.compile(r",? (?:because|since) \$?[0-9.,]{1,24}$")
 _SENTENCE_END = re.compile(r"(?<=[.!?])(?<!\bMr\.)(?<!\bMs\.)(?<!\bDr\.)(?<!\bMrs\.) (?=[A-Z0-9$])")
 
 _MOST_OPERANDS = 3
-_LEAST_WORDS = 3  # Fewer are what is left of a line that was all working.
+_LEAST_WORDS = 3  # A shorter line is what is left of one that was all working.
 
 
 class _Sentence(NamedTuple):
     text: str  # Empty where it cannot be read as prose.
-    values: frozenset[Fraction]  # Those that it tells: its result, or without one, all that it mentions.
-    operands: tuple[Fraction, ...] = ()  # Of its working.
+    values: frozenset[Fraction]  # Its result, or if it has none, every number that it mentions.
+    operands: tuple[Fraction, ...] = ()  # The numbers in its working.
 
 
 def to_prose(text: str) -> str:
@@ -45,7 +45,7 @@ def to_prose(text: str) -> str:
 
 
 def excerpts(text: str) -> Iterator[str]:
-    """The question and its bare answer, after only those sentences that the answer follows from.
+    """Yields the question and its bare answer, after only those sentences that the answer follows from.
 
     The first line is the problem, and its last sentence the question. In one excerpt the sentences tell the
     operands of the last step. In another, the latest of them gives way to those that tell its own.
@@ -92,7 +92,7 @@ def _step(line: str) -> _Sentence:
 
 
 def _sources(told: Sequence[_Sentence], step: int) -> set[int]:
-    """For each operand, the latest step that yields it, or else the first sentence that mentions it."""
+    """Finds for each operand the latest step that yields it, or else the first sentence that mentions it."""
     operands, found = told[step].operands, set()
     for operand in operands if len(operands) <= _MOST_OPERANDS else ():
         telling = [n for n in range(step) if operand in told[n].values]

@@ -17,7 +17,7 @@ _DATES = 500
 _FIRST, _LAST = Date(2010, 1, 1), Date(2025, 12, 31)
 _REACH = 1461  # Four years, in days.
 
-# Not from the locale, which could be any.
+# Names are not taken from the locale, which could be any.
 _WEEKDAYS = ("Monday", "Tuesday", "Wednesday", "Thursday", "Friday", "Saturday", "Sunday")
 _MONTHS = (
     *("January", "February", "March", "April", "May", "June"),
@@ -62,6 +62,7 @@ _Asked = Iterator[tuple[str, object]]  # Questions and their answers.
 
 
 def problems(seed: int) -> list[Problem]:
+    """Generates the questions, each with the date on which it is asked."""
     rng = random.Random(f"dateset {seed}")
     draws = []
     for day in rng.sample(range(_FIRST.toordinal(), _LAST.toordinal() + 1), _DATES):
@@ -137,7 +138,7 @@ def _holidays(year: int) -> Iterator[tuple[str, Date]]:
 
 
 def _shifted(date: Date, count: int, unit: str) -> Date:
-    """A day that the new month lacks becomes its last."""
+    """Moves a date by some units. A day that the new month lacks becomes its last."""
     if unit in ("day", "week"):
         return date + datetime.timedelta(count * (7 if unit == "week" else 1))
     year, month = divmod(12 * date.year + date.month - 1 + count * (12 if unit == "year" else 1), 12)
@@ -145,7 +146,7 @@ def _shifted(date: Date, count: int, unit: str) -> Date:
 
 
 def _whole(unit: str, start: Date, end: Date) -> int:
-    """How many whole units lie between two dates."""
+    """Counts the whole units between two dates."""
     days, months = (end - start).days, 12 * (end.year - start.year) + end.month - start.month
     months -= _shifted(start, months, "month") > end
     return {"day": days, "week": days // 7, "month": months, "year": months // 12}[unit]

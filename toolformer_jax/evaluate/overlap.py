@@ -7,14 +7,14 @@ from typing import NamedTuple
 
 from toolformer_jax.evaluate.problems import Task, TextTask
 
-_RUN = 13  # Words in common that show a copy.
-_TELLING = 8  # A shorter question shows one if it is whole; under this many words, only beside its answer.
-_KEY = 3
+_RUN = 13  # This many words in a row in common show a copy.
+_TELLING = 8  # A shorter question shows one if it is whole, and under this many words only beside its answer.
+_KEY = 3  # A short question is indexed by this many of its words.
 
 
 class _Short(NamedTuple):
     words: tuple[str, ...]
-    answers: frozenset[str]  # Each between spaces.
+    answers: frozenset[str]  # Each has a space on either side.
 
     def is_in(self, text: str) -> bool:
         whole = _spaced(self.words) in text
@@ -25,7 +25,7 @@ class Overlap:
     """An index of the tasks. A look-up takes time in proportion to the document alone."""
 
     def __init__(self, tasks: Iterable[Task | TextTask]) -> None:
-        self._runs: dict[tuple[str, ...], str] = {}  # Each with its task's name.
+        self._runs: dict[tuple[str, ...], str] = {}  # Each run of words, with its task's name.
         short: dict[_Short, str] = {}
         for task in tasks:
             if isinstance(task, TextTask):
@@ -48,7 +48,7 @@ class Overlap:
             self._short[min(_runs(question.words, _KEY), key=counts.__getitem__)].append((question, name))
 
     def tasks_in(self, document: str) -> set[str]:
-        """The names of the tasks that the document overlaps."""
+        """Returns the names of the tasks that the document overlaps."""
         if not (self._runs or self._short):
             return set()
         words = _words(document)

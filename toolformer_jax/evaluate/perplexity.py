@@ -18,7 +18,7 @@ _RESAMPLES = 2000
 
 
 def windows(model: Model, texts: Iterable[str]) -> Iterator[list[int]]:
-    """Each text in pieces that do not overlap, each after a BOS token, so that every token is scored once."""
+    """Cuts each text into windows that start with BOS and do not overlap, so every token is scored once."""
     size = min(WINDOW, model.arch.max_seq_len) - 1
     for text in texts:
         for piece in streams.chunks(model.tokenizer.encode(text).ids, size):
@@ -26,7 +26,7 @@ def windows(model: Model, texts: Iterable[str]) -> Iterator[list[int]]:
 
 
 def score_windows(model: Model, texts: Iterable[str], limit: int | None, label: str) -> list[dict[str, Any]]:
-    """The tokens of each of the first `limit` windows, and the sum of their losses."""
+    """Returns the number of tokens in each of the first `limit` windows, and the sum of their losses."""
     chosen, items = list(itertools.islice(windows(model, texts), limit)), []
     with progress.bar(label, len(chosen), "window") as bar:
         for group in streams.chunks(chosen, _SCORED_TOGETHER):
@@ -37,7 +37,7 @@ def score_windows(model: Model, texts: Iterable[str], limit: int | None, label: 
 
 
 def summarise(items: list[dict[str, Any]]) -> dict[str, Any]:
-    """The interval resamples whole windows, as the tokens of one are not independent. One window has none."""
+    """Returns the perplexity. Its interval resamples whole windows, whose tokens are not independent."""
     losses, tokens = (np.array([item[key] for item in items]) for key in ("loss", "tokens"))
     rng = np.random.default_rng(0)
     samples = (rng.integers(len(items), size=len(items)) for _ in range(_RESAMPLES))

@@ -20,7 +20,7 @@ from toolformer_jax.tools.tool import Tool
 
 
 class _Cell(NamedTuple):
-    model: str  # base, plain or tuned
+    model: str  # One of base, plain and tuned.
     top_k: int
     condition: str
     task: Task | TextTask
@@ -39,7 +39,10 @@ def write_results(
     load: Callable[[str], Model],
     replica: Replica,
 ) -> None:
-    """`load` gives the `base` model, the one finetuned on the `plain` corpus, or the `tuned` one."""
+    """Measures each missing cell, and gathers all of them in `results.json`.
+
+    `load` gives the `base` model, the one finetuned on the `plain` corpus, or the `tuned` one.
+    """
     rows = [cell for task in tasks for cell in _rows(task, settings.plain_corpus, decode.top_k)]
     sweep = [
         _Cell("tuned", k, {decode.top_k: "calls_on", 0: "calls_off"}.get(k, f"top_k_{k}"), task)
@@ -71,7 +74,7 @@ def _model(cell: _Cell) -> str:
 
 
 def _measure(agent: Agent, run: RunFolder, cells: Sequence[_Cell], settings: EvaluateSettings) -> None:
-    """The model is freed on return, before the next is loaded."""
+    """Measures the cells of one model, which is freed on return, before the next is loaded."""
     for cell in cells:
         decode = dataclasses.replace(agent.settings, top_k=cell.top_k)
         this = dataclasses.replace(agent, settings=decode, tools=agent.tools if cell.top_k else ())

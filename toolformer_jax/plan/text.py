@@ -5,12 +5,21 @@ import textwrap
 from toolformer_jax.plan import stages
 from toolformer_jax.plan.layout import Layout
 from toolformer_jax.plan.planner import USABLE, Estimate, Plan
+from toolformer_jax.report import text
 
 _PARTS = ("weights", "gradients", "optimiser", "keys and values", "working copies", "activations")
 _GPU_DEFAULT = 0.75  # The share of a card that JAX takes unless told otherwise.
 
 
 def describe_plan(plan: Plan) -> str:
+    """Describes a plan as `toolformer plan` prints it.
+
+    Args:
+        plan: What `make_plan` returned.
+
+    Returns:
+        Whether the recipe fits, each stage's memory and hours, a better mesh if any, and the assumptions.
+    """
     hardware, given, suggested = plan.hardware, plan.given, plan.suggested
     memory = hardware.accelerator.memory
     sections = [
@@ -59,8 +68,7 @@ def _estimate(estimate: Estimate) -> str:
         f"{name}: {stage.work}, on {training if name == 'finetune' else replicas}"
         for name, stage in estimate.stages.items()
     )
-    lines = (f"{name:15}{''.join(f'{cell:>11}' for cell in cells)}".rstrip() for name, *cells in table)
-    return textwrap.indent("\n".join([*lines, *work]), "  ")
+    return textwrap.indent("\n".join([text.table(table), *work]), "  ")
 
 
 def _assumptions(plan: Plan) -> str:

@@ -3,11 +3,10 @@
 import collections
 import heapq
 import itertools
+import math
 from collections.abc import Iterator
 from pathlib import Path
 from typing import Any, NamedTuple
-
-import yaml
 
 from toolformer_jax.calls import Call
 from toolformer_jax.data import files
@@ -16,18 +15,28 @@ from toolformer_jax.errors import UserError
 from toolformer_jax.report import charts, paper, render, summary
 
 _THRESHOLDS = (0.1, 0.25, 0.5, 1.0, 2.0)
-_SAMPLE = 50_000  # Unpruned calls behind a histogram.
+_SAMPLE = 50_000  # The most calls that a histogram counts.
 _SHOWN = 5
-_BEFORE, _AFTER = 220, 60  # Characters around a call.
+_BEFORE, _AFTER = 220, 60  # The characters shown around a call.
 
 
 class Example(NamedTuple):
+    """A call, with some of the text around it."""
+
     before: str
     call: Call
     after: str
 
 
 def write_report(run_dir: str | Path) -> Path:
+    """Writes a run's report from what its folder holds so far.
+
+    Args:
+        run_dir: A run folder whose annotation has finished.
+
+    Returns:
+        The path of `report.html`.
+    """
     run = RunFolder(files.user_path(run_dir))
     if not (run / "annotation.json").exists():
         raise UserError(f"{run_dir} is not a run folder whose annotation has finished")
@@ -41,16 +50,25 @@ def write_report(run_dir: str | Path) -> Path:
         **(_results(run, config) if (run / "results.json").exists() else {"conditions": {}}),
         documents=summary.documents_line(run),
         tools=[_tool(run, name, counts, stages) for name in counts["funnel"]],
-        curve=charts.loss_curve(history) if history else None,
+        curve=_loss_curve(history) if history else None,
         config=config,
     )
+
+
+def _loss_curve(history: list[dict[str, Any]]) -> str:
+    series = [charts.Series("training batch", "on", [(entry["step"], entry["loss"]) for entry in history])]
+    if dev := [
+        charts.Point(e["step"], math.log(e["dev_perplexity"])) for e in history if "dev_perplexity" in e
+    ]:
+        series.append(charts.Series("development set", "dev", points=dev))
+    return charts.plot(series, "step", "loss, nats a token", (0, None))
 
 
 def _results(run: RunFolder, config: str) -> dict[str, Any]:
     results, documents = summary.read_results(run), files.read_stored(run / "corpus.json")["documents"]
     return results._asdict() | {
         "paper": paper.compare(results.answered | results.texts),
-        "differences": paper.differences(yaml.safe_load(config), documents),
+        "differences": paper.differences(files.parse_yaml(config, run / "config.yaml"), documents),
         "generations": {task: summary.generations(run, task, _SHOWN) for task in results.answered},
     }
 
@@ -96,7 +114,7 @@ def _gain(example: Example) -> float:
 
 
 def _passing(run: RunFolder, tool: str, thresholds: list[float]) -> list[tuple[float, int, int]]:
-    """At each threshold, the documents and the positions with a call that passes."""
+    """Counts, at each threshold, the documents and the positions with a call that passes."""
     documents: collections.Counter[float] = collections.Counter()
     positions: collections.Counter[float] = collections.Counter()
     for document, threshold in ((d, t) for d in run.documents("candidates") for t in thresholds):

@@ -4,7 +4,7 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Any, NamedTuple
 
-import yaml
+from toolformer_jax.data import files
 
 _FIGURES = Path(__file__).with_name("paper.yaml")
 _COLUMNS = ("base", "plain", "calls_off", "calls_on", "gpt3")
@@ -12,14 +12,16 @@ _TOOLS = ("QA", "WikiSearch", "Calculator", "Calendar", "MT")
 
 
 class Comparison(NamedTuple):
+    """The paper's figures for one task, and how ours were measured differently."""
+
     scores: dict[str, float | None]  # By condition: accuracy in percent, or perplexity.
     top_k: dict[int, list[float | None]]
     notes: list[str]
 
 
 def compare(tasks: Mapping[str, Mapping[str, Any]]) -> dict[str, Comparison]:
-    """For each task of a run's results. One that the paper lacks has no figures."""
-    figures, comparisons = yaml.safe_load(_FIGURES.read_bytes()), {}
+    """Returns a comparison for each task of a run's results. One that the paper lacks has no figures."""
+    figures, comparisons = files.read_yaml(_FIGURES), {}
     for name, results in tasks.items():
         paper = figures.get(name, {})
         scores = dict(zip(_COLUMNS, paper.get("scores", [None] * len(_COLUMNS)), strict=True))
@@ -41,7 +43,7 @@ def _notes(result: Mapping[str, Any], paper: Mapping[str, Any]) -> list[str]:
 
 
 def differences(recipe: Mapping[str, Any], documents: int) -> list[str]:
-    """How a run differs from the paper's as a whole, given its resolved recipe."""
+    """Lists how a run differs from the paper's as a whole, given its resolved recipe."""
     tools, model = recipe["tools"], recipe["model"]["name"]
     found = [] if "gpt-j-6b" in model.lower() else [f"the model is {model}, not GPT-J 6B"]
     source = recipe["corpus"]["path"] or "a mix"

@@ -10,7 +10,7 @@ from toolformer_jax.report import charts
 
 
 def write_page(path: Path, template: str, **values: Any) -> Path:
-    """`template` is a path within the package. One that extends `report/base.html` needs a `name`."""
+    """Fills in a template of the package. One that extends `report/base.html` needs a `name`."""
     environment = jinja2.Environment(
         loader=jinja2.FileSystemLoader(Path(__file__).parents[1]),
         autoescape=True,

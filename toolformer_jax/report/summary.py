@@ -11,21 +11,23 @@ from toolformer_jax.report.text import table
 CONDITIONS = {"base": "base", "plain": "plain corpus", "calls_off": "calls off", "calls_on": "calls on"}
 
 _SHOWN = 4
-_PROMPT = 400  # Characters shown, from its end.
+_PROMPT = 400  # The characters shown from the end of a prompt.
 
 
 def funnel_table(run: RunFolder) -> str:
+    """Returns how many calls reached each step of a run's annotation, and how many documents keep one."""
     return f"{funnel_rows(files.read_stored(run / 'annotation.json')['funnel'])}\n{documents_line(run)}"
 
 
 def funnel_rows(funnels: Mapping[str, Mapping[str, int]]) -> str:
-    """With a column for each kind of fault that a call had."""
+    """Returns each tool's funnel as a table, with a column for each kind of fault that occurred."""
     steps = [*FUNNEL, *(fault for fault in FAULTS if any(funnel[fault] for funnel in funnels.values()))]
     rows = [[name, *(f"{funnel[step]:,}" for step in steps)] for name, funnel in funnels.items()]
     return table([["", *(step.replace("_", " ") for step in steps)], *rows])
 
 
 def documents_line(run: RunFolder) -> str:
+    """Says how many documents keep a call, and which were left out."""
     counts, corpus = files.read_stored(run / "annotation.json"), files.read_stored(run / "corpus.json")
     line = f"{counts['documents']:,} of {corpus['documents']:,} documents keep a call."
     if corpus["overlapping"]:
@@ -43,13 +45,16 @@ def documents_line(run: RunFolder) -> str:
 
 
 class Results(NamedTuple):
-    conditions: dict[str, str]  # Those that were measured, with their labels.
-    answered: dict[str, Any]  # Each task's summaries by condition,
-    texts: dict[str, Any]  # those of perplexity,
-    top_k: dict[str, Any]  # and those by k.
+    """A run's `results.json`, sorted for display."""
+
+    conditions: dict[str, str]  # The conditions that were measured, with their labels.
+    answered: dict[str, Any]  # The summaries of accuracy, by task and condition.
+    texts: dict[str, Any]  # The summaries of perplexity, by task and condition.
+    top_k: dict[str, Any]  # The summaries of accuracy, by task and k.
 
 
 def read_results(run: RunFolder) -> Results:
+    """Reads the results of a finished run."""
     stored = files.read_stored(run / "results.json")
     tasks = stored["tasks"]
     texts = {name: results for name, results in tasks.items() if "perplexity" in results["base"]}
@@ -62,7 +67,7 @@ def read_results(run: RunFolder) -> Results:
 
 
 def generations(run: RunFolder, task: str, count: int) -> Iterator[dict[str, Any]]:
-    """The first outputs with calls on, right or wrong."""
+    """Yields the first outputs with calls on, right or wrong."""
     items = files.read_stored_lines(run / f"evaluation/{task}.calls_on.items.jsonl")
     for item in itertools.islice(items, count):
         prompt, answer = item["prompt"], item["answers"][0]
@@ -73,6 +78,7 @@ def generations(run: RunFolder, task: str, count: int) -> Iterator[dict[str, Any
 
 
 def of_run(run: RunFolder) -> str:
+    """Returns a few outputs of a finished run, and its tables of scores."""
     conditions, answered, texts, top_k = read_results(run)
     shown = [
         f"{item['prompt']}\n  {' '.join(item['output'].split())}   ({item['verdict']})"

@@ -1,21 +1,23 @@
 """A sweep's `results.json`, and from it the page, the plots and the text for the terminal."""
 
+import functools
 import statistics
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from pathlib import Path
 from typing import Any, NamedTuple
 
 from toolformer_jax.data import files, storage
 from toolformer_jax.evaluate import problems
 from toolformer_jax.evaluate.tasks import BENCHMARKS
-from toolformer_jax.report import paper, render, summary
+from toolformer_jax.report import paper, render, summary, text
+from toolformer_jax.report.charts import Point
 from toolformer_jax.sweep import estimates, plots
 from toolformer_jax.sweep.estimates import PowerLaw
 from toolformer_jax.sweep.settings import Sweep
 
 OUTPUTS = ("results.json", "report.html", "plots")
 
-Models = Mapping[str, Mapping[str, Any]]  # The results of each, by name.
+Models = Mapping[str, Mapping[str, Any]]  # Each model's results, by its name.
 
 _GROUPS = {problems.MATH: "math", problems.LAMA: "lama", problems.QA: "qa"}
 _TITLES = {"math": "Math", "lama": "LAMA", "qa": "QA"}
@@ -27,35 +29,46 @@ _LAWS = {
 
 
 class Section(NamedTuple):
+    """A table of the report, and the plots below it."""
+
     title: str
     rows: list[list[str]]  # The first is the header.
-    plots: dict[str, dict[str, Any]]  # By the name of the file.
+    plots: dict[str, Callable[[], str]]  # What draws each plot, by the name of its file.
 
 
 def write(root: Path, sweep: Sweep, models: Models) -> None:
-    """Of the models that have finished."""
+    """Writes the results, the plots and the page for the models that have finished."""
     found = {"groups": _groups(models)} if sweep.kind == "tools" else {"laws": _laws(models)}
     waiting = [name for name in sweep.models if name not in models]
     results = {"kind": sweep.kind, "waiting": waiting, "models": models, **found}
     sections = list(_sections(results))
     files.write_stored(root / "results.json", results)
     storage.remove(root / "plots")
-    for name, plot in (each for section in sections for each in section.plots.items()):
-        render.write_page(root / "plots" / f"{name}.svg", "sweep/standalone.html", plot=plot)
-    render.write_page(
-        root / "report.html", "sweep/report.html", name=root.resolve().name, sections=sections, **results
-    )
+    drawn = {name: draw() for section in sections for name, draw in section.plots.items()}
+    for name, svg in drawn.items():
+        with files.atomic_text(root / "plots" / f"{name}.svg") as file:
+            file.write(svg)
+    values = results | {"name": root.resolve().name, "sections": sections, "drawn": drawn}
+    render.write_page(root / "report.html", "sweep/report.html", **values)
 
 
-def describe_sweep(root: Path) -> str:
-    """The tables of a sweep that has run."""
+def describe_sweep(root: str | Path) -> str:
+    """Describes a sweep that has run.
+
+    Args:
+        root: The sweep's folder, which `run_sweep` returns.
+
+    Returns:
+        Its tables as text, and where its report is.
+    """
+    root = files.user_path(root)
     sections = _sections(files.read_stored(root / "results.json"))
-    tables = [f"{section.title}\n{summary.table(section.rows)}" for section in sections]
+    tables = [f"{section.title}\n{text.table(section.rows)}" for section in sections]
     return "\n\n".join([*tables, f"Report: {root / 'report.html'}"])
 
 
 def _groups(models: Models) -> dict[str, Any]:
-    """The paper's three groups of tasks. Any other task is a group by itself."""
+    """Averages over the paper's three groups of tasks. Any other task is a group by itself."""
     members: dict[str, list[str]] = {}
     for task in next(iter(models.values()))["tasks"]:
         group = _GROUPS.get(BENCHMARKS[task].protocol, task) if task in BENCHMARKS else task
@@ -105,10 +118,9 @@ def _of_group(name: str, group: Mapping[str, Any], models: Models) -> Section:
         for model, by in means.items()
     ]
 
-    def points(key: str) -> list[plots.Point]:
+    def points(key: str) -> list[Point]:
         return [
-            plots.Point(
-                model,
+            Point(
                 models[model]["parameters"] / 1e6,
                 100 * by[key]["accuracy"],
                 [100 * bound for bound in by[key]["interval"]],
@@ -122,7 +134,11 @@ def _of_group(name: str, group: Mapping[str, Any], models: Models) -> Section:
     return Section(
         f"{title}: mean accuracy on {', '.join(group['tasks'])}, % (95% interval)",
         [["", "parameters", *map(summary.CONDITIONS.__getitem__, conditions)], *rows],
-        {name: plots.accuracy(f"{title}: accuracy, %", points("calls_on"), points("calls_off"), reference)},
+        {
+            name: functools.partial(
+                plots.accuracy, f"{title}: accuracy, %", points("calls_on"), points("calls_off"), reference
+            )
+        },
     )
 
 
@@ -149,6 +165,6 @@ def _of_losses(models: Models, laws: Mapping[str, PowerLaw]) -> Section:
     ]
     drawn = {}
     for against, (size, _, label, unit) in _LAWS.items():
-        points = [plots.Point(name, m[size], m["loss"], m["interval"]) for name, m in models.items()]
-        drawn[f"loss_{against}"] = plots.loss(label, unit, points, laws.get(against))
+        points = [Point(m[size], m["loss"], m["interval"]) for m in models.values()]
+        drawn[f"loss_{against}"] = functools.partial(plots.loss, label, unit, points, laws.get(against))
     return Section("Held-out loss, nats a token", [header, *rows], drawn)
