@@ -1,5 +1,7 @@
 # Each data set, under the name of its folder. `files` maps a path in that folder to what goes there: the
-# download itself, or members of it if it is an archive. docs/evaluation.md says where each checksum is from.
+# download itself, or members of it if it is an archive.
+# Checksums: TFDS's records for triviaqa and mlqa; other projects that pin the file for svamp and wikitext-2-raw;
+# a copy of the file for the rest (those of webquestions and nq-open agree with TFDS's records).
 lama:
   url: https://dl.fbaipublicfiles.com/LAMA/data.zip
   licence: CC BY-NC 4.0
