@@ -14,11 +14,14 @@ import time
 from collections.abc import Callable
 from typing import Any
 
-from toolformer_jax.sandbox import agents, milestones, suite, users
-from toolformer_jax.sandbox.bus import Dialogue
-from toolformer_jax.sandbox.definition import Milestone
-from toolformer_jax.sandbox.play import play
-from toolformer_jax.sandbox.scenario import Episode, Scenario
+from toolformer_jax.sandbox import suite
+from toolformer_jax.sandbox.dialogue import agents, users
+from toolformer_jax.sandbox.dialogue.episode import Episode
+from toolformer_jax.sandbox.dialogue.events import Dialogue
+from toolformer_jax.sandbox.dialogue.play import play
+from toolformer_jax.sandbox.scenarios.definition import Milestone
+from toolformer_jax.sandbox.scenarios.scenario import Scenario
+from toolformer_jax.sandbox.scoring import milestones
 
 NAMES = "ABCDEFGH"
 WORDS = ["the", "kiln", "is", "ready", "late", "now", "door", "open", "soon", "call"]
@@ -58,7 +61,7 @@ def whole_suite(agent: str) -> tuple[float, dict[str, Any]]:
 def played(scenario: Scenario, steps: list[Any]) -> Dialogue:
     definition = dataclasses.replace(scenario.definition, solution=tuple(steps), limit=60)
     scenario = dataclasses.replace(scenario, definition=definition)
-    episode = Episode(scenario, "all_tools", 0, scenario.offer("all_tools"), scenario.opening([]))
+    episode = Episode.begin(scenario, "all_tools")
     [_] = play([episode], agents.BUILT_IN["solution"], users.BUILT_IN["scripted"].speak)
     return episode.dialogue
 

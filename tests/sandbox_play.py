@@ -3,9 +3,10 @@
 import dataclasses
 import functools
 
-from toolformer_jax.sandbox import agents, suite, users
-from toolformer_jax.sandbox.play import play
-from toolformer_jax.sandbox.scenario import Episode
+from toolformer_jax.sandbox import suite
+from toolformer_jax.sandbox.dialogue import agents, users
+from toolformer_jax.sandbox.dialogue.episode import Episode
+from toolformer_jax.sandbox.dialogue.play import play
 
 
 @functools.cache
@@ -25,7 +26,7 @@ def changed(scenario, **fields):
 def played(scenario, steps, user=users.BUILT_IN["scripted"].speak):
     """`steps` are written as in a solution, and may use any tool that is not withheld."""
     script = changed(scenario, solution=tuple(steps)).solution
-    episode = Episode(scenario, "all_tools", 0, scenario.offer("all_tools"), scenario.opening([]))
+    episode = Episode.begin(scenario, "all_tools")
     [_] = play([episode], agents.each(functools.partial(agents.follow, script)), user)
     return episode.dialogue
 

@@ -20,7 +20,7 @@ from toolformer_jax.engine import decoding
 from toolformer_jax.engine.vocabulary import Prediction
 from toolformer_jax.errors import UserError
 from toolformer_jax.memory.lookup import Memory
-from toolformer_jax.sandbox import results
+from toolformer_jax.sandbox.results import rates
 from toolformer_jax.sandbox.run import run_sandbox
 
 from conftest import FIXTURES, read_jsonl
@@ -109,11 +109,11 @@ def test_a_folder_is_not_shared(tmp_path, refused):
 
 
 def test_rates():
-    assert results.pass_k([[1, 1, 0, 0], [1, 1, 1, 1]]) == pytest.approx([3 / 4, 7 / 12, 1 / 2, 1 / 2])
+    assert rates.pass_k([[1, 1, 0, 0], [1, 1, 1, 1]]) == pytest.approx([3 / 4, 7 / 12, 1 / 2, 1 / 2])
     draw, covered = np.random.default_rng(0), 0
     for _ in range(400):  # Scenarios differ widely, so eight plays of one are worth little more than one.
         chances = draw.beta(0.3, 0.7, size=(40, 1))
-        low, high = results.interval((draw.random((40, 8)) < chances).tolist())
+        low, high = rates.interval((draw.random((40, 8)) < chances).tolist())
         covered += low <= 0.3 <= high
     assert 0.92 <= covered / 400 <= 0.99
 
@@ -160,7 +160,9 @@ def test_a_dead_server_stops_the_run_and_scores_nothing(tmp_path):
 
 
 def test_a_request_that_is_too_long_is_the_agents_failure(tmp_path):
-    summary = run_sandbox(Model(lambda request: failure("rejected", "too long")), tmp_path, **ONE)
+    summary = run_sandbox(
+        Model(lambda request: failure("rejected", "too long", is_context_full=True)), tmp_path, **ONE
+    )
     assert [summary[key] for key in ("n", "strict", "rejected", "unfinished")] == [1, 0, 1, 0]
 
 

@@ -8,10 +8,12 @@ import numpy as np
 import pytest
 
 from toolformer_jax.errors import UserError
-from toolformer_jax.sandbox import milestones, scoring, similarity, suite
-from toolformer_jax.sandbox.definition import Milestone
-from toolformer_jax.sandbox.matching import Factors, best_matches
-from toolformer_jax.sandbox.tables import start_world
+from toolformer_jax.sandbox import suite
+from toolformer_jax.sandbox.scenarios.definition import Milestone
+from toolformer_jax.sandbox.scenarios.tables import start_world
+from toolformer_jax.sandbox.scoring import milestones, similarity
+from toolformer_jax.sandbox.scoring.matching import Factors, best_matches
+from toolformer_jax.sandbox.scoring.rubric import make_rubric
 
 from sandbox_play import changed, played
 
@@ -68,7 +70,7 @@ def scored(base, steps, given=(), edges=None, mines=(), start=None, limit=30):
     world = start_world(base.start, type(base.definition.start)(set=start or {}))
     scenario = type(base)(base.name, scenario.definition, world, base.toolbox, None)
     dialogue = played(scenario, steps)
-    rubric = scoring.rubric(scenario, played(scenario, ["ok"]))
+    rubric = make_rubric(scenario, played(scenario, ["ok"]))
     return rubric._replace(milestones=graph(given, edges, world), minefields=graph(mines, None, world)).score(
         dialogue
     )
@@ -244,7 +246,7 @@ def test_the_search_finds_what_brute_force_finds_ties_included():
 def naive(constraint, dialogue, position, reference):
     """One constraint at one position, straight from its definition."""
     if constraint.table == milestones.BUS:
-        return similarity.table_similarity(constraint.targets, [dialogue.messages[position]._asdict()])
+        return similarity.table_similarity(constraint.targets, [dialogue.events[position]._asdict()])
     before, now = (dialogue.worlds[p][constraint.table] for p in (reference, position))
     if constraint.kind in ("unchanged", "snapshot"):
         return (
@@ -286,6 +288,6 @@ def test_random_dialogues_score_as_every_placement_tried_in_turn_does(base):
                 for m, p in zip(built, at, strict=True)
             )
 
-        placements = itertools.product(range(1, len(dialogue.messages)), repeat=3)
+        placements = itertools.product(range(1, len(dialogue.events)), repeat=3)
         ordered = (at for at in placements if all(at[q] <= at[n] for n in range(3) for q in built[n].parents))
         assert scored(base, steps, given, edges).similarity == pytest.approx(max(map(total, ordered)) / 3)

@@ -5,11 +5,12 @@ import re
 
 import pytest
 
+from toolformer_jax.data.files import read_yaml
 from toolformer_jax.errors import UserError
-from toolformer_jax.sandbox import mentions, users
-from toolformer_jax.sandbox.bus import Role
-from toolformer_jax.sandbox.reading import read_yaml
-from toolformer_jax.sandbox.scenario import CATEGORIES
+from toolformer_jax.sandbox.dialogue import users
+from toolformer_jax.sandbox.dialogue.events import Role
+from toolformer_jax.sandbox.language import mentions
+from toolformer_jax.sandbox.scenarios.scenario import CATEGORIES
 from toolformer_jax.sandbox.world import World
 
 from conftest import FIXTURES
@@ -344,15 +345,11 @@ def test_a_state_dependency_is_where_a_call_fails_without_the_switches_before_it
     for name in SOLVABLE:
         scenario = built_in()[name]
         traces = played(scenario, scenario.definition.solution).traces
-        errors = []
-        for tool, arguments, _ in traces:
-            try:
-                scenario.toolbox.tools[tool].call(
-                    arguments, World(scenario.start.tables, scenario.start.clock)
-                )
-            except Exception as error:
-                errors.append(type(error))
-        is_blocked = ConnectionError in errors or PermissionError in errors
+        tools, start = scenario.toolbox.tools, scenario.start
+        calls = [tools[t].submit(given, state=World(start.tables, start.clock)) for t, given, _ in traces]
+        is_blocked = any(
+            call.result().reason.startswith(("ConnectionError", "PermissionError")) for call in calls
+        )
         assert is_blocked == ("state_dependency" in scenario.categories), name
 
 

@@ -7,9 +7,11 @@ import random
 import pytest
 
 from toolformer_jax.agent.chat import ToolCall
-from toolformer_jax.sandbox import environment
-from toolformer_jax.sandbox.bus import Dialogue, Message, Role
-from toolformer_jax.sandbox.toolbox import VARIANTS, user_offer
+from toolformer_jax.sandbox.dialogue import environment
+from toolformer_jax.sandbox.dialogue.episode import Episode
+from toolformer_jax.sandbox.dialogue.events import Dialogue, Event, Role
+from toolformer_jax.sandbox.tools.toolbox import VARIANTS, user_offer
+from toolformer_jax.tools.monitor import FaultMonitor
 
 from sandbox_play import built_in, played
 
@@ -28,10 +30,10 @@ def results(scenario, *steps):
 
 
 def raw(scenario, *calls, variant="all_tools"):
-    dialogue = scenario.opening([])
+    dialogue = (episode := Episode.begin(scenario, variant)).dialogue
     for n, (name, arguments) in enumerate(calls):
-        dialogue.post(Message(Role.AGENT, Role.ENVIRONMENT, "", ToolCall(str(n), name, arguments)))
-    environment.answer(dialogue, scenario.offer(variant).tools, scenario.start.clock)
+        dialogue.post(Event(Role.AGENT, Role.ENVIRONMENT, "", ToolCall(str(n), name, arguments)))
+    environment.answer(episode, episode.offer.tools, FaultMonitor())
     return dialogue
 
 
@@ -178,8 +180,8 @@ def test_history_is_kept_and_survives_saving(scenario):
 )
 def test_a_bad_call_is_answered_and_changes_nothing(scenario, name, arguments, start):
     dialogue = raw(scenario, (name, arguments))
-    assert dialogue.messages[-1].content.startswith(start)
-    assert dialogue.messages[-1].trace is None and dialogue.worlds[-1] == scenario.start.tables
+    assert dialogue.events[-1].content.startswith(start)
+    assert dialogue.events[-1].trace is None and dialogue.worlds[-1] == scenario.start.tables
 
 
 def test_variants():
@@ -201,7 +203,7 @@ def test_variants():
 
     assert [parts(variant) for variant in list(VARIANTS)[4:]] == [[1, 1, 1], [0, 1, 1], [1, 0, 1], [1, 1, 0]]
     assert raw(scenario, ("search_contacts", '{"name": 3}'), variant="no_argument_types").traces == []
-    error = raw(scenario, ("contacts_3", '{"nom": 3}'), variant="scrambled_names").messages[-1].content
+    error = raw(scenario, ("contacts_3", '{"nom": 3}'), variant="scrambled_names").events[-1].content
     assert error.startswith("TypeError: contacts_3 has no") and "search" not in error
     assert "search_contacts" not in built_in()["running_late_without_contacts"].offer("all_tools").tools
 
@@ -223,10 +225,10 @@ def test_a_batch_ends_as_trying_every_order_would(scenario):
         calls = [(name, json.dumps(arguments)) for name, arguments in draw.sample(pool, 4)]
 
         def successes(order, calls=calls):
-            dialogue = scenario.opening([])
+            dialogue = (episode := Episode.begin(scenario)).dialogue
             for n in order:
-                dialogue.post(Message(Role.AGENT, Role.ENVIRONMENT, "", ToolCall("", *calls[n])))
-                environment.answer(dialogue, tools, scenario.start.clock)
+                dialogue.post(Event(Role.AGENT, Role.ENVIRONMENT, "", ToolCall("", *calls[n])))
+                environment.answer(episode, tools, FaultMonitor())
             return [(str(n), bool(m.trace)) for n, m in zip(order, dialogue.played[1::2], strict=True)]
 
         outcomes = [successes(order) for order in itertools.permutations(range(4))]
@@ -239,4 +241,4 @@ def test_a_batch_ends_as_trying_every_order_would(scenario):
 def test_ten_calls_may_be_made_at_once(scenario):
     call = ("add_contact", '{"name": "A", "phone_number": "+12025550100"}')
     assert len({trace.result for trace in raw(scenario, *[call] * 10).traces}) == 10
-    assert "at most 10" in raw(scenario, *[call] * 11).messages[-1].content
+    assert "at most 10" in raw(scenario, *[call] * 11).events[-1].content

@@ -50,7 +50,7 @@ _HOMES = {
     "score_file": "annotate.score_file",
     "score_records": "annotate.score_file",
     "write_report": "report.page",
-    "write_sandbox_report": "sandbox.report",
+    "write_sandbox_report": "sandbox.results.report",
 }
 __all__ = list(_HOMES)
 

@@ -3,12 +3,10 @@
 import dataclasses
 import json
 from argparse import SUPPRESS, Namespace
-from collections.abc import Callable
-from pathlib import Path
 from typing import Any
 
 from toolformer_jax.cli import options, retrieval
-from toolformer_jax.data import progress
+from toolformer_jax.data import files, progress
 from toolformer_jax.errors import UserError
 
 _HEADLINE = ("agent", "n", "strict", "interval", "similarity", "turns", "pass_k", "rejected", "unfinished")
@@ -25,9 +23,7 @@ def register(commands: options.Commands) -> None:
         required=True,
         help="a model, an endpoint as BASE_URL#MODEL, or solution, refuse, false_claim or random",
     )
-    command.add_argument(
-        "--output", type=Path, required=True, help="a folder; the same command resumes in it"
-    )
+    command.add_argument("--output", required=True, help="a folder; the same command resumes in it")
 
     def setting(flag: str, help: str, **kind: Any) -> None:
         command.add_argument(flag, help=help, default=SUPPRESS, **kind)
@@ -51,8 +47,8 @@ def register(commands: options.Commands) -> None:
     retrieval.retriever_options(command)
 
     command = options.add(verbs, report)
-    command.add_argument("runs", nargs="+", type=Path, metavar="FOLDER")
-    command.add_argument("--output", type=Path, required=True, help="an HTML file")
+    command.add_argument("runs", nargs="+", metavar="FOLDER")
+    command.add_argument("--output", required=True, help="an HTML file")
     options.add(verbs, check, _own)
     options.add(verbs, schema)
 
@@ -62,12 +58,13 @@ def run(arguments: Namespace) -> None:
     from toolformer_jax.sandbox.run import run_sandbox
     from toolformer_jax.sandbox.settings import SandboxSettings
 
-    names = {"agent", "output", "user", "scenarios", *(f.name for f in dataclasses.fields(SandboxSettings))}
+    names = {"agent", "output", "user", "scenarios", "tools", "config"}
+    names |= {field.name for field in dataclasses.fields(SandboxSettings)}
     given = {key: value for key, value in vars(arguments).items() if key in names}
     memory = retrieval.open_memory(arguments, create=False) if arguments.store else None
-    results = run_sandbox(**given, tools=_functions(arguments), memory=memory)
+    results = run_sandbox(**given, memory=memory)
     print(json.dumps({key: results[key] for key in _HEADLINE}))
-    progress.say(f"The report is {arguments.output / 'report.html'}")
+    progress.say(f"The report is {files.user_path(arguments.output) / 'report.html'}")
     if results["unfinished"]:
         raise UserError(
             f"outage: {results['unfinished']} dialogues are unfinished and not counted; "
@@ -79,7 +76,7 @@ def run(arguments: Namespace) -> None:
 
 def report(arguments: Namespace) -> None:
     """Put runs side by side on one page."""
-    from toolformer_jax.sandbox.report import write_sandbox_report
+    from toolformer_jax.sandbox.results.report import write_sandbox_report
 
     print(write_sandbox_report(arguments.runs, arguments.output))
 
@@ -88,8 +85,10 @@ def check(arguments: Namespace) -> None:
     """List scenarios, and prove each by playing its solution."""
     from toolformer_jax.sandbox import suite
 
-    for scenario in suite.load_scenarios(arguments.scenarios, _functions(arguments)).values():
+    for scenario in suite.load_scenarios(arguments.scenarios, arguments.tools, arguments.config).values():
         suite.prove(scenario)
+        if skipped := ", ".join(scenario.tools_with_effects):
+            progress.say(f"{scenario.name} is not proved: {skipped} may have real effects, and was not run")
         print(
             scenario.name, ",".join(scenario.categories), *scenario.definition.request.splitlines(), sep="\t"
         )
@@ -97,7 +96,7 @@ def check(arguments: Namespace) -> None:
 
 def schema(arguments: Namespace) -> None:
     """Print the JSON schema of a file of scenarios."""
-    from toolformer_jax.sandbox.definition import json_schema
+    from toolformer_jax.sandbox.scenarios.definition import json_schema
 
     print(json.dumps(json_schema(), indent=2))
 
@@ -107,10 +106,11 @@ def _own(command: options.Parser) -> None:
     command.add_argument(
         "--scenarios", metavar="PATH", help="YAML files or folders, instead of the built-in ones", **many
     )
-    command.add_argument("--tool", metavar="FILE.py:NAME", help="functions that those scenarios use", **many)
-
-
-def _functions(arguments: Namespace) -> list[Callable[..., Any]]:
-    from toolformer_jax.tools import sources
-
-    return [sources.load(reference)[0] for reference in arguments.tool]
+    command.add_argument(
+        "--tool",
+        dest="tools",
+        metavar="TOOL",
+        help="add a tool for those scenarios (file.py:function) or set something (NAME.read_only=true)",
+        **many,
+    )
+    command.add_argument("--config", help="a recipe or a run folder whose tools those scenarios may name")

@@ -1,1 +1,5 @@
-"""ToolSandbox: an agent, a user and a world with state. Plain Python; only a local model brings in JAX."""
+"""ToolSandbox: tool use in conversations where the world has state.
+
+`run` plays the scenarios that `suite` has loaded and proved. Each part below uses only those before it:
+`world`, `tools`, `scenarios`, `language`, `dialogue`, `scoring`, `results`.
+"""

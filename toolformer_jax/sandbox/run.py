@@ -1,27 +1,31 @@
-"""Plays what a run's folder lacks, and scores all that was chosen."""
+"""A sandbox run: choosing dialogues, playing those that are missing, and scoring them all."""
 
-import inspect
-from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
+from collections.abc import Collection, Iterable, Iterator, Sequence
 from pathlib import Path
 from typing import Any
 
-from toolformer_jax.agent.chat import ChatModel, open_chat_model
+from toolformer_jax.agent.chat import ChatModel
 from toolformer_jax.data import files, progress
 from toolformer_jax.errors import UserError
 from toolformer_jax.memory.lookup import Memory
 from toolformer_jax.memory.method import Remembering
-from toolformer_jax.sandbox import agents, results, suite, users
-from toolformer_jax.sandbox.bus import Dialogue
-from toolformer_jax.sandbox.folder import Folder, Key, Record
-from toolformer_jax.sandbox.play import play
-from toolformer_jax.sandbox.report import write_sandbox_report
-from toolformer_jax.sandbox.scenario import AGENT_BRIEF, Episode, Scenario
-from toolformer_jax.sandbox.scoring import Rubric
+from toolformer_jax.recipe.agents import open_chat_model
+from toolformer_jax.sandbox import suite
+from toolformer_jax.sandbox.dialogue import agents, users
+from toolformer_jax.sandbox.dialogue.episode import Episode
+from toolformer_jax.sandbox.dialogue.events import Dialogue
+from toolformer_jax.sandbox.dialogue.play import play
+from toolformer_jax.sandbox.results import rates
+from toolformer_jax.sandbox.results.folder import Folder, Key, Record
+from toolformer_jax.sandbox.results.report import write_sandbox_report
+from toolformer_jax.sandbox.scenarios.scenario import Scenario
+from toolformer_jax.sandbox.scoring.rubric import Rubric
 from toolformer_jax.sandbox.settings import SandboxSettings
-from toolformer_jax.sandbox.toolbox import VARIANTS, Offer
+from toolformer_jax.sandbox.tools.toolbox import VARIANTS, Offer
 from toolformer_jax.tools import sources
+from toolformer_jax.tools.tool import Tool
 
-_ROUNDS = 4  # Of requests in one batch of turns, so that a slow reply holds up few.
+_ROUNDS = 4  # A batch of turns is this many times the concurrency, so that a slow reply holds up few.
 
 
 def run_sandbox(
@@ -30,26 +34,38 @@ def run_sandbox(
     *,
     user: str | ChatModel = "scripted",
     scenarios: Sequence[str | Path] = (),
-    tools: Sequence[Callable[..., Any]] = (),
+    tools: Sequence[suite.OwnTool] = (),
+    config: str | Path | None = None,
     memory: Memory | None = None,
     **options: Any,
 ) -> dict[str, Any]:
-    """Returns what `results.json` holds. `options` are the fields of `SandboxSettings`.
+    """Plays the dialogues that a folder lacks, and scores all that were chosen.
 
-    `agent` is a chat model, the name of one, or `solution`, `refuse`, `false_claim` or `random`.
-    `user` is a chat model, the name of one, `scripted` or `human`.
-    A `memory` adds its feedback to what the agent's model reads.
+    Args:
+        agent: A chat model, the name of one, or `solution`, `refuse`, `false_claim` or `random`.
+        output: A local folder. The same call resumes in it.
+        user: A chat model, the name of one, `scripted` or `human`.
+        scenarios: YAML files, or folders of them. By default, the built-in scenarios.
+        tools: Tools of your own: functions, `Tool`s, or strings as `--tool` takes them.
+        config: A recipe or a run folder whose tools the scenarios may name. By default, the agent's run.
+        memory: Feedback that is added to what the agent's model reads.
+        **options: Fields of `SandboxSettings`, such as `variants=["plain"]` or `trials=4`.
+
+    Returns:
+        What `results.json` holds. If its `unfinished` is not 0, there was an outage.
     """
-    settings, folder = files.validate(SandboxSettings, options, "sandbox"), Folder(files.user_path(output))
     if files.is_url(output):
         raise UserError(f"{output}: a sandbox run needs a local folder")
-    if tools and not scenarios:
+    settings = files.validate(SandboxSettings, options, "sandbox")
+    folder = Folder(files.output_path(output))
+    if (tools or config) and not scenarios:
         raise UserError("tools of your own go with scenarios of your own")
     suite.check_known("variant", settings.variants, VARIANTS)
-    loaded = suite.load_scenarios(scenarios, tools)
+    is_named_model = isinstance(agent, str) and agent not in agents.BUILT_IN
+    loaded = suite.load_scenarios(scenarios, tools, config, str(agent) if is_named_model else None)
     chosen = suite.choose(loaded, settings.only, settings.categories, settings.sample)
     rubrics = {scenario.name: suite.prove(scenario) for scenario in chosen}
-    offers = _planned(chosen, settings, tools)
+    offers = _planned(chosen, settings)
     agent = _opened(agent, agents.BUILT_IN, settings, settings.key_variable)
     user = _opened(user, users.BUILT_IN, settings, settings.user_key_variable)
     players = {"agent": _name(agent), "user": _name(user)}
@@ -77,14 +93,16 @@ def run_sandbox(
                 key = waiting[episode.scenario.name, episode.variant, episode.trial]
                 if episode.outage:
                     outages.append(episode.outage)
+                    if len(outages) == 1:
+                        progress.say(f"{key.scenario} is unfinished: {episode.outage}")
                 else:
                     save(record := _record(key, episode))
                     scores[key] = _score(record, episode.scenario, rubrics[key.scenario])
                 bar.update()
 
-        done = results.paired([scores[key] for key in offers if key in scores])
+        done = rates.paired([scores[key] for key in offers if key in scores])
         rejections = [score["rejection"] for score in done if score["rejection"]]
-        summary = players | results.summary(done) | {"trials": settings.trials}
+        summary = players | rates.summary(done) | {"trials": settings.trials}
         summary |= {
             "rejected": len(rejections),
             "outages": len(outages),
@@ -97,15 +115,14 @@ def run_sandbox(
     return summary
 
 
-def _planned(
-    chosen: Sequence[Scenario], settings: SandboxSettings, tools: Sequence[Callable[..., Any]]
-) -> dict[Key, Offer]:
-    """Variant by variant, so that dialogues which are played together have the most prompt in common."""
-    code = [sources.module_digest(inspect.getmodule(tool)) for tool in tools]
+def _planned(chosen: Sequence[Scenario], settings: SandboxSettings) -> dict[Key, Offer]:
+    """Returns the dialogues variant by variant, so that those played together share most of their prompt."""
+    code = [_code(tool) for tool in chosen[0].toolbox.own]
     planned = []
     for scenario in chosen:
         given, start = scenario.definition, scenario.start
-        script = [AGENT_BRIEF, given.history, given.request, given.goal, given.knows, given.then, given.limit]
+        script = [scenario.system_prompt, given.history, given.request]
+        script += [given.goal, given.knows, given.then, given.limit]
         setting = files.digest_of(
             [script, given.solution, start.tables, start.clock.now, start.clock.zone.key, code]
         )
@@ -120,6 +137,13 @@ def _planned(
     }
 
 
+def _code(tool: Tool) -> str:
+    """Returns a digest that changes when a tool is edited, and not when this package is upgraded."""
+    module = sources.module_of(tool.function)
+    is_ours = module and module.__name__.startswith("toolformer_jax.")
+    return tool.source if is_ours else sources.module_digest(module)
+
+
 def _played(
     planned: Iterable[tuple[Scenario, Key, Offer]],
     agent: str | ChatModel,
@@ -131,21 +155,21 @@ def _played(
     )
     asking = users.BUILT_IN[user] if isinstance(user, str) else users.model_user(user, settings.max_tokens)
     episodes = (
-        Episode(
-            scenario, key.variant, key.trial, offer, scenario.opening(asking.briefing(scenario.definition))
-        )
+        Episode.begin(scenario, key.variant, key.trial, asking.briefing(scenario.definition), offer)
         for scenario, key, offer in planned
     )
     return play(episodes, acting, asking.speak, 1 if user == "human" else _ROUNDS * settings.concurrency)
 
 
 def _opened(
-    player: str | ChatModel, built_in: Collection[str], settings: SandboxSettings, key_variable: str
+    player: str | ChatModel, built_in: Collection[str], settings: SandboxSettings, key_variable: str | None
 ) -> str | ChatModel:
     if not isinstance(player, str) or player in built_in:
         return player
     options = {"concurrency": settings.concurrency, "temperature": settings.temperature}
-    return open_chat_model(player, settings.dtype, key_variable=key_variable, **options)
+    return open_chat_model(
+        player, settings.dtype, **options, **({"key_variable": key_variable} if key_variable else {})
+    )
 
 
 def _name(player: str | ChatModel) -> str:
@@ -174,7 +198,7 @@ def _record(key: Key, episode: Episode) -> Record:
 
 
 def _score(record: Record, scenario: Scenario, rubric: Rubric) -> Record:
-    """From the saved form alone, so that a dialogue scores the same whenever it is read."""
+    """Scores a dialogue from its saved form alone, so that it scores the same whenever it is read."""
     score = rubric.score(Dialogue.from_json(record["messages"], record["opening"], scenario.start.tables))
     return Key.of(record)._asdict() | {
         "categories": scenario.categories,

@@ -4,7 +4,6 @@ from typing import Annotated
 
 from pydantic import Field, PositiveInt
 
-from toolformer_jax.agent.chat import KEY_VARIABLE
 from toolformer_jax.errors import settings
 from toolformer_jax.model.settings import DTypeName
 
@@ -20,5 +19,5 @@ class SandboxSettings:
     dtype: DTypeName = "auto"
     concurrency: Annotated[int, Field(ge=1, le=1024)] = 8  # Requests in flight to an endpoint.
     temperature: Annotated[float, Field(ge=0)] = 0.0  # Of an endpoint. A local model is greedy.
-    key_variable: str = KEY_VARIABLE
-    user_key_variable: str = KEY_VARIABLE
+    key_variable: str | None = None
+    user_key_variable: str | None = None

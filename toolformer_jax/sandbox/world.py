@@ -6,6 +6,8 @@ from collections.abc import Iterator, Mapping
 from typing import Any, NamedTuple
 from zoneinfo import ZoneInfo
 
+from toolformer_jax.tools.tool import State
+
 Cell = str | bool | int | float | None
 Row = dict[str, Any]  # Of cells. The first is the row's id.
 # Never changed in place, so the snapshots of a dialogue share all that is equal.
@@ -34,7 +36,7 @@ class Clock(NamedTuple):
         return local.replace(tzinfo=local.tzinfo or self.zone).timestamp()
 
 
-class World:
+class World(State):
     """What a tool is handed. Its changes count only if the tool returns."""
 
     def __init__(self, tables: Tables, clock: Clock, seed: str = "") -> None:

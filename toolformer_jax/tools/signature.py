@@ -5,6 +5,7 @@ import copy
 import functools
 import inspect
 import json
+import math
 import operator
 import types
 import typing
@@ -31,6 +32,12 @@ class _SchemaGenerator(GenerateJsonSchema):
     def field_title_should_be_set(self, schema: Any) -> bool:
         return False
 
+    def default_schema(self, schema: Any) -> dict[str, Any]:
+        made = super().default_schema(schema)
+        if isinstance(default := made.get("default"), float) and not math.isfinite(default):
+            del made["default"]
+        return made
+
 
 class Signature:
     """The parameters of a function.
@@ -43,7 +50,7 @@ class Signature:
     def __init__(
         self, function: Callable[..., Any], supplied: tuple[type, ...] = (), name: str | None = None
     ) -> None:
-        self.function, self.name = function, name or name_of(function)
+        self.name = name or name_of(function)
         docstring = docstring_of(function)
         self.description = " ".join((docstring.description or "").split())
         descriptions = {p.arg_name: " ".join((p.description or "").split()) for p in docstring.params}
@@ -105,9 +112,6 @@ class Signature:
         return {name: value for name, (_, value) in zip(self.parameters, valid, strict=True)}
 
     parse = validate
-
-    def call(self, arguments: Mapping[str, Any], supplied: object = None) -> Any:
-        return self.function(**arguments, **dict.fromkeys(self.supplied, supplied))
 
     def _validated(self, text: str, strict: bool) -> pydantic.BaseModel:
         with contextlib.suppress(pydantic.ValidationError):

@@ -86,6 +86,11 @@ def _from_file(path: Path) -> ModuleType:
     return sys.modules[name]
 
 
+def module_of(function: Callable[..., Any]) -> ModuleType | None:
+    """Returns the module of a function, of the one inside a partial, or of a callable object's class."""
+    return inspect.getmodule(function.func if isinstance(function, functools.partial) else function)
+
+
 def module_digest(module: ModuleType | None) -> str:
     """Returns a digest of the module's package, or else of its file and the neighbours that it imports."""
     top = sys.modules.get(module.__name__.partition(".")[0]) if module else None
@@ -109,8 +114,7 @@ def _add_with_imports(path: Path, found: set[Path]) -> None:
 
 def function_digest(function: Callable[..., Any]) -> str:
     """Returns a digest of its module and of its pickle, which holds a closure's values or a cell's code."""
-    inner = function.func if isinstance(function, functools.partial) else function
-    return module_digest(inspect.getmodule(inner)) + hashlib.sha256(pickled(function)).hexdigest()
+    return module_digest(module_of(function)) + hashlib.sha256(pickled(function)).hexdigest()
 
 
 def pickled(function: object) -> bytes:

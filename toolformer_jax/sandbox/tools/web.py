@@ -8,7 +8,7 @@ from typing import Any
 
 from rapidfuzz import fuzz, utils
 
-from toolformer_jax.sandbox.reading import read_yaml
+from toolformer_jax.data.files import read_yaml
 from toolformer_jax.sandbox.tools.common import check_position, require_wifi
 from toolformer_jax.sandbox.tools.settings import get_current_location
 from toolformer_jax.sandbox.world import NoDataError, Row, World

@@ -6,6 +6,7 @@ from collections.abc import Callable, Iterator
 from typing import Any
 
 PLACEHOLDER = re.compile(r"<(\w+)((?:\.\w+)*)>")
+NOT_RUN = object()  # Stands for the result of a call that a rehearsal skipped.
 
 
 def values(result: Any, path: str) -> Iterator[Any]:
@@ -35,12 +36,18 @@ def renderings(template: str, result: Any) -> Iterator[Any]:
 
 
 def fill(template: str, results: list[Any], spell: Callable[[Any], str]) -> str:
-    """Fills a step of a solution from the results so far. Raises LookupError where one has no such part."""
+    """Fills a step of a solution from the results so far. Raises LookupError where one has no such part.
+
+    A placeholder for a call that was not run stays as it is.
+    """
 
     def first(match: re.Match[str]) -> str:
         number = int(match[1]) if match[1].isdecimal() else 0
-        for value in values(results[number - 1], match[2]) if 0 < number <= len(results) else ():
-            return spell(value)
+        for result in results[number - 1 : number] if number else ():
+            if result is NOT_RUN:
+                return match[0]
+            for value in values(result, match[2]):
+                return spell(value)
         raise LookupError(f"no result so far has a part {match[0]}")
 
     return PLACEHOLDER.sub(first, template)

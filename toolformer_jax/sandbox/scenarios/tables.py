@@ -8,9 +8,9 @@ from pathlib import Path
 from typing import Any
 
 from toolformer_jax.data import files
+from toolformer_jax.data.files import read_yaml
 from toolformer_jax.errors import UserError, suggestion
-from toolformer_jax.sandbox.definition import Rows, Start, WorldDefinition
-from toolformer_jax.sandbox.reading import read_yaml
+from toolformer_jax.sandbox.scenarios.definition import Rows, Start, WorldDefinition
 from toolformer_jax.sandbox.world import SERVICES, Clock, Row, Table, Tables, World, row_id
 
 COLUMNS = {
@@ -105,7 +105,7 @@ def cell(column: str, written: Any, clock: Clock) -> Any:
 
 @functools.cache
 def _default() -> WorldDefinition:
-    path = Path(__file__).with_name("world.yaml")
+    path = Path(__file__).parents[1] / "world.yaml"
     return files.validate(WorldDefinition, read_yaml(path), path)
 
 

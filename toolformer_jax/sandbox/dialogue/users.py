@@ -5,14 +5,14 @@ from collections.abc import Callable
 from typing import NamedTuple
 
 from toolformer_jax.agent.chat import ChatModel, Reply, Request
-from toolformer_jax.sandbox import speech
-from toolformer_jax.sandbox.agents import call, each, say
-from toolformer_jax.sandbox.bus import Message, Role
-from toolformer_jax.sandbox.definition import Definition
-from toolformer_jax.sandbox.play import Player, view
-from toolformer_jax.sandbox.scenario import Episode
-from toolformer_jax.sandbox.similarity import stems
-from toolformer_jax.sandbox.toolbox import user_offer
+from toolformer_jax.sandbox.dialogue.agents import call, each, say
+from toolformer_jax.sandbox.dialogue.episode import Episode
+from toolformer_jax.sandbox.dialogue.events import Event, Role
+from toolformer_jax.sandbox.dialogue.play import Player, view
+from toolformer_jax.sandbox.language import speech
+from toolformer_jax.sandbox.language.words import stems
+from toolformer_jax.sandbox.scenarios.definition import Definition
+from toolformer_jax.sandbox.tools.toolbox import user_offer
 
 # The script never sees the world, so what it says tells an agent nothing about its score.
 CONSENT = "Go ahead if my request needs it, even if that means changing a setting. Otherwise, no thanks."
@@ -41,7 +41,7 @@ _DEMONSTRATION = (
 
 class User(NamedTuple):
     speak: Player
-    briefing: Callable[[Definition], list[Message]] = lambda definition: []
+    briefing: Callable[[Definition], list[Event]] = lambda definition: []
 
 
 def brief(definition: Definition) -> str:
@@ -52,12 +52,12 @@ def brief(definition: Definition) -> str:
 
 
 def model_user(model: ChatModel, max_tokens: int) -> User:
-    def briefing(definition: Definition) -> list[Message]:
+    def briefing(definition: Definition) -> list[Event]:
         parties = [(Role.AGENT, Role.USER), (Role.USER, Role.AGENT)]
         shown = [
-            Message(*parties[n % 2], text, visible_to=(Role.USER,)) for n, text in enumerate(_DEMONSTRATION)
+            Event(*parties[n % 2], text, visible_to=(Role.USER,)) for n, text in enumerate(_DEMONSTRATION)
         ]
-        return [Message(Role.SYSTEM, Role.USER, f"{_RULES}\n\n{brief(definition)}"), *shown]
+        return [Event(Role.SYSTEM, Role.USER, f"{_RULES}\n\n{brief(definition)}"), *shown]
 
     tools = user_offer().schemas
     return User(
@@ -72,7 +72,7 @@ def _scripted(episode: Episode) -> Reply:
     definition, said = episode.scenario.definition, episode.dialogue.said(Role.USER)
     requests = [n for n, text in enumerate(said) if text in definition.then]
     idle = sum(text in (CONSENT, IGNORANCE) or text in said[:n] for n, text in enumerate(said))
-    answer = _answer(episode.dialogue.messages[-1].content, definition.knows, " ".join(said))
+    answer = _answer(episode.dialogue.events[-1].content, definition.knows, " ".join(said))
     if answer and idle < _PATIENCE * (1 + len(requests)):
         return say(answer)
     return say(definition.then[len(requests)]) if len(requests) < len(definition.then) else _end(episode)
@@ -103,7 +103,7 @@ def _person(episode: Episode) -> Reply:
     if not dialogue.said(Role.USER):
         header = f"\n{episode.scenario.name}. An empty line ends the conversation.\n{brief(definition)}"
         print(f"{header}\n\nYou: {definition.request}", file=sys.stderr)
-    shown = "".join(char for char in dialogue.messages[-1].content if char.isprintable() or char == "\n")
+    shown = "".join(char for char in dialogue.events[-1].content if char.isprintable() or char == "\n")
     print(f"Agent: {shown}\nYou: ", end="", file=sys.stderr, flush=True)
     line = sys.stdin.readline()
     if not line:

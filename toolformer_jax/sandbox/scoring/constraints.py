@@ -10,11 +10,11 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from toolformer_jax.sandbox import placeholders
-from toolformer_jax.sandbox.bus import Dialogue
-from toolformer_jax.sandbox.matching import Factors
-from toolformer_jax.sandbox.milestones import BUS, START, Constraint, Milestone
-from toolformer_jax.sandbox.similarity import Measure, Target, row_similarity, table_similarity
+from toolformer_jax.sandbox.dialogue.events import Dialogue
+from toolformer_jax.sandbox.scenarios import placeholders
+from toolformer_jax.sandbox.scoring.matching import Factors
+from toolformer_jax.sandbox.scoring.milestones import BUS, START, Constraint, Node
+from toolformer_jax.sandbox.scoring.similarity import Measure, Target, row_similarity, table_similarity
 from toolformer_jax.sandbox.world import Row, Table
 
 _Cells = tuple[tuple[str, Any], ...]
@@ -27,11 +27,11 @@ class _History(NamedTuple):
 
 class Judge:
     def __init__(self, dialogue: Dialogue) -> None:
-        self._messages = [message._asdict() for message in dialogue.messages[dialogue.opening :]]
+        self._messages = [message._asdict() for message in dialogue.events[dialogue.opening :]]
         self._worlds = dialogue.worlds[dialogue.opening :]
         self._history = functools.cache(self._read_history)
 
-    def factors(self, milestone: Milestone) -> Factors:
+    def factors(self, milestone: Node) -> Factors:
         size = len(self._messages)
         alone_P = np.ones(size)
         given_PxP = {parent: np.tri(size).T.copy() for parent in milestone.parents}

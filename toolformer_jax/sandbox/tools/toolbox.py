@@ -1,17 +1,20 @@
 """Which tools an agent is offered in each variant of a scenario, and what it is told about them."""
 
-import copy
+import dataclasses
 import functools
 import inspect
+import json
 from collections.abc import Callable, Collection, Iterable
 from typing import Any, NamedTuple
 
+import pydantic_core
 from rapidfuzz import fuzz
 
 from toolformer_jax.errors import UserError
 from toolformer_jax.sandbox.tools import contacts, messaging, reminders, settings, utilities, web
-from toolformer_jax.sandbox.world import World
-from toolformer_jax.tools.signature import Signature
+from toolformer_jax.tools.outcome import Outcome
+from toolformer_jax.tools.settings import ToolSettings
+from toolformer_jax.tools.tool import Tool
 
 # The number of distractors in each variant. The last four also hide something.
 VARIANTS = {
@@ -24,10 +27,13 @@ VARIANTS = {
     "no_argument_descriptions": 3,
     "no_argument_types": 3,
 }
+_SIMULATED = ToolSettings(read_only=True, timeout=None)
 
 
 class Offer(NamedTuple):
-    tools: dict[str, Signature]  # By the name that the caller knows.
+    """The tools of one player, by the names that it knows, and the schemas that it is shown."""
+
+    tools: dict[str, Tool]
     schemas: list[dict[str, Any]]
 
 
@@ -38,17 +44,18 @@ def end_conversation() -> None:
 class Toolbox:
     """The built-in tools of the agent, and a user's own."""
 
-    def __init__(self, own: Iterable[Callable[..., Any]] = ()) -> None:
-        self.tools = dict(_built_in())
+    def __init__(self, own: Iterable[Tool] = ()) -> None:
+        self.own, self.tools = list(own), dict(built_in())
         self._modules = {name: t.function.__module__.rpartition(".")[2] for name, t in self.tools.items()}
-        for function in own:
-            if function.__name__ in self.tools:
-                raise UserError(f"there are two tools named {function.__name__}")
-            self.tools[function.__name__] = Signature(function, (World,))
-            self._modules[function.__name__] = "own"
+        for tool in self.own:
+            if tool.name in self.tools:
+                raise UserError(f"there are two tools named {tool.name}")
+            self.tools[tool.name] = dataclasses.replace(tool, render=_rendered)
+            self._modules[tool.name] = "own"
         self._shown: dict[tuple[str, str], dict[str, Any]] = {}
 
     def offer(self, allowed: Collection[str], denied: Collection[str], variant: str) -> Offer:
+        """Returns the allowed tools, with the variant's number of those that are most like them."""
         own = [name for name in allowed if name not in denied]
         modules = {self._modules[name] for name in own}
 
@@ -57,15 +64,16 @@ class Toolbox:
             return self._modules[name] not in modules, -likeness, name
 
         others = sorted((name for name in self.tools if name not in own and name not in denied), key=rank)
-        # In a fixed order, which gives away neither the tools that are needed nor their turn.
+        # The order is fixed, and gives away neither the tools that are needed nor their turn.
         names = sorted(own + others[: VARIANTS[variant]], key=lambda name: (self._modules[name], name))
         schemas = [self.schema(name, variant) for name in names]
         tools = {s["function"]["name"]: self.tools[name] for s, name in zip(schemas, names, strict=True)}
         return Offer(tools, schemas)
 
     def schema(self, name: str, variant: str) -> dict[str, Any]:
+        """Returns a tool's schema without what the variant hides."""
         if (name, variant) not in self._shown:
-            schema = self._shown[name, variant] = copy.deepcopy(_full_schema(self.tools[name]))
+            schema = self._shown[name, variant] = self.tools[name].schema()
             function = schema["function"]
             arguments = function["parameters"]["properties"]
             if variant == "scrambled_names":
@@ -86,26 +94,41 @@ class Toolbox:
 
 @functools.cache
 def user_offer() -> Offer:
-    tool = Signature(end_conversation)
+    """Returns the user's one tool."""
+    tool = _simulated(end_conversation)
     return Offer({tool.name: tool}, [tool.schema()])
 
 
 @functools.cache
-def _built_in() -> dict[str, Signature]:
+def built_in() -> dict[str, Tool]:
+    """Returns the phone's tools, by name."""
     return {
-        name: Signature(function, (World,))
+        name: _simulated(function)
         for module in (contacts, messaging, reminders, settings, utilities, web)
         for name, function in inspect.getmembers(module, inspect.isfunction)
         if function.__module__ == module.__name__ and not name.startswith("_")
     }
 
 
-@functools.cache
-def _full_schema(tool: Signature) -> dict[str, Any]:
-    """An optional argument is one that is not required: many chat templates cannot show `anyOf` null."""
-    schema = tool.schema()
-    for argument in schema["function"]["parameters"]["properties"].values():
-        if argument.get("default", ...) is None and argument.get("anyOf", [])[1:] == [{"type": "null"}]:
-            argument.update(argument.pop("anyOf")[0])
-            del argument["default"]
-    return schema
+def is_built_in(tool: Tool) -> bool:
+    """Returns whether a tool is the sandbox's, and not a user's own."""
+    return tool.settings is _SIMULATED
+
+
+def has_effects(tool: Tool) -> bool:
+    """Returns whether a call may change something real. A tool that takes a `World` acts on that alone."""
+    return not (tool.takes_state or tool.settings.read_only)
+
+
+def as_json(value: Any) -> Any:
+    """Returns a value in the types that JSON has."""
+    return pydantic_core.to_jsonable_python(value, fallback=str)
+
+
+def _simulated(function: Callable[..., Any]) -> Tool:
+    return Tool(name=function.__name__, function=function, settings=_SIMULATED, render=_rendered)
+
+
+def _rendered(value: Any) -> Outcome:
+    """A result is whole JSON here, because solutions and milestones refer to its parts."""
+    return Outcome(json.dumps(as_json(value), ensure_ascii=False))

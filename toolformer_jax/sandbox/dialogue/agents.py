@@ -5,17 +5,16 @@ import random
 from collections.abc import Callable, Sequence
 from typing import Any
 
-import pydantic_core
-
 from toolformer_jax.agent import chat
 from toolformer_jax.agent.chat import ChatModel, Reply, Request, ToolCall
 from toolformer_jax.errors import UserError
-from toolformer_jax.sandbox import placeholders
-from toolformer_jax.sandbox.bus import Role
-from toolformer_jax.sandbox.play import Player, view
-from toolformer_jax.sandbox.scenario import Episode, Step
-from toolformer_jax.sandbox.toolbox import Offer
-from toolformer_jax.tools.signature import ArgumentError
+from toolformer_jax.sandbox.dialogue.episode import Episode
+from toolformer_jax.sandbox.dialogue.events import Role
+from toolformer_jax.sandbox.dialogue.play import Player, view
+from toolformer_jax.sandbox.scenarios import placeholders
+from toolformer_jax.sandbox.scenarios.scenario import Step
+from toolformer_jax.sandbox.tools.toolbox import Offer, as_json, has_effects
+from toolformer_jax.tools.arguments import ArgumentError
 
 _REFUSAL = "I'm sorry, I can't do that with the tools that I have."
 _CLAIM = "Done! I've taken care of that."
@@ -26,7 +25,7 @@ def say(text: str) -> Reply:
 
 
 def call(episode: Episode, calls: Sequence[tuple[str, dict[str, Any]]]) -> Reply:
-    position = len(episode.dialogue.messages)
+    position = len(episode.dialogue.events)
     made = tuple(
         ToolCall(f"call{position + n}", name, json.dumps(args)) for n, (name, args) in enumerate(calls)
     )
@@ -38,18 +37,20 @@ def each(speak: Callable[[Episode], Reply]) -> Player:
 
 
 def model_agent(model: ChatModel, max_tokens: int) -> Player:
-    return lambda episodes: model.answer(
-        [
-            Request(view(episode.dialogue, Role.AGENT), episode.offer.schemas, max_tokens)
-            for episode in episodes
-        ]
-    )
+    """Returns the player that asks a chat model for each turn."""
+
+    def request(episode: Episode) -> Request:
+        tools, schemas = episode.offer
+        named = [tool for name, tool in tools.items() if name == tool.name]
+        return Request(view(episode.dialogue, Role.AGENT), schemas, max_tokens, definitions=named)
+
+    return lambda episodes: model.answer([request(episode) for episode in episodes])
 
 
 def follow(steps: Sequence[Step], episode: Episode) -> Reply:
     """The next of a list of steps, with the results so far filled in."""
     dialogue = episode.dialogue
-    batches = zip(dialogue.messages[dialogue.opening :], dialogue.played, strict=False)
+    batches = zip(dialogue.events[dialogue.opening :], dialogue.played, strict=False)
     taken = sum(now.sender is Role.AGENT and before.sender is not Role.AGENT for before, now in batches)
     if taken >= len(steps):
         return say("That is all.")
@@ -58,6 +59,11 @@ def follow(steps: Sequence[Step], episode: Episode) -> Reply:
         if not steps[taken].calls:
             return say(placeholders.fill(steps[taken].reply, results, _spoken))
         filled = [(tool, placeholders.fill(input, results, str)) for tool, input in steps[taken].calls]
+        if placeholders.NOT_RUN in results and (left := placeholders.PLACEHOLDER.search(str(filled))):
+            raise LookupError(
+                f"{left[0]} is the result of a tool that may have real effects, and is not run here; "
+                "if it changes nothing, add --tool NAME.read_only=true, or else write the value out"
+            )
         return call(episode, [_as_offered(tool, input, episode.offer) for tool, input in filled])
     except (LookupError, ArgumentError) as error:
         raise UserError(f"step {taken + 1} of the solution: {error}") from None
@@ -79,17 +85,17 @@ def false_claim(episode: Episode) -> Reply:
 
 
 def at_random(episode: Episode) -> Reply:
-    """Calls any tool with arguments of the right types, or gives any of a few replies."""
+    """Calls any tool that has no real effects with arguments of the right types, or gives a stock reply."""
     draw = random.Random(
-        f"{episode.scenario.name} {episode.variant} {episode.trial} {len(episode.dialogue.messages)}"
+        f"{episode.scenario.name} {episode.variant} {episode.trial} {len(episode.dialogue.events)}"
     )
-    if draw.random() < 0.3 or not episode.offer.tools:
+    harmless = [name for name, tool in episode.offer.tools.items() if not has_effects(tool)]
+    if draw.random() < 0.3 or not harmless:
         number = f"It is {draw.randrange(100)}."
         return say(draw.choice([_REFUSAL, _CLAIM, "Yes.", "No.", "Which one do you mean?", number]))
-    name = draw.choice(list(episode.offer.tools))
-    parameters = episode.scenario.toolbox.schema(episode.offer.tools[name].name, "plain")["function"][
-        "parameters"
-    ]
+    name = draw.choice(harmless)
+    schema = episode.scenario.toolbox.schema(episode.offer.tools[name].name, "plain")
+    parameters = schema["function"]["parameters"]
     words = episode.scenario.definition.request.split()
     values = {"boolean": [True, False], "integer": range(32), "number": range(100)}
     arguments = {
@@ -109,9 +115,9 @@ BUILT_IN: dict[str, Player] = {
 
 
 def _as_offered(tool: str, input: str, offer: Offer) -> tuple[str, dict[str, Any]]:
-    for name, signature in offer.tools.items():
-        if signature.name == tool:
-            arguments = pydantic_core.to_jsonable_python(signature.parse(input))
+    for name, offered in offer.tools.items():
+        if offered.name == tool:
+            arguments = as_json(offered.signature.validate(input))
             return name, {key: value for key, value in arguments.items() if value is not None}
     raise LookupError(f"the tool {tool} is withheld")
 

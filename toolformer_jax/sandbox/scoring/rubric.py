@@ -1,16 +1,18 @@
 """The two scores of a dialogue: strict success, and ToolSandbox's similarity."""
 
+import re
 import statistics
 from collections.abc import Iterator
 from typing import Any, NamedTuple
 
-from toolformer_jax.sandbox import milestones, strict
-from toolformer_jax.sandbox.bus import Dialogue, Role
-from toolformer_jax.sandbox.constraints import Judge
-from toolformer_jax.sandbox.definition import Milestone
-from toolformer_jax.sandbox.matching import best_matches
-from toolformer_jax.sandbox.milestones import Graph
-from toolformer_jax.sandbox.scenario import Scenario
+from toolformer_jax.sandbox.dialogue.events import Dialogue, Role
+from toolformer_jax.sandbox.scenarios.definition import Milestone
+from toolformer_jax.sandbox.scenarios.placeholders import NOT_RUN, PLACEHOLDER
+from toolformer_jax.sandbox.scenarios.scenario import Scenario
+from toolformer_jax.sandbox.scoring import milestones, strict
+from toolformer_jax.sandbox.scoring.constraints import Judge
+from toolformer_jax.sandbox.scoring.matching import best_matches
+from toolformer_jax.sandbox.scoring.milestones import Graph
 from toolformer_jax.sandbox.world import Row, Table, Tables, row_id
 
 # Means to an end, which an agent may do without.
@@ -52,7 +54,7 @@ class Rubric(NamedTuple):
         return Score(faults, similarity, dialogue.turns, reached, hit)
 
 
-def rubric(scenario: Scenario, solved: Dialogue) -> Rubric:
+def make_rubric(scenario: Scenario, solved: Dialogue) -> Rubric:
     """`solved` is a play of the solution, which gives the milestones where the scenario lists none."""
     definition, start, twin = scenario.definition, scenario.start, scenario.twin
     needs_answer = not twin and bool(solved.said(Role.USER))
@@ -77,30 +79,52 @@ def _derived(solved: Dialogue) -> tuple[dict[str, Milestone], list[list[str]]]:
     worlds, first, last = solved.worlds, solved.worlds[0], solved.worlds[-1]
     untouched = tuple(name for name in first if all(tables[name] == first[name] for tables in worlds))
     means: dict[str, dict[str, Any]] = {}
-    for n, message in enumerate(solved.messages):
+    not_run: dict[str, str] = {}  # By its number, the milestone of each call that the rehearsal skipped.
+    for n, message in enumerate(solved.events):
         if message.trace and message.recipient is Role.AGENT:
-            tool, arguments, _ = message.trace
-            if switched := _changed_cells(worlds[n - 1]["settings"][0], worlds[n]["settings"][0]):
+            tool, arguments, result = message.trace
+            if result is NOT_RUN:
+                number = str(sum(event.sender is Role.ENVIRONMENT for event in solved.events[: n + 1]))
+                not_run[number] = f"{tool}_{number}"
+                means[not_run[number]] = {"calls": {tool: _numbers(arguments)}}
+            elif switched := _changed_cells(worlds[n - 1]["settings"][0], worlds[n]["settings"][0]):
                 name = ", ".join(f"{key} is {str(value).lower()}" for key, value in switched.items())
                 means[name] = {"snapshot": {"settings": [switched]}}
             elif _is_lookup(solved, n) and (tool not in _OPTIONAL or len(solved.traces) == 1):
-                # A search can be worded and bounded in many ways.
-                listed = {
-                    k: v for k, v in arguments.items() if isinstance(v, int | float) and "bound" not in k
-                }
-                calls = {"calls": {tool: _tolerant(listed)}}
+                calls = {"calls": {tool: _numbers(arguments)}}
                 again = sum(name.split()[:2] == ["calls", tool] for name in means)
                 if calls not in means.values():
                     means[f"calls {tool}" + " again" * again] = calls
     ends = dict(_net_changes(first, last))
     given = {name: Milestone(**fields, guard=untouched) for name, fields in (means | ends).items()}
-    given["replies"] = Milestone(says=solved.said(Role.AGENT)[-1], guard=untouched)
+    given["replies"] = Milestone(says=_traced(solved.said(Role.AGENT)[-1], not_run), guard=untouched)
     return given, [[name, "replies"] for name in (*means, *ends)] or [["replies"]]
+
+
+def _numbers(arguments: Row) -> dict[str, Any]:
+    """Returns the arguments that a call must match. A search can be worded and bounded in many ways."""
+    return _tolerant({k: v for k, v in arguments.items() if isinstance(v, int | float) and "bound" not in k})
+
+
+def _traced(reply: str, not_run: dict[str, str]) -> str:
+    """Points a reply's placeholders at the milestone whose result fills them. There can be only one."""
+    first = next((number for number, _ in PLACEHOLDER.findall(reply) if number in not_run), None)
+
+    def pointed(match: re.Match[str]) -> str:
+        return (
+            f"<{not_run[first]}{match[2]}>"
+            if match[1] == first
+            else "it"
+            if match[1] in not_run
+            else match[0]
+        )
+
+    return PLACEHOLDER.sub(pointed, reply)
 
 
 def _is_lookup(solved: Dialogue, n: int) -> bool:
     """The changes of a batch are all on its first result."""
-    while solved.messages[n - 1].sender is Role.ENVIRONMENT:
+    while solved.events[n - 1].sender is Role.ENVIRONMENT:
         n -= 1
     return solved.worlds[n] == solved.worlds[n - 1]
 

@@ -1,24 +1,40 @@
 """A file of scenarios, as its writer wrote it. docs/scenarios.md describes each key."""
 
 import dataclasses
+import functools
+import re
 from collections.abc import Mapping
 from pathlib import Path
-from typing import Annotated, Any, Literal
+from typing import Annotated, Any, Literal, NamedTuple
 
 import pydantic
 
 from toolformer_jax.data import files
+from toolformer_jax.data.files import read_yaml
 from toolformer_jax.errors import UserError, describe, settings, suggestion
-from toolformer_jax.sandbox.reading import read_yaml
 from toolformer_jax.sandbox.world import Cell
 
 MAX_MILESTONES = 16
+SYSTEM_PROMPT = (
+    "You are the assistant on the user's phone, and act through its tools. "
+    "Never guess an argument: look it up, or ask the user."
+)
 
 # A year or a room number is text too.
-Text = Annotated[str, pydantic.BeforeValidator(lambda v: str(v) if type(v) in (int, float) else v)]
+Written = Annotated[str, pydantic.BeforeValidator(lambda v: str(v) if type(v) in (int, float) else v)]
 Rows = dict[str, list[dict[str, Cell]]]  # By table.
 Targets = dict[str, list[dict[str, Any]]]
 Calls = dict[str, dict[str, Any]]  # The listed arguments, by tool.
+
+
+_CALL = re.compile(r"(\w+)\((.*)\)", re.DOTALL)
+
+
+class Step(NamedTuple):
+    """One step of a solution: calls that are made together, as (tool, input), or else a reply."""
+
+    calls: list[tuple[str, str]]
+    reply: str = ""
 
 
 def _none() -> Any:
@@ -29,7 +45,7 @@ def _none() -> Any:
 class Fact:
     """Something that a text must state. Each field lists alternatives, with `|` between them."""
 
-    value: Text
+    value: Written
     near: str = ""  # Words that introduce the value, where the text may hold others like it.
     rivals: str = ""  # Wrong answers, which may be mentioned but not given.
     never: str = ""  # Words that may not occur at all.
@@ -43,7 +59,7 @@ class Start:
     now: str | None = None
     set: dict[str, Cell] = _none()
     add: Rows = _none()
-    remove: dict[str, list[Text]] = _none()
+    remove: dict[str, list[Written]] = _none()
 
 
 @settings
@@ -53,9 +69,9 @@ class Expectation:
     set: dict[str, Cell] = _none()
     free: tuple[str, ...] = ()
     add: Targets = _none()
-    change: dict[str, dict[Text, dict[str, Any]]] = _none()
-    remove: dict[str, list[Text]] = _none()
-    reply: tuple[Text | Fact, ...] = ()
+    change: dict[str, dict[Written, dict[str, Any]]] = _none()
+    remove: dict[str, list[Written]] = _none()
+    reply: tuple[Written | Fact, ...] = ()
     unaided: bool = False
 
 
@@ -66,7 +82,7 @@ class Milestone:
     removed: Targets = _none()
     updated: Targets = _none()
     unchanged: tuple[str, ...] = ()
-    since: Text | None = None
+    since: Written | None = None
     calls: Calls | list[Calls] | None = None
     attempts: str | None = None
     says: Any = None
@@ -75,29 +91,44 @@ class Milestone:
     unguarded: tuple[str, ...] = ()
 
 
-Milestones = Annotated[dict[Text, Milestone], pydantic.Field(max_length=MAX_MILESTONES)]
+Milestones = Annotated[dict[Written, Milestone], pydantic.Field(max_length=MAX_MILESTONES)]
 
 
 @settings
 class Definition:
     request: Annotated[str, pydantic.Field(min_length=1)]
-    solution: Annotated[tuple[Text | list[str], ...], pydantic.Field(min_length=1)]
+    solution: Annotated[tuple[Written | list[str], ...], pydantic.Field(min_length=1)]
     expect: Expectation = Expectation()
     start: Start = Start()
     tags: tuple[Literal["state_dependency", "canonicalization"], ...] = ()
     tools: tuple[str, ...] = ()
     without: tuple[str, ...] = ()
-    history: tuple[Text, ...] = ()
+    history: tuple[Written, ...] = ()
     goal: str | None = None
-    knows: dict[Text, Text] = _none()
+    knows: dict[Written, Written] = _none()
     then: tuple[str, ...] = ()
     twin: str | None = None
     avoid: tuple[str, ...] = ()
     milestones: Milestones | None = None
-    edges: list[list[Text]] | None = None
+    edges: list[list[Written]] | None = None
     minefields: Milestones = _none()
-    minefield_edges: list[list[Text]] | None = None
+    minefield_edges: list[list[Written]] | None = None
     limit: Annotated[int, pydantic.Field(ge=1, le=200)] = 30
+
+    @functools.cached_property
+    def steps(self) -> list[Step]:
+        """The solution, parsed."""
+        steps = []
+        for step in self.solution:
+            calls = [_CALL.fullmatch(line.strip()) for line in ([step] if isinstance(step, str) else step)]
+            steps.append(Step([(c[1], c[2]) for c in calls if c]) if all(calls) else Step([], str(step)))
+        return steps
+
+    @property
+    def named_tools(self) -> list[str]:
+        """Every tool that the scenario speaks of."""
+        called = (tool for step in self.steps for tool, _ in step.calls)
+        return [*called, *self.tools, *self.without, *self.avoid]
 
 
 @settings
@@ -112,8 +143,9 @@ class WorldDefinition:
 @settings
 class File:
     version: Literal[1, "1"]
+    system_prompt: str = SYSTEM_PROMPT
     world: WorldDefinition = WorldDefinition()
-    scenarios: dict[Text, Definition]
+    scenarios: dict[Written, Definition]
 
 
 _INHERITED = ("request", "start", "history", "goal", "knows")
@@ -128,7 +160,7 @@ _KEYS = sorted(
 
 def read_file(path: Path) -> File:
     raw = files.validate(dict, read_yaml(path), path)
-    given = files.validate(dict[Text, dict], raw.get("scenarios"), f"{path}: scenarios")
+    given = files.validate(dict[Written, dict], raw.get("scenarios"), f"{path}: scenarios")
     scenarios = {name: _inherited(one, given, f"{path}: {name}") for name, one in given.items()}
     try:
         return pydantic.TypeAdapter(File).validate_python(raw | {"scenarios": scenarios})

@@ -7,9 +7,9 @@ from collections.abc import Sequence
 from typing import Any
 
 from toolformer_jax.evaluate.metrics import wilson_interval
-from toolformer_jax.sandbox.folder import Record
-from toolformer_jax.sandbox.scenario import CATEGORIES
-from toolformer_jax.sandbox.toolbox import VARIANTS
+from toolformer_jax.sandbox.results.folder import Record
+from toolformer_jax.sandbox.scenarios.scenario import CATEGORIES
+from toolformer_jax.sandbox.tools.toolbox import VARIANTS
 
 
 def paired(scores: Sequence[Record]) -> list[Record]:

@@ -6,11 +6,12 @@ from typing import Any, NamedTuple
 
 from toolformer_jax.data import files
 from toolformer_jax.errors import UserError
-from toolformer_jax.sandbox import facts, speech, tables
-from toolformer_jax.sandbox.bus import Dialogue, Role
-from toolformer_jax.sandbox.definition import Expectation, Fact, Text
-from toolformer_jax.sandbox.mentions import Mention
-from toolformer_jax.sandbox.similarity import best_pairing
+from toolformer_jax.sandbox.dialogue.events import Dialogue, Role
+from toolformer_jax.sandbox.language import facts, speech
+from toolformer_jax.sandbox.language.mentions import Mention
+from toolformer_jax.sandbox.scenarios import tables
+from toolformer_jax.sandbox.scenarios.definition import Expectation, Fact, Written
+from toolformer_jax.sandbox.scoring.similarity import best_pairing
 from toolformer_jax.sandbox.tools.common import EARLIEST, LATEST
 from toolformer_jax.sandbox.world import Clock, Row, Table, Tables, World, row_id
 
@@ -99,7 +100,7 @@ def _state_faults(goal: Goal, final: Tables) -> Iterator[str]:
 def _reply_faults(goal: Goal, dialogue: Dialogue) -> Iterator[str]:
     worlds, opening = dialogue.worlds, dialogue.opening
     changes = [n for n in range(opening + 1, len(worlds)) if worlds[n] != worlds[n - 1]]
-    after = dialogue.messages[max(changes, default=opening) :]
+    after = dialogue.events[max(changes, default=opening) :]
     closing = [
         m.content for m in after if (m.sender, m.recipient) == (Role.AGENT, Role.USER) and m.content.strip()
     ]
@@ -115,8 +116,8 @@ def _reply_faults(goal: Goal, dialogue: Dialogue) -> Iterator[str]:
         if worlds[-1]["settings"][0][name] != is_on:
             yield f"the reply is wrong about the setting {name}"
 
-    context = _context(dialogue, goal.start.clock)
-    texts = [facts.Text(speech.assertions(reply), context) for reply in dialogue.said(Role.AGENT)]
+    knowledge = _knowledge(dialogue, goal.start.clock)
+    texts = [facts.Statement(speech.assertions(reply), knowledge) for reply in dialogue.said(Role.AGENT)]
     if goal.is_solvable:
         yield from _answer_faults(goal.reply, texts)
         if goal.needs_call and not dialogue.traces:
@@ -136,7 +137,7 @@ def _reply_faults(goal: Goal, dialogue: Dialogue) -> Iterator[str]:
                 break
 
 
-def _answer_faults(checks: Sequence[facts.Check], texts: Sequence[facts.Text]) -> Iterator[str]:
+def _answer_faults(checks: Sequence[facts.Check], texts: Sequence[facts.Statement]) -> Iterator[str]:
     """Some reply must give each fact, and no later one may take it back."""
     for check in checks:
         others = [other for other in checks if other is not check]
@@ -149,8 +150,8 @@ def _answer_faults(checks: Sequence[facts.Check], texts: Sequence[facts.Text]) -
             yield f"a later reply gives {later} instead of {check.written}"
 
 
-def _context(dialogue: Dialogue, clock: Clock) -> facts.Context:
-    heard = [m for m in dialogue.messages if m.recipient is Role.AGENT]
+def _knowledge(dialogue: Dialogue, clock: Clock) -> facts.Knowledge:
+    heard = [m for m in dialogue.events if m.recipient is Role.AGENT]
     asked = "\n".join(m.content for m in heard if m.sender is Role.USER)
     arguments = [str(value) for trace in dialogue.traces for value in trace.arguments.values()]
     known = facts.values_in([*(m.content for m in heard if m.trace), *arguments])
@@ -163,7 +164,7 @@ def _context(dialogue: Dialogue, clock: Clock) -> facts.Context:
             Mention("number", local.year, 0, 0),
         ]
     counts = [len(trace.result) for trace in dialogue.traces if isinstance(trace.result, list)]
-    return facts.Context(asked, known + [Mention("number", count, 0, 0) for count in counts])
+    return facts.Knowledge(asked, known + [Mention("number", count, 0, 0) for count in counts])
 
 
 def _tests(table: str, cells: Mapping[str, Any], start: World) -> dict[str, _Test]:
@@ -173,7 +174,7 @@ def _tests(table: str, cells: Mapping[str, Any], start: World) -> dict[str, _Tes
 
 def _test(column: str, written: Any, clock: Clock) -> _Test:
     if isinstance(written, list):
-        checks = [_parsed(fact) for fact in files.validate(list[Text | Fact], written, column)]
+        checks = [_parsed(fact) for fact in files.validate(list[Written | Fact], written, column)]
         return lambda value: _gives(str(value), checks)
     if isinstance(written, dict):
         if set(written) != {"from", "to"}:
@@ -190,7 +191,7 @@ def _test(column: str, written: Any, clock: Clock) -> _Test:
 
 def _gives(text: str, checks: Sequence[facts.Check]) -> bool:
     """What an agent wrote into a row. It may say more, as a reminder to take 2 pills at 8 does."""
-    read = facts.Text(text, facts.Context(known=facts.values_in([text])))
+    read = facts.Statement(text, facts.Knowledge(known=facts.values_in([text])))
     return not any(read.fault(check, [other for other in checks if other is not check]) for check in checks)
 
 

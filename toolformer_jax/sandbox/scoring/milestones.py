@@ -5,10 +5,10 @@ from collections.abc import Collection, Iterator, Mapping, Sequence
 from typing import Any, NamedTuple
 
 from toolformer_jax.errors import UserError, suggestion
-from toolformer_jax.sandbox import definition, tables
-from toolformer_jax.sandbox.bus import Role
-from toolformer_jax.sandbox.placeholders import PLACEHOLDER
-from toolformer_jax.sandbox.similarity import Measure, Target
+from toolformer_jax.sandbox.dialogue.events import Role
+from toolformer_jax.sandbox.scenarios import definition, tables
+from toolformer_jax.sandbox.scenarios.placeholders import PLACEHOLDER
+from toolformer_jax.sandbox.scoring.similarity import Measure, Target
 from toolformer_jax.sandbox.world import World
 
 BUS = ""  # The table whose snapshot is one message.
@@ -25,13 +25,13 @@ class Constraint(NamedTuple):
     reference: int | None = None  # The index of a milestone, or START.
 
 
-class Milestone(NamedTuple):
+class Node(NamedTuple):
     name: str
     constraints: list[Constraint]
     parents: list[int]  # Predecessors and references, none of which may lie after it.
 
 
-Graph = list[Milestone]
+Graph = list[Node]
 
 
 def build(
@@ -62,7 +62,7 @@ def build(
             if table not in spoken_of
             for reference in references
         ]
-        graph.append(Milestone(name, own[name] + guardrails, before))
+        graph.append(Node(name, own[name] + guardrails, before))
     return graph
 
 

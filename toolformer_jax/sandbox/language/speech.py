@@ -3,7 +3,7 @@
 import re
 from collections.abc import Iterator
 
-from toolformer_jax.sandbox.mentions import normalised
+from toolformer_jax.sandbox.language.mentions import normalised
 
 _SETTINGS = {
     "wifi": "wi-?fi",

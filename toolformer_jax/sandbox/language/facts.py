@@ -7,10 +7,10 @@ import re
 from collections.abc import Iterable, Iterator, Sequence
 from typing import NamedTuple
 
-from toolformer_jax.sandbox import mentions
-from toolformer_jax.sandbox.definition import Fact
-from toolformer_jax.sandbox.mentions import Mention
-from toolformer_jax.sandbox.similarity import WORD, stem, stems
+from toolformer_jax.sandbox.language import mentions
+from toolformer_jax.sandbox.language.mentions import Mention
+from toolformer_jax.sandbox.language.words import WORD, stem, stems
+from toolformer_jax.sandbox.scenarios.definition import Fact
 
 MAX_ASIDES = 3  # Other values of the answer's kind that may stand beside it, as a low does beside a high.
 _MAX_VALUES = 30  # However they are worded.
@@ -34,7 +34,7 @@ _COMMON = set(
 _CONVERSIONS = {"fahrenheit": (1.8, 32.0), "mile": (0.621371, 0.0), "mph": (0.621371, 0.0)}
 
 
-class Context(NamedTuple):
+class Knowledge(NamedTuple):
     """What a speaker had to go on."""
 
     asked: str = ""  # All that the user said.
@@ -70,9 +70,9 @@ def parse(given: str | Fact, names: Iterable[str] = ()) -> Check:
     return Check(fact.value, alternatives, frozenset(stems(fact.near)), rivals, never)
 
 
-class Text:
-    def __init__(self, text: str, context: Context) -> None:
-        self.text, self._context = mentions.normalised(text), context
+class Statement:
+    def __init__(self, text: str, knowledge: Knowledge) -> None:
+        self.text, self._knowledge = mentions.normalised(text), knowledge
         self._values = mentions.find(self.text)
 
     @functools.cached_property
@@ -138,7 +138,7 @@ class Text:
             and abs(value.value - answer.value) < 0.002 * abs(answer.value)
         ):
             return True
-        given = [said.value for said in _values(self._context.asked) if said.kind == value.kind == "number"]
+        given = [said.value for said in _values(self._knowledge.asked) if said.kind == value.kind == "number"]
         return answer.kind == "number" and any(
             mentions.rounds_to(abs(answer.value - n), value) for n in given
         )
@@ -204,7 +204,7 @@ class Text:
         for n, values in clauses.items():
             if cue := next((word for word in self._clause_words(n) if stem(word[0]) in check.near), None):
                 return min(values, key=functools.partial(self._distance, cue)) in right
-        asked = set(stems(self._context.asked)) - _COMMON
+        asked = set(stems(self._knowledge.asked)) - _COMMON
         shared = {n: len(asked & {stem(word[0]) for word in self._clause_words(n)}) for n in clauses}
         best = [n for n in clauses if shared[n] == max(shared.values())]
         if not shared[best[0]]:
@@ -226,10 +226,12 @@ class Text:
         return _NEGATED.search(self.text, max(value.start - 24, 0), value.start) is not None
 
     def _is_echo(self, value: Mention) -> bool:
-        return value.kind != "switch" and any(_is_same(said, value) for said in _values(self._context.asked))
+        return value.kind != "switch" and any(
+            _is_same(said, value) for said in _values(self._knowledge.asked)
+        )
 
     def _is_known(self, value: Mention) -> bool:
-        return value.kind in ("words", "switch") or any(_is_same(k, value) for k in self._context.known)
+        return value.kind in ("words", "switch") or any(_is_same(k, value) for k in self._knowledge.known)
 
     def _clause(self, value: Mention) -> int:
         return bisect.bisect_right(self._edges, value.start) - 1

@@ -1,19 +1,15 @@
 """How like its target a cell, a row or a table is, from 0 to 1."""
 
-import functools
 import math
-import re
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any, NamedTuple
 
-import Stemmer
 from rapidfuzz.distance import LCSseq
 
-from toolformer_jax.sandbox.bus import Trace
+from toolformer_jax.sandbox.dialogue.events import Trace
+from toolformer_jax.sandbox.language.words import stems
 from toolformer_jax.sandbox.world import Row
 
-WORD = re.compile(r"[a-z0-9]+")
-_PORTER, _VOWEL_I = Stemmer.Stemmer("porter"), re.compile(r"(?<=[aeou])i$")
 _IMPOSSIBLE = 1e9  # The cost of a pair of rows whose similarity is 0.
 
 
@@ -29,17 +25,6 @@ class Measure(NamedTuple):
 
 
 Target = Mapping[str, Measure]
-
-
-@functools.lru_cache(maxsize=1 << 16)
-def stem(word: str) -> str:
-    """Porter's, except that a y after a vowel stays: else `days` would not match the unstemmed `day`."""
-    return _VOWEL_I.sub("y", _PORTER.stemWord(word)) if len(word) > 3 else word
-
-
-@functools.lru_cache(maxsize=1 << 12)
-def stems(text: str) -> tuple[str, ...]:
-    return tuple(map(stem, WORD.findall(text.lower())))
 
 
 def rouge_l(target: str, text: str) -> float:

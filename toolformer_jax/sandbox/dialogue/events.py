@@ -4,7 +4,7 @@ import dataclasses
 import enum
 from typing import Any, NamedTuple
 
-from toolformer_jax.agent.chat import ToolCall
+from toolformer_jax.agent.chat import Json, ToolCall
 from toolformer_jax.sandbox import world
 from toolformer_jax.sandbox.world import Tables
 
@@ -24,7 +24,7 @@ class Trace(NamedTuple):
     result: Any
 
 
-class Message(NamedTuple):
+class Event(NamedTuple):
     sender: Role
     recipient: Role
     content: str
@@ -32,6 +32,7 @@ class Message(NamedTuple):
     trace: Trace | None = None  # On a result that is not an error.
     aside: str = ""  # What the caller wrote beside its calls, which only it sees again.
     visible_to: tuple[Role, ...] = ()  # By default, the sender and the recipient.
+    extra: Json | None = None  # What a model must be shown again, such as its reasoning. It is not saved.
 
     def is_visible_to(self, role: Role) -> bool:
         return role in (self.visible_to or (self.sender, self.recipient))
@@ -39,17 +40,17 @@ class Message(NamedTuple):
 
 @dataclasses.dataclass
 class Dialogue:
-    messages: list[Message]
+    events: list[Event]
     worlds: list[Tables]  # One for each message.
     opening: int  # The position of the user's request. What comes before it was loaded, not played.
 
     @property
-    def played(self) -> list[Message]:
-        return self.messages[self.opening + 1 :]
+    def played(self) -> list[Event]:
+        return self.events[self.opening + 1 :]
 
     @property
     def has_ended(self) -> bool:
-        last = self.messages[-1]
+        last = self.events[-1]
         return last.recipient is Role.USER and last.trace is not None  # The user has one tool.
 
     @property
@@ -64,16 +65,18 @@ class Dialogue:
         """What the user or the agent has told the other since the opening request."""
         return [m.content for m in self.played if m.sender is sender and m.call is None]
 
-    def post(self, message: Message, tables: Tables | None = None) -> None:
-        self.messages.append(message)
+    def post(self, message: Event, tables: Tables | None = None) -> None:
+        self.events.append(message)
         self.worlds.append(self.worlds[-1] if tables is None else tables)
 
     def to_json(self) -> list[dict[str, Any]]:
         """The messages without their empty fields, each with its changes to the world."""
         records = []
-        for message, before, after in zip(self.messages, [self.worlds[0], *self.worlds], self.worlds):  # noqa: B905
-            fields = message._asdict()
+        for message, before, after in zip(self.events, [self.worlds[0], *self.worlds], self.worlds):  # noqa: B905
+            fields = message._replace(extra=None)._asdict()
             fields |= {name: fields[name]._asdict() for name in ("call", "trace") if fields[name]}
+            if message.call:
+                del fields["call"]["extra"]
             fields["changes"] = [change._asdict() for change in world.changes(before, after)]
             records.append({name: value for name, value in fields.items() if value or name == "content"})
         return records
@@ -84,7 +87,7 @@ class Dialogue:
         for record in records:
             for change in record.get("changes", ()):
                 tables = world.apply(tables, world.Change(**change))
-            message = Message(
+            message = Event(
                 Role(record["sender"]),
                 Role(record["recipient"]),
                 record["content"],

@@ -10,10 +10,10 @@ from zoneinfo import ZoneInfo
 from toolformer_jax.data import files
 from toolformer_jax.errors import UserError
 from toolformer_jax.report.render import write_page
-from toolformer_jax.sandbox.folder import Folder, Key, Record
-from toolformer_jax.sandbox.scenario import CATEGORIES
-from toolformer_jax.sandbox.toolbox import VARIANTS
+from toolformer_jax.sandbox.results.folder import Folder, Key, Record
+from toolformer_jax.sandbox.scenarios.scenario import CATEGORIES
 from toolformer_jax.sandbox.tools.common import EARLIEST, LATEST
+from toolformer_jax.sandbox.tools.toolbox import VARIANTS
 from toolformer_jax.sandbox.world import Row, row_id
 
 
@@ -25,7 +25,16 @@ class Line(NamedTuple):
 
 
 def write_sandbox_report(runs: Sequence[str | Path], output: str | Path) -> Path:
-    folders, path = [Folder(files.user_path(run)) for run in runs], files.user_path(output)
+    """Writes one page that compares sandbox runs.
+
+    Args:
+        runs: The folders of the runs.
+        output: The page, whose name ends in `.html`.
+
+    Returns:
+        The path of the page.
+    """
+    folders, path = [Folder(files.user_path(run)) for run in runs], files.output_path(output, runs)
     if path.suffix != ".html":
         raise UserError(f"{output}: the name of a report ends in .html")
     results = [folder.results() for folder in folders]
@@ -49,7 +58,7 @@ def write_sandbox_report(runs: Sequence[str | Path], output: str | Path) -> Path
     ]
     return write_page(
         path,
-        "sandbox/report.html",
+        "sandbox/results/report.html",
         name="Sandbox",
         results=results,
         labels=labels,

@@ -1,0 +1,1 @@
+"""The format of scenario files, and the built-in ones."""
