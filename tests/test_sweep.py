@@ -219,7 +219,7 @@ def test_each_model_runs_the_recipe_with_its_own_settings(tmp_path, capsys, refu
     assert main(command) == 0
     assert times(root, "models/*/model/*") == before
     assert "seed has changed" in refused(*command, "models.b.seed=1")
-    assert "no sweep made" in refused(*command, f"run_dir={root / 'models/a'}")
+    assert "holds other files" in refused(*command, f"run_dir={root / 'models/a'}")
 
 
 @pytest.fixture(scope="module")

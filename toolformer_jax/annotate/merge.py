@@ -4,14 +4,16 @@ import collections
 import math
 import random
 from collections.abc import Mapping, Set
+from typing import Any
 
 from toolformer_jax import calls as syntax
-from toolformer_jax.annotate import decoys
+from toolformer_jax.annotate import decoys, proposals
 from toolformer_jax.calls import Call
 from toolformer_jax.data import files, run_folder
 from toolformer_jax.data.run_folder import FAULTS, FUNNEL, AnnotatedDocument, RunFolder
 from toolformer_jax.errors import UserError
 from toolformer_jax.tools.settings import ToolSettings
+from toolformer_jax.tools.tool import Tool
 
 
 def best_calls(
@@ -51,14 +53,18 @@ def _last_at_each_position(calls: list[Call]) -> list[Call]:
     return [call for _, call in sorted({call.offset: call for call in calls}.items())]
 
 
-def write_annotated(
+def choose_calls(
     run: RunFolder,
     tools: Mapping[str, ToolSettings],
     filtered: bool,
     seed: int,
     left_out: Set[int],
-) -> None:
-    """Writes the documents that keep a call, but for those `left_out`, and then a summary."""
+    write: bool,
+) -> dict[str, Any]:
+    """Chooses among the candidates of all documents but those `left_out`, and returns a summary.
+
+    With `write`, it stores the documents that keep a call, and then the summary.
+    """
     funnels = {name: collections.Counter(dict.fromkeys(FUNNEL + FAULTS, 0)) for name in tools}
     documents: collections.Counter[str] = collections.Counter()
     chosen = {name: choose_threshold(run, name, tool) for name, tool in tools.items()}
@@ -88,11 +94,14 @@ def write_annotated(
                 documents.update({call.tool for call in kept})
                 for call in kept:
                     funnels[call.tool]["kept"] += 1
-        files.write_stored_lines(run / "annotated" / shard.name, records)
+        if write:
+            files.write_stored_lines(run / "annotated" / shard.name, records)
         written += len(records)
     thresholds = {name: choice._asdict() for name, choice in chosen.items()}
     summary = {"funnel": funnels, "thresholds": thresholds, "documents": written, "overlapping": overlapping}
-    files.write_stored(run / "annotation.json", summary)
+    if write:
+        files.write_stored(run / "annotation.json", summary)
+    return summary
 
 
 def is_whole(run: RunFolder) -> bool:
@@ -105,18 +114,32 @@ def is_whole(run: RunFolder) -> bool:
         return False
 
 
-def advice(name: str, funnel: Mapping[str, int]) -> str:
-    """What to change, from the first step of the funnel that nothing got through."""
-    key = f"tools.{name}"
-    guided = f"a small model needs {key}.proposals=guided or hindsight"
-    broken = f"they failed or timed out: try one with `toolformer tool`, or a longer {key}.timeout"
-    remedies = {
-        "documents": f"its heuristics chose no document; try a larger corpus or {key}.heuristics=false",
-        "positions": f"no position was found; try a lower {key}.position_threshold or another corpus",
-        "sampled": f"the text is too predictable for any call to gain enough; try a lower {key}.threshold",
-        "parsed": f"no sample was a call; {guided}",
-        "executed": f"no call gave a result; {broken if funnel['failed'] or funnel['timed_out'] else guided}",
-        "kept": f"no call gained enough; try a larger corpus, a stronger model, or a lower {key}.threshold"
-        f" (and {key}.cost or a higher {key}.false_discovery_rate, if they are set)",
+def advice(tool: Tool, funnel: Mapping[str, int]) -> str:
+    """Says at which step of the funnel a tool lost all its calls, and which settings could change that."""
+    settings, key = tool.settings, f"tools.{tool.name}"
+    kinds = [kind for kind in proposals.available(tool) if kind not in ("sampled", settings.proposals)]
+    other = f"{key}.proposals={' or '.join(kinds)}" * bool(kinds)
+    corpus, model, lower = "another corpus", "a stronger model", f"a lower {key}.threshold"
+    ranks = settings.proposals != "hindsight" and settings.position_threshold > 0
+    steps = {
+        "documents": (
+            "it was given no document",
+            [f"{key}.heuristics=false" * bool(settings.heuristics and tool.selects), corpus],
+        ),
+        "positions": ("no position was found", [f"a lower {key}.position_threshold" * ranks, other, corpus]),
+        "sampled": ("the text is too predictable for any call to gain enough", [lower]),
+        "parsed": ("no sample was a call", [other, model if settings.proposals == "sampled" else corpus]),
+        "executed": ("no call gave a result", ["one of them with `toolformer tool`", other]),
+        "kept": (
+            "no call gained enough",
+            [
+                lower,
+                f"a lower {key}.cost" * bool(settings.cost),
+                f"a higher {key}.false_discovery_rate" * bool(settings.false_discovery_rate),
+                "a larger corpus",
+                model,
+            ],
+        ),
     }
-    return f"{name}: {next(remedy for step, remedy in remedies.items() if not funnel[step])}"
+    cause, remedies = next(found for step, found in steps.items() if not funnel[step])
+    return f"{tool.name}: {cause}; try {', or '.join(filter(None, remedies))}"

@@ -57,9 +57,50 @@ class Job:
 Proposer = Callable[[Sequence[Window], collections.Counter[str]], Iterator[Proposal]]
 
 
+def available(tool: Tool) -> list[str]:
+    """Returns the values of `proposals` that the tool supports."""
+    supported = {"sampled": tool.examples, "guided": tool.guide, "hindsight": tool.hindsight}
+    return [kind for kind, source in supported.items() if source]
+
+
+def check_tool(tool: Tool) -> None:
+    """Raises UserError unless the tool can propose calls as its settings say."""
+    key, kind = f"tools.{tool.name}", tool.settings.proposals
+    if kind not in available(tool):
+        fault = (
+            "sampled proposals need `Examples:` in the function's docstring"
+            if kind == "sampled"
+            else f"this tool has no {kind} proposals"
+        )
+        remedy = " or ".join(available(tool)) or "sampled, with examples"
+        raise UserError(f"{key}.proposals: {fault}; it can use {remedy}")
+    if tool.settings.chain > 1 and not tool.chains:
+        raise UserError(f"{key}.chain: this tool proposes no chains, so it must be 1")
+    if tool.settings.chain > 1 and kind != "hindsight":
+        raise UserError(f"{key}.chain needs {key}.proposals=hindsight")
+
+
+def check_fit(tools: Iterable[Tool], settings: AnnotateSettings, tokenizer: Tokenizer, context: int) -> None:
+    """Raises UserError unless the tokenizer can open a call, and windows fit a context of this length."""
+    opener_token(tokenizer)
+    limits = {"the window and a call": context - settings.call_tokens}
+    for tool in (tool for tool in tools if tool.settings.proposals == "sampled"):
+        prompt = 1 + sum(len(tokenizer.encode(text).ids) for text in (few_shot_prompt(tool), _BEFORE_OUTPUT))
+        needed = f"the prompt of {tool.name}, the window twice and a call"
+        limits[needed] = (context - prompt - settings.call_tokens) // 2
+    needed, limit = min(limits.items(), key=lambda item: item[1])
+    if settings.window_tokens > limit:
+        raise UserError(
+            f"annotate.window_tokens is {settings.window_tokens} and may be {max(limit, 0)} at most: "
+            f"{needed} must fit the model's context of {context} tokens"
+        )
+
+
 def make_proposer(job: Job) -> Proposer:
-    if job.per_tool.chain > 1 and not (job.tool.chains and job.per_tool.proposals == "hindsight"):
-        raise UserError(f"tools.{job.tool.name}.chain needs hindsight proposals, and a tool that has chains")
+    """Returns the function that proposes a tool's calls in some windows."""
+    tool = dataclasses.replace(job.tool, settings=job.per_tool)
+    check_tool(tool)
+    check_fit([tool], job.settings, job.model.tokenizer, job.model.arch.max_seq_len)
     return {"sampled": _sampled, "guided": _guided, "hindsight": _hindsight}[job.per_tool.proposals](job)
 
 
@@ -93,8 +134,7 @@ def _first_distinct(job: Job, position: Position, chains: Iterable[tuple[str, ..
 
 def _guided(job: Job) -> Proposer:
     guide = job.tool.guide
-    if guide is None:
-        raise UserError(f"tools.{job.tool.name}.proposals: this tool has no guided proposals")
+    assert guide
     tokenizer = job.model.tokenizer
     cues = [token for token, piece in enumerate(tokenizer.pieces) if re.fullmatch(guide.cue, piece)]
 
@@ -114,8 +154,7 @@ def _guided(job: Job) -> Proposer:
 
 def _hindsight(job: Job) -> Proposer:
     hindsight = job.tool.hindsight
-    if hindsight is None:
-        raise UserError(f"tools.{job.tool.name}.proposals: this tool has no hindsight proposals")
+    assert hindsight
 
     def found(text: str) -> Iterator[tuple[int, tuple[str, ...]]]:
         if job.tool.chains and job.per_tool.chain > 1:
@@ -165,20 +204,9 @@ def sample_ended(tokenizer: Tokenizer, tool: Tool, tokens: Sequence[int]) -> boo
 
 
 def _sampled(job: Job) -> Proposer:
-    if not job.tool.examples:
-        raise UserError(
-            f"tools.{job.tool.name}: sampled proposals need `Examples:` in the function's docstring"
-        )
     model, tokenizer, length = job.model, job.model.tokenizer, job.settings.call_tokens
     prompt = [tokenizer.bos, *tokenizer.encode(few_shot_prompt(job.tool)).ids]
-    middle = tokenizer.encode(_BEFORE_OUTPUT).ids
-    fitting = (model.arch.max_seq_len - len(prompt) - len(middle) - length) // 2
-    if job.settings.window_tokens > fitting:
-        raise UserError(
-            f"annotate.window_tokens is {job.settings.window_tokens} and may be {max(fitting, 0)} at most: "
-            f"the prompt, the window twice and a call must fit in {model.arch.max_seq_len} tokens"
-        )
-    longest = 2 * job.settings.window_tokens + len(middle)
+    longest = 2 * job.settings.window_tokens + len(tokenizer.encode(_BEFORE_OUTPUT).ids)
     sampler = sampling.Sampler(model, prompt, opener_token(tokenizer), job.per_tool.samples, length, longest)
     ended = functools.partial(sample_ended, tokenizer, job.tool)
 

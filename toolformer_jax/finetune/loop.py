@@ -1,46 +1,52 @@
-"""The training loop. It resumes from the latest checkpoint, and ends on the best."""
+"""The training loop, which resumes from the latest checkpoint and ends on the best."""
 
 import collections
 import dataclasses
 import math
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable
 from typing import Any
 
 import grain
 import numpy as np
 
+from toolformer_jax.data import model_files, storage
 from toolformer_jax.data.run_folder import AnnotatedDocument, RunFolder
 from toolformer_jax.errors import UserError
 from toolformer_jax.finetune import checkpoints, data
 from toolformer_jax.finetune.monitor import Monitor
 from toolformer_jax.finetune.settings import FinetuneSettings
 from toolformer_jax.finetune.trainer import Metrics, Trainer
-from toolformer_jax.hosts import lifetime
-from toolformer_jax.model.loading import Model
+from toolformer_jax.hosts import lifetime, team
+from toolformer_jax.model.loading import Model, save_model
+
+Documents = Iterable[AnnotatedDocument | np.ndarray]  # An array is a document that is tokenised already.
+
+
+def train_and_save(
+    load: Callable[[], Model], documents: Documents, settings: FinetuneSettings, seed: int, run: RunFolder
+) -> None:
+    """Trains the model that `load` gives and saves it in the run folder, unless a whole one is there."""
+    hosts, target = team.everyone(), run / model_files.RUN_SUBFOLDER
+    if hosts.once(lambda: model_files.is_whole(target)):
+        return
+    model = finetune(load(), documents, settings, seed, run)
+    if hosts.is_coordinator:
+        storage.remove(target)  # A kill or damage may have left part of it.
+    save_model(model, target)
+    hosts.wait()
 
 
 def shuffled(rows: data.Rows, size: int, seed: int) -> grain.MapDataset:
-    """Endless, and reshuffled every epoch. A batch is a function of the seed and the step."""
+    """Returns endless batches, reshuffled every epoch. A batch is a function of the seed and the step."""
     endless = grain.MapDataset.source(rows).shuffle(seed).repeat()
     return endless.batch(size, batch_fn=list)
 
 
 def finetune(
-    model: Model,
-    documents: Iterable[AnnotatedDocument],
-    settings: FinetuneSettings,
-    seed: int,
-    run: RunFolder,
+    model: Model, documents: Documents, settings: FinetuneSettings, seed: int, run: RunFolder
 ) -> Model:
     """Trains on the documents with their calls in. The parameters of `model` are consumed."""
-    sequences = [data.tokenize(model.tokenizer, document) for document in documents]
-    return train(model, sequences, settings, seed, run)
-
-
-def train(
-    model: Model, sequences: Sequence[np.ndarray], settings: FinetuneSettings, seed: int, run: RunFolder
-) -> Model:
-    """The same, on documents that are tokenised already."""
+    sequences = [d if isinstance(d, np.ndarray) else data.tokenize(model.tokenizer, d) for d in documents]
     length = settings.sequence_length
     rows, dev_rows = (data.pack(part, length) for part in data.split(sequences, settings.dev_documents, seed))
     steps = settings.max_steps

@@ -1,21 +1,22 @@
-"""A recipe: a short YAML file over typed, frozen dataclasses."""
+"""Recipes: short YAML files that are read into typed, frozen dataclasses."""
 
 import copy
 import dataclasses
+import fnmatch
 import os
 import typing
 from collections.abc import Iterable, Mapping
 from pathlib import Path
 from typing import Annotated, Any, TypeVar
 
-import yaml
 from pydantic import Field
 
 from toolformer_jax.agent.settings import DecodeSettings
 from toolformer_jax.annotate.settings import AnnotateSettings
-from toolformer_jax.data import files
+from toolformer_jax.data import files, migration
+from toolformer_jax.data.claim import flatten
 from toolformer_jax.data.corpus import CorpusSettings
-from toolformer_jax.errors import UserError, settings, suggestion
+from toolformer_jax.errors import ONE_OR_MORE, UserError, settings, suggestion
 from toolformer_jax.evaluate.settings import EvaluateSettings
 from toolformer_jax.finetune.settings import FinetuneSettings
 from toolformer_jax.hosts.settings import HostSettings
@@ -23,10 +24,19 @@ from toolformer_jax.model.settings import ModelSettings
 from toolformer_jax.tools import read_settings
 from toolformer_jax.tools.settings import ToolSettings
 
-T = TypeVar("T")
+Raw = dict[str, Any]  # Nested keys as a file has them, before their types are checked.
+
+R = TypeVar("R", bound="RunSettings")
 
 _SHIPPED = Path(__file__).parents[1] / "configs"
 _PROVENANCE = ("version", "packages")  # A run's config.yaml has these too, and is itself a recipe.
+# Setting one of these keys drops the inherited keys beside it that stand for the alternative.
+_ALTERNATIVES = {
+    "corpus.path": ("mix",),
+    "corpus.mix": ("path", "fields", "url_field", "date_field", "split", "tools"),
+    "tools.*.index": ("passages",),
+    "tools.*.passages": ("index",),
+}
 
 
 @settings
@@ -36,10 +46,28 @@ class RunSettings:
     run_dir: str
     seed: Annotated[int, Field(ge=0, lt=2**32)] = 0
     data_dir: str | None = dataclasses.field(default_factory=lambda: os.environ.get("TOOLFORMER_DATA"))
+    # The dotted keys that were set, and not left to their defaults. This is no key of a file.
+    given: frozenset[str] = dataclasses.field(default=frozenset(), compare=False, repr=False)
 
 
 @settings
 class Recipe(RunSettings):
+    """The settings of a run. `load_recipe` reads one from a file.
+
+    Attributes:
+        run_dir: The run folder, on a disk or on `gs://`.
+        seed: The seed of every random choice.
+        data_dir: Where a relative path to a corpus or a task is looked for, after the working directory.
+        model: The model to teach, its dtype and its mesh.
+        corpus: The text to annotate.
+        tools: The settings of each tool, by its name.
+        annotate: The settings of annotation that hold for every tool.
+        finetune: The settings of training.
+        decode: When and how the finetuned model calls tools.
+        evaluate: The tasks to measure.
+        hosts: How the processes of a run find each other.
+    """
+
     model: ModelSettings
     corpus: CorpusSettings
     tools: Annotated[dict[str, ToolSettings], Field(min_length=1)]
@@ -60,72 +88,50 @@ class Recipe(RunSettings):
                 )
 
 
-class _Loader(yaml.SafeLoader):
-    """Reads every value but null as text, so that the field's type decides what `007` or `no` means."""
-
-    yaml_implicit_resolvers = {  # noqa: RUF012
-        start: [(tag, pattern) for tag, pattern in resolvers if tag.endswith((":null", ":merge"))]
-        for start, resolvers in yaml.SafeLoader.yaml_implicit_resolvers.items()
-    }
-
-    def construct_mapping(self, node: yaml.MappingNode, deep: bool = False) -> dict[Any, Any]:
-        names = [key.value for key, _ in node.value]
-        for n, (key, _) in enumerate(node.value):
-            if key.value in names[:n]:
-                raise yaml.MarkedYAMLError(
-                    problem=f"the key {key.value!r} stands twice", problem_mark=key.start_mark
-                )
-        return super().construct_mapping(node, deep)
-
-
 def load_recipe(config: str | Path, overrides: Iterable[str] = ()) -> Recipe:
-    """Reads a YAML file, or a shipped one by its name, and applies overrides such as `corpus.limit=100`."""
+    """Reads a recipe and checks its keys.
+
+    Args:
+        config: A YAML file, or the name of a shipped recipe such as `quickstart`.
+        overrides: Changes as on the command line, such as `corpus.limit=100`.
+
+    Returns:
+        The recipe, with every default filled in.
+    """
     path = find(str(config))
     return make_recipe(overridden({"run_dir": f"runs/{path.stem}"} | read(path), overrides), path, config)
 
 
-def make_recipe(raw: dict[str, Any], path: Path, where: str | Path) -> Recipe:
-    """Tools' files are looked for beside `path`. A fault is said to lie in `where`."""
+def make_recipe(raw: Raw, path: Path, where: str | Path) -> Recipe:
+    """Builds a recipe whose tools' files are looked for beside `path`. An error is said to lie in `where`."""
+    given = flatten(raw)
     if isinstance(tools := raw.get("tools"), dict):
         folders = [str(path.parent), str(raw.get("data_dir") or os.environ.get("TOOLFORMER_DATA", "."))]
-        for name, given in tools.items():
-            tools[name] = read_settings(
-                str(name), files.validate(dict, given or {}, f"tools.{name}"), folders
-            )
-    return build(Recipe, raw, where)
+        for name, keys in tools.items():
+            tools[name] = read_settings(str(name), files.validate(dict, keys or {}, f"tools.{name}"), folders)
+    return dataclasses.replace(build(Recipe, raw, where), given=frozenset(given))
 
 
-def build(kind: type[T], raw: dict[str, Any], where: str | Path) -> T:
-    _check_keys(kind, raw, "")
-    return files.validate(kind, raw, where)
+def build(kind: type[R], raw: Raw, where: str | Path) -> R:
+    """Checks raw keys and their types, and returns them as settings of the given kind."""
+    return files.validate(kind, _checked(kind, raw, "") | {"given": frozenset(flatten(raw))}, where)
 
 
-def read(path: Path, extended_by: tuple[Path, ...] = ()) -> dict[str, Any]:
-    if path.resolve() in extended_by:
-        raise UserError(f"{path} extends itself")
-    raw = files.validate(dict, _parse(path.read_bytes(), str(path)), path)
-    return extended({key: value for key, value in raw.items() if key not in _PROVENANCE}, path, extended_by)
+def replaced(recipe: R, changes: Mapping[str, Any]) -> R:
+    """Returns a copy of the settings with new values for the given dotted keys."""
 
+    def replace(old: Any, new: Any) -> Any:
+        if not isinstance(new, dict):
+            return new
+        if isinstance(old, dict):
+            return old | {key: replace(old[key], value) for key, value in new.items()}
+        return dataclasses.replace(old, **{key: replace(getattr(old, key), new[key]) for key in new})
 
-def extended(raw: dict[str, Any], path: Path, extended_by: tuple[Path, ...] = ()) -> dict[str, Any]:
-    """Keys from the file at `path`, over those of the recipe that they name in `extends`."""
-    if "extends" not in raw:
-        return raw
-    raw = dict(raw)
-    name = files.validate(str, raw.pop("extends"), f"{path}: extends")
-    base = find(str(path.parent / name) if (path.parent / name).is_file() else name, "**/*.yaml")
-    inherited = read(base, (*extended_by, path.resolve()))
-    return merged(inherited, raw) if raw else inherited
-
-
-def merged(base: Any, over: Any) -> Any:
-    if not (isinstance(base, dict) and isinstance(over, dict) and over):
-        return over
-    return base | {key: merged(base.get(key), value) for key, value in over.items()}
+    return replace(recipe, _nested(changes) | {"given": recipe.given.union(changes)})
 
 
 def find(config: str, among: str = "*.yaml") -> Path:
-    """A file, or by its name one of the shipped files that match a pattern."""
+    """Returns the file of that name, or else the shipped one among those that match a pattern."""
     shipped = {path.stem: path for path in sorted(_SHIPPED.glob(among))}
     if files.user_path(config).is_file():
         return files.user_path(config)
@@ -136,53 +142,115 @@ def find(config: str, among: str = "*.yaml") -> Path:
     return shipped[config]
 
 
-def _parse(source: str | bytes, where: str) -> Any:
-    try:
-        return yaml.load(source, _Loader)
-    except yaml.MarkedYAMLError as error:
-        line = f":{error.problem_mark.line + 1}" if error.problem_mark and isinstance(source, bytes) else ""
-        raise UserError(f"{where}{line}: not valid YAML: {error.problem}") from None
-    except yaml.YAMLError:
-        raise UserError(f"{where}: not UTF-8 text; save the file as UTF-8") from None
+def read(path: Path, extended_by: tuple[Path, ...] = ()) -> Raw:
+    """Reads a file's keys with those that it inherits. No tool's code is loaded."""
+    if path.resolve() in extended_by:
+        raise UserError(f"{path} extends itself")
+    raw = files.validate(dict, files.read_yaml(path, as_text=True), path)
+    raw = migration.run_config(raw) if "packages" in raw else raw
+    return extended({key: value for key, value in raw.items() if key not in _PROVENANCE}, path, extended_by)
 
 
-def overridden(raw: dict[str, Any], overrides: Iterable[str]) -> dict[str, Any]:
-    raw = copy.deepcopy(raw)
-    for override in overrides:
-        _apply(raw, override)
+def extended(raw: Raw, path: Path, extended_by: tuple[Path, ...] = ()) -> Raw:
+    """Lays keys from the file at `path` over those of the recipe that they name in `extends`."""
+    if "extends" not in raw:
+        return raw
+    raw = dict(raw)
+    name = files.validate(str, raw.pop("extends"), f"{path}: extends")
+    base = find(str(path.parent / name) if (path.parent / name).is_file() else name, "**/*.yaml")
+    return merged(read(base, (*extended_by, path.resolve())), raw)
+
+
+def merged(base: Raw, over: Raw) -> Raw:
+    """Lays one recipe's keys over another's, less those that it drops. An empty mapping replaces one."""
+
+    def merge(old: Any, new: Any) -> Any:
+        if not (isinstance(old, dict) and isinstance(new, dict) and new):
+            return new
+        return old | {key: merge(old.get(key), value) for key, value in new.items()}
+
+    own = {key: value for key, value in over.items() if key != "drop"}
+    return merge(_inherited(base, over), own) if own else _inherited(base, over)
+
+
+def overridden(raw: Raw, overrides: Iterable[str]) -> Raw:
+    """Applies overrides in their order. Each replaces the whole value of its key."""
+    changes = [_parse_override(override) for override in overrides]
+    dropped = [key for name, value in changes if name == "drop" for key in _listed(value)]
+    changes = [(key, value) for key, value in changes if key != "drop"]
+    raw = _inherited(raw, {"drop": dropped} | dict(changes))
+    for key, value in changes:
+        _put(raw, key, value)
     return raw
 
 
-def _apply(raw: dict[str, Any], override: str) -> None:
+def _inherited(base: Raw, over: Raw) -> Raw:
+    """Returns a copy of `base` without the keys that `over` drops, by name or by setting an alternative."""
+    base = copy.deepcopy(base)
+    for key in _listed(over.get("drop") or ()):
+        section, name = _section(base, key)
+        if name not in section:
+            raise UserError(f"drop: there is no inherited key {key}")
+        del section[name]
+    set_keys = [key for key, value in flatten(over).items() if value]
+    for pattern, alternatives in _ALTERNATIVES.items():
+        for key in fnmatch.filter(set_keys, pattern):
+            for name in alternatives:
+                _section(base, key)[0].pop(name, None)
+    return base
+
+
+def _listed(keys: Any) -> tuple[str, ...]:
+    return files.validate(Annotated[tuple[str, ...], ONE_OR_MORE], keys, "drop")  # type: ignore[arg-type]
+
+
+def _section(raw: Raw, key: str) -> tuple[Raw, str]:
+    """Returns the mapping that would hold a dotted key, and the key's last part."""
+    *sections, name = key.split(".")
+    for section in sections:
+        raw = raw[section] if isinstance(raw.get(section), dict) else {}
+    return raw, name
+
+
+def _parse_override(override: str) -> tuple[str, Any]:
     key, equals, value = override.partition("=")
     if not equals:
         raise UserError(f"an override is written key.sub=value, not {override!r}")
-    *sections, last = key.split(".")
+    # Only lists, mappings and null are YAML, so that a path keeps its `#` and its `: `.
+    is_yaml = value.startswith(("[", "{")) or value in ("null", "")
+    return key, files.parse_yaml(value, override, as_text=True) if is_yaml else value
+
+
+def _put(raw: Raw, key: str, value: Any) -> None:
+    *sections, name = key.split(".")
     for section in sections:
-        raw[section] = raw.get(section) or {}
+        # The mapping is copied, since YAML's aliases let several keys share one.
+        raw[section] = copy.copy(raw.get(section)) or {}
         raw = raw[section]
         if not isinstance(raw, dict):
-            raise UserError(f"{override}: {section} is a value, and has no keys")
-    # Only lists, mappings and null are YAML: a path keeps its `#` and its `: `.
-    raw[last] = _parse(value, override) if value.startswith(("[", "{")) or value in ("null", "") else value
+            raise UserError(f"{key}: {section} is a value, and has no keys")
+    raw[name] = value
 
 
-def _check_keys(kind: Any, raw: Any, prefix: str) -> None:
+def _nested(flat: Mapping[str, Any]) -> Raw:
+    raw: Raw = {}
+    for key, value in flat.items():
+        _put(raw, key, value)
+    return raw
+
+
+def _checked(kind: Any, raw: Any, prefix: str) -> Any:
+    """Refuses an unknown key by its whole name, and reads a single value as a list where one is wanted."""
+    if typing.get_origin(kind) is tuple and raw is not None:
+        items = raw if isinstance(raw, list) else [raw]
+        return [_checked(typing.get_args(kind)[0], item, prefix) for item in items]
     if not isinstance(raw, dict):
-        return
-    for key, value in raw.items():
-        if dataclasses.is_dataclass(kind):
-            fields = typing.get_type_hints(kind)
-            if key not in fields:
-                raise UserError(f"unknown key {prefix}{key}; {suggestion(str(key), fields)}")
-            _check_keys(fields[key], value, f"{prefix}{key}.")
-        elif typing.get_origin(kind) is dict:
-            _check_keys(typing.get_args(kind)[1], value, f"{prefix}{key}.")
-
-
-def flatten(tree: Mapping[str, Any], prefix: str = "") -> dict[str, Any]:
-    """Nested settings under the dotted names that overrides use."""
-    flat: dict[str, Any] = {}
-    for key, value in tree.items():
-        flat |= flatten(value, f"{prefix}{key}.") if isinstance(value, Mapping) else {f"{prefix}{key}": value}
-    return flat
+        return raw
+    if typing.get_origin(kind) is dict:
+        return {k: _checked(typing.get_args(kind)[1], value, f"{prefix}{k}.") for k, value in raw.items()}
+    if not dataclasses.is_dataclass(kind):
+        return raw
+    fields = {key: hint for key, hint in typing.get_type_hints(kind).items() if key != "given"}
+    for key in (key for key in raw if key not in fields):
+        raise UserError(f"unknown key {prefix}{key}; {suggestion(str(key), fields)}")
+    return {key: _checked(fields[key], value, f"{prefix}{key}.") for key, value in raw.items()}

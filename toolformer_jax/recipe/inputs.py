@@ -1,4 +1,4 @@
-"""What a recipe reads. Every fault in it is found before any work is done."""
+"""What a recipe reads. Every mistake in it is found here, before any weights are loaded."""
 
 import dataclasses
 import itertools
@@ -6,43 +6,53 @@ from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import Any
 
-from toolformer_jax.data import corpus, files, streams
+from toolformer_jax.annotate import proposals
+from toolformer_jax.data import corpus, files, migration, model_files, streams
 from toolformer_jax.data.run_folder import RunFolder
 from toolformer_jax.errors import UserError
-from toolformer_jax.evaluate.problems import Task, TextTask
+from toolformer_jax.evaluate.problems import Task, TextTask, fingerprint
 from toolformer_jax.evaluate.survey import Survey, survey
 from toolformer_jax.evaluate.tasks import HELD_OUT, HELD_OUT_QUESTIONS, held_out_task, load_task
 from toolformer_jax.hosts import team
-from toolformer_jax.model import loading
+from toolformer_jax.model import loading, replicas
+from toolformer_jax.model.tokenizer import load_tokenizer
+from toolformer_jax.recipe import stages
 from toolformer_jax.recipe.config import Recipe
 from toolformer_jax.tools import find_tool
 from toolformer_jax.tools.tool import Tool
 
+_REWRITTEN = ("candidates", "annotated", "model", "plain", "evaluation", "perplexity")
+
 
 @dataclasses.dataclass(frozen=True)
 class Inputs:
+    """A recipe with its tools, its tasks and a survey of its corpus."""
+
     recipe: Recipe
-    base: Path  # The model's folder.
+    base: Path  # The folder of the model to teach.
     tools: Sequence[Tool]
+    tools_digest: str
     tasks: Sequence[Task | TextTask]
     survey: Survey
-    stamp: str | None  # Stays the same for as long as the survey holds.
+    stamp: str | None  # This stays the same for as long as the survey holds.
 
     def digests(self) -> dict[str, Any]:
+        """Returns the digests by which a run folder knows its inputs, wherever they lie."""
         return {
-            "model": files.digest(loading.model_files(self.base)),
+            "model": model_files.model_digest(self.base),
             "corpus": files.digest_of(self.survey.digest),
-            "tools": files.digest_of(sorted((tool.name, tool.source) for tool in self.tools)),
+            "tools": self.tools_digest,
             "overlapping": files.digest_of(self.survey.overlapping),
-            "tasks": {task.name: files.digest_of(task) for task in self.tasks},
+            "tasks": {task.name: files.digest_of(fingerprint(task)) for task in self.tasks},
         }
 
     def record(self, run: RunFolder) -> None:
+        """Stores the survey, so that a restart need not read the corpus again."""
         files.write_stored(run / "corpus.json", self.survey.summary())
         files.write_stored(run / "survey.json", {"stamp": self.stamp, "survey": vars(self.survey)})
 
     def shards(self, indices: Sequence[int]) -> Iterator[dict[int, corpus.SourceDocument]]:
-        """The numbered documents of the given shards, in order. Files before the first are not opened."""
+        """Yields the numbered documents of the given shards. Files before the first are not opened."""
         settings, size, wanted = self.recipe.corpus, self.recipe.annotate.shard_documents, set(indices)
         start, stop = indices[0] * size, min((indices[-1] + 1) * size, self.survey.documents)
         parts, skipped = corpus.list_parts(settings, self.recipe.data_dir), settings.held_out + start
@@ -57,8 +67,15 @@ class Inputs:
         return (dict(shard) for shard in streams.chunks(numbered, size) if shard[0][0] // size in wanted)
 
 
-def read_inputs(recipe: Recipe, run: RunFolder) -> Inputs:
+def read_inputs(given: Recipe, run: RunFolder) -> Inputs:
+    """Reads and checks all that a run needs. Its recipe is `given`, completed from the run folder."""
+    recipe, known_tools = stages.resumed(given, run), stages.stored_settings(run).get("contents.tools")
     tools = [find_tool(name, settings) for name, settings in recipe.tools.items()]
+    if (tools_digest := _tools_digest(tools, known_tools)) != known_tools:
+        # What a run of the first release was allowed to call does not extend to other code.
+        check_tools([dataclasses.replace(tool, settings=given.tools[tool.name]) for tool in tools])
+    check_tools(tools)
+    replicas.own(recipe.model.mesh)
     tasks = [load_recipe_task(recipe, name, path) for name, path in recipe.evaluate.tasks.items()]
     for task in tasks:
         if isinstance(task, TextTask) and task.name in recipe.evaluate.top_k:
@@ -67,18 +84,41 @@ def read_inputs(recipe: Recipe, run: RunFolder) -> Inputs:
     avoided = tasks if recipe.evaluate.decontaminate else []
     stamp, known = team.everyone().once(lambda: _earlier_survey(recipe, avoided, run))
     found = Survey(**known) if known else survey(recipe.corpus, recipe.data_dir, recipe.seed, avoided)
+    base = check_model(recipe, tools)
+    if recipe.finetune.sequence_length > (context := loading.read_config(base).arch.max_seq_len):
+        raise UserError(f"finetune.sequence_length is too long for the model's context of {context} tokens")
+    read = [base, *(s.path for s in recipe.corpus.sources if s.is_files), *recipe.evaluate.tasks.values()]
+    for name in _REWRITTEN:
+        files.output_path(run / name, read)
+    return Inputs(recipe, base, tools, tools_digest, tasks, found, stamp)
+
+
+def check_tools(tools: Sequence[Tool]) -> None:
+    """Refuses a tool that is not read-only, or that cannot propose calls as its settings say."""
+    for tool in tools:
+        proposals.check_tool(tool.for_annotation())
+
+
+def check_model(recipe: Recipe, tools: Sequence[Tool]) -> Path:
+    """Returns the model's folder, if its tokenizer and its context suit the settings of annotation."""
     base = loading.find_model(recipe.model.name)
-    context = loading.read_config(base).arch.max_seq_len
-    for key, length in {
-        "annotate.window_tokens": recipe.annotate.window_tokens + recipe.annotate.call_tokens,
-        "finetune.sequence_length": recipe.finetune.sequence_length,
-    }.items():
-        if length > context:
-            raise UserError(f"{key} is too long for the model's context of {context} tokens")
-    return Inputs(recipe, base, tools, tasks, found, stamp)
+    config = loading.read_config(base)
+    tokenizer = load_tokenizer(base, config.bos, config.eos)
+    proposals.check_fit(tools, recipe.annotate, tokenizer, config.arch.max_seq_len)
+    return base
+
+
+def _tools_digest(tools: Sequence[Tool], known: str | None) -> str:
+    """Returns the digest of the tools, in the first release's form if the run folder knows them by that."""
+    digest = files.digest_of(sorted((tool.name, tool.source) for tool in tools))
+    if known in (None, digest):
+        return digest
+    old = ((t.name, migration.tool_source(t.source, getattr(t.settings, "model", None))) for t in tools)
+    return known if known == files.digest_of(sorted(old)) else digest
 
 
 def load_recipe_task(recipe: Recipe, name: str, path: str | None) -> Task | TextTask:
+    """Loads one of a recipe's tasks, which may be made of the corpus's held-out documents."""
     if name in (HELD_OUT, HELD_OUT_QUESTIONS) and not path and recipe.corpus.held_out:
         return held_out_task(
             name, [d.text for d in corpus.read_held_out(recipe.corpus, recipe.data_dir, recipe.seed)]
@@ -89,11 +129,11 @@ def load_recipe_task(recipe: Recipe, name: str, path: str | None) -> Task | Text
 def _earlier_survey(
     recipe: Recipe, tasks: Sequence[Task | TextTask], run: RunFolder
 ) -> tuple[str | None, Any]:
-    """The stamp of the corpus as it is now, and the run's survey if that was made of the same files."""
+    """Returns the stamp of the corpus as it is now, and the run's survey if that has the same stamp."""
     if not all(source.is_files for source in recipe.corpus.sources):
         return None, None
     parts = [part for source in recipe.corpus.sources for part in corpus.list_parts(source, recipe.data_dir)]
     versions = [(part, files.filesystem(part).ukey(part)) for part in parts]
-    stamp = files.digest_of([dataclasses.asdict(recipe.corpus), versions, tasks])
+    stamp = files.digest_of([dataclasses.asdict(recipe.corpus), versions, list(map(fingerprint, tasks))])
     stored = files.read_stored(run / "survey.json") if (run / "survey.json").exists() else {}
     return stamp, stored["survey"] if stored.get("stamp") == stamp else None

@@ -11,6 +11,7 @@ from toolformer_jax.data import corpus
 from toolformer_jax.data.corpus import SourceDocument
 from toolformer_jax.data.run_folder import AnnotatedDocument
 from toolformer_jax.model import loading
+from toolformer_jax.recipe import inputs
 from toolformer_jax.recipe.config import Recipe
 from toolformer_jax.report import summary
 from toolformer_jax.tools import find_tool
@@ -24,6 +25,7 @@ class Preview(NamedTuple):
     kept: list[AnnotatedDocument]  # With the calls that annotation would keep.
     rejected: list[AnnotatedDocument]  # Those that keep none, each with its best call.
     faults: list[str]
+    advice: list[str]  # What to change, for each tool that keeps no call.
 
     def __str__(self) -> str:
         lines = [
@@ -32,16 +34,18 @@ class Preview(NamedTuple):
             for document in documents
             for call in document.calls
         ]
-        advice = [merge.advice(name, funnel) for name, funnel in self.funnels.items() if not funnel["kept"]]
-        return "\n".join([*lines, "", summary.funnel_rows(self.funnels), *self.faults, *advice]).lstrip("\n")
+        return "\n".join([*lines, "", summary.funnel_rows(self.funnels), *self.faults, *self.advice]).lstrip(
+            "\n"
+        )
 
 
 def preview_calls(recipe: Recipe, documents: int = 20) -> Preview:
     """Annotates the first documents that each tool selects, with every gain computed."""
     tools = [find_tool(name, settings) for name, settings in recipe.tools.items()]
-    model = loading.load_model(recipe.model.name, recipe.model.dtype, recipe.model.mesh)
+    inputs.check_tools(tools)
+    model = loading.load_model(inputs.check_model(recipe, tools), recipe.model.dtype, recipe.model.mesh)
     settings = dataclasses.replace(recipe.annotate, filter=True, unpruned_every=1)
-    found = Preview({}, [], [], [])
+    found = Preview({}, [], [], [], [])
     for job in (proposals.Job(model, tool, tool.settings, settings, recipe.seed) for tool in tools):
         name, texts = job.tool.name, corpus.read_documents(recipe.corpus, recipe.data_dir, recipe.seed)
         unit = candidates.prepare([job], dict(itertools.islice(_selected(job, texts), documents)))
@@ -56,6 +60,8 @@ def preview_calls(recipe: Recipe, documents: int = 20) -> Preview:
                 )
         found.funnels[name] = shard.funnels[name] | {"kept": kept}
         found.faults.extend(shard.faults.values())
+        if not kept:
+            found.advice.append(merge.advice(job.tool, found.funnels[name]))
     return found
 
 

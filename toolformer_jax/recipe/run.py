@@ -1,47 +1,57 @@
-"""The whole recipe: annotate, finetune, evaluate, report. Each stage is skipped if its output is there.
+"""A whole run: annotate, finetune, evaluate and report. A stage is skipped if its output is there.
 
-Every host runs this. What depends on the state of the run folder is decided by the first, for all.
+Every host runs this. Whatever depends on the state of the run folder is decided by the coordinator, for all.
 """
 
 import contextlib
 import dataclasses
 import functools
 from collections.abc import Iterable, Iterator
+from typing import Any
 
 from toolformer_jax.annotate import candidates, merge
 from toolformer_jax.annotate.proposals import Job
-from toolformer_jax.data import files, progress, storage
+from toolformer_jax.data import claim, files, progress
 from toolformer_jax.data.run_folder import AnnotatedDocument, RunFolder
 from toolformer_jax.errors import UserError
 from toolformer_jax.evaluate import table
-from toolformer_jax.hosts import lifetime, team
-from toolformer_jax.hosts.folder import held
+from toolformer_jax.hosts import folder, lifetime, team
 from toolformer_jax.model import loading, replicas, runtime
-from toolformer_jax.recipe import stages
-from toolformer_jax.recipe.config import Recipe, load_recipe
+from toolformer_jax.recipe import config, stages
+from toolformer_jax.recipe.config import Recipe
 from toolformer_jax.recipe.inputs import Inputs, read_inputs
 from toolformer_jax.report import page, summary
 
 
 def annotate_corpus(recipe: Recipe) -> RunFolder:
-    """Runs annotation alone, and writes its report."""
-    folder = files.user_path(recipe.run_dir)
-    if (folder / "config.yaml").exists() and (folder / "stages.json").exists():
-        # Settings of the stages that are not run must not outdate those stages' output.
-        stored = load_recipe(folder / "config.yaml")
-        evaluate = dataclasses.replace(
-            recipe.evaluate, limit=stored.evaluate.limit, windows=stored.evaluate.windows
-        )
-        recipe = dataclasses.replace(
-            recipe, finetune=stored.finetune, decode=stored.decode, evaluate=evaluate
-        )
+    """Annotates a recipe's corpus and writes a report. The same call resumes.
+
+    Args:
+        recipe: What `load_recipe` returns.
+
+    Returns:
+        The run folder. Its path is `root`, and the documents are in `annotated`.
+    """
+    root = files.user_path(recipe.run_dir)
+    if (root / "config.yaml").exists() and (root / stages.MARKER).exists():
+        # The settings of the stages that do not run stay as they were, so that their output does too.
+        stored = claim.flatten(config.read(root / "config.yaml"))
+        later = ("finetune.", "decode.", "evaluate.limit", "evaluate.windows")
+        recipe = config.replaced(recipe, {key: stored[key] for key in stored if key.startswith(later)})
     with _opened(recipe) as (inputs, run):
         _annotate(inputs, run)
     return run
 
 
 def run_recipe(recipe: Recipe) -> RunFolder:
-    """Runs every stage that is not done yet."""
+    """Annotates, finetunes, evaluates and writes a report. The same call resumes.
+
+    Args:
+        recipe: What `load_recipe` returns.
+
+    Returns:
+        The run folder. Its path, `root`, can be given wherever a model is named.
+    """
     with _opened(recipe) as (inputs, run):
         _annotate(inputs, run)
         _finetune(inputs, run, run.documents("annotated"))
@@ -54,68 +64,76 @@ def run_recipe(recipe: Recipe) -> RunFolder:
 
 @contextlib.contextmanager
 def _opened(recipe: Recipe) -> Iterator[tuple[Inputs, RunFolder]]:
-    """Takes the run folder, and at the end writes its report."""
+    """Checks the inputs and claims the run folder. At the end it writes the report."""
     runtime.configure()
     run = RunFolder(files.user_path(recipe.run_dir))
     with lifetime.joined(recipe.hosts):
-        inputs = read_inputs(recipe, run)
-
-        def claim() -> None:
-            stages.reconcile(run, recipe, inputs.digests())
-            inputs.record(run)
-
-        with held(run.root, claim, "stages.json", stages.digest(recipe)):
+        inputs, is_coordinator = read_inputs(recipe, run), team.everyone().is_coordinator
+        digests = inputs.digests() if is_coordinator else {}
+        claimed = stages.claimed(run, inputs.recipe, digests, functools.partial(_try_calls, inputs, run))
+        with folder.shared(claimed, run / stages.MARKER, stages.digest(recipe)):
+            if is_coordinator:
+                inputs.record(run)
             yield inputs, run
-            if team.everyone().is_coordinator:
+            if is_coordinator:
                 page.write_report(run.root)
 
 
 def _annotate(inputs: Inputs, run: RunFolder) -> None:
-    hosts, replica = team.everyone(), replicas.own(inputs.recipe.model.mesh)
-    total = -(-inputs.survey.documents // inputs.recipe.annotate.shard_documents)
-    missing = hosts.once(lambda: run.missing_shards("candidates", total))
+    recipe, hosts = inputs.recipe, team.everyone()
+    replica, size = replicas.own(recipe.model.mesh), recipe.annotate.shard_documents
+    missing = hosts.once(lambda: run.missing_shards("candidates", -(-inputs.survey.documents // size)))
     if share := replica.share(missing):
-        model, jobs = loading.load_model(inputs.base, inputs.recipe.model.dtype, replica.mesh), []
+        model, jobs = loading.load_model(inputs.base, recipe.model.dtype, replica.mesh), []
         for tool in inputs.tools:
             per_tool = dataclasses.replace(tool.settings, threshold=stages.pruning_floor(run, tool.name))
-            jobs.append(Job(model, tool, per_tool, inputs.recipe.annotate, inputs.recipe.seed))
-        size = inputs.recipe.annotate.shard_documents
+            jobs.append(Job(model, tool, per_tool, recipe.annotate, recipe.seed))
         count = sum(min(size, inputs.survey.documents - index * size) for index in share)
         candidates.write_candidates(jobs, inputs.shards(share), count, run / "candidates")
     hosts.wait()
-    hosts.once(functools.partial(_choose_calls, inputs, run))
+    hosts.once(functools.partial(_keep_calls, inputs, run))
 
 
-def _choose_calls(inputs: Inputs, run: RunFolder) -> None:
-    recipe = inputs.recipe
-    if not merge.is_whole(run):
-        left_out = set(inputs.survey.overlapping)
-        merge.write_annotated(run, recipe.tools, recipe.annotate.filter, recipe.seed, left_out)
-    counts = files.read_stored(run / "annotation.json")
+def _choose_calls(inputs: Inputs, run: RunFolder, write: bool) -> dict[str, Any]:
+    recipe, left_out = inputs.recipe, set(inputs.survey.overlapping)
+    return merge.choose_calls(run, recipe.tools, recipe.annotate.filter, recipe.seed, left_out, write)
+
+
+def _try_calls(inputs: Inputs, run: RunFolder) -> None:
+    _check_calls(inputs, _choose_calls(inputs, run, write=False))
+
+
+def _keep_calls(inputs: Inputs, run: RunFolder) -> None:
+    is_done = merge.is_whole(run)
+    counts = files.read_stored(run / "annotation.json") if is_done else _choose_calls(inputs, run, write=True)
     progress.say(summary.funnel_table(run))
-    remedies = [merge.advice(name, funnel) for name, funnel in counts["funnel"].items() if not funnel["kept"]]
     if not counts["documents"]:
         page.write_report(run.root)
-        overlap = "every document with a call overlaps a test problem"
-        cause = overlap if counts["overlapping"] else "; ".join(remedies)
-        raise UserError(f"no call was kept. {cause} (with a new run_dir)")
-    for remedy in remedies:
+    for remedy in _check_calls(inputs, counts):
         progress.say(remedy)
 
 
-def _finetune(inputs: Inputs, run: RunFolder, documents: Iterable[AnnotatedDocument]) -> None:
-    hosts, recipe, target = team.everyone(), inputs.recipe, run / loading.RUN_SUBFOLDER
-    if hosts.once((target / "config.json").exists):
-        return
-    from toolformer_jax.finetune.loop import finetune  # optax, orbax and grain take seconds to import.
+def _check_calls(inputs: Inputs, counts: dict[str, Any]) -> list[str]:
+    """Returns advice for each tool that keeps no call. Raises UserError if no document keeps one."""
+    funnels = counts["funnel"]
+    remedies = [merge.advice(t, funnels[t.name]) for t in inputs.tools if not funnels[t.name]["kept"]]
+    if not counts["documents"]:
+        overlap = "every document with a call overlaps a test problem"
+        raise UserError(f"no call was kept. {overlap if counts['overlapping'] else '; '.join(remedies)}")
+    return remedies
 
-    mesh = replicas.on_all_hosts(recipe.model.mesh)
-    model = loading.load_model(inputs.base, recipe.model.dtype, mesh, recipe.finetune.param_dtype)
-    model = finetune(model, documents, recipe.finetune, recipe.seed, run)
-    if hosts.is_coordinator:
-        storage.remove(target)  # What a killed run had written of it.
-    loading.save_model(model, target)
-    hosts.wait()
+
+def _finetune(inputs: Inputs, run: RunFolder, documents: Iterable[AnnotatedDocument]) -> None:
+    from toolformer_jax.finetune import loop  # Optax, Orbax and Grain take seconds to import.
+
+    recipe, mesh = inputs.recipe, replicas.on_all_hosts(inputs.recipe.model.mesh)
+    loop.train_and_save(
+        lambda: loading.load_model(inputs.base, recipe.model.dtype, mesh, recipe.finetune.param_dtype),
+        documents,
+        recipe.finetune,
+        recipe.seed,
+        run,
+    )
 
 
 def _evaluate(inputs: Inputs, run: RunFolder) -> None:

@@ -1,25 +1,50 @@
-"""Which settings each stage of a run depends on, and what happens to its output when one changes."""
+"""Which settings each stage of a run depends on, and what happens to its output when one changes.
 
+Candidates are costly, so a change that outdates them is refused. Later output is set aside with a record of
+its settings, and comes back when they do.
+"""
+
+import contextlib
 import dataclasses
 import fnmatch
 import importlib.metadata
-import itertools
 import json
-from collections.abc import Iterable, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, TypeVar
 
 import yaml
 
-from toolformer_jax.data import files, progress, storage
+from toolformer_jax.data import claim, files, migration, progress, storage
+from toolformer_jax.data.claim import Record
 from toolformer_jax.data.run_folder import RunFolder
 from toolformer_jax.errors import UserError
+from toolformer_jax.hosts import team
+from toolformer_jax.model import runtime
 from toolformer_jax.recipe import config
 
+R = TypeVar("R", bound=config.RunSettings)
 
-class Stage(NamedTuple):
-    keys: tuple[str, ...]  # Patterns of settings,
-    outputs: tuple[str, ...]  # and of all that depends on them, the latest first.
+MARKER = "stages.json"
+
+
+class _Stage(NamedTuple):
+    keys: tuple[str, ...]  # Patterns of the settings that it reads.
+    outputs: tuple[str, ...]  # Patterns of all that depends on them, the latest first.
+
+
+class _Shelves(NamedTuple):
+    """The numbered folders to which outdated output is moved."""
+
+    root: Path
+    subfolder: str
+
+    def place(self, number: int) -> Path:
+        return self.root.joinpath(str(number), self.subfolder)
+
+    def numbers(self) -> list[int]:
+        """Returns those in use, the latest first."""
+        return sorted((int(path.name) for path in self.root.glob("*") if path.name.isdecimal()), reverse=True)
 
 
 _SUMMARIES = ("report.html", "results.json")
@@ -30,22 +55,24 @@ _FINETUNED = (
     *("plain", "model", "metrics.jsonl", "tensorboard", "checkpoints"),
 )
 _CHOSEN = (*_FINETUNED, "annotation.json", "annotated")
-# The first that matches a setting holds. Every other setting but those in `_FREE` belongs to the candidates.
-_LATER = (
-    Stage(
+_AFTER_CANDIDATES = (*_CHOSEN, "evaluation/*", "perplexity/*")
+_OUTPUTS = ("config.yaml", "corpus.json", "survey.json", "candidates", "evaluation", "perplexity", *_CHOSEN)
+# The first stage that matches a setting holds. The candidates depend on any setting that none matches.
+_STAGES = (
+    _Stage(
         tuple(f"tools.*.{key}" for key in ("threshold", "false_discovery_rate", "cost", "max_documents")),
         _CHOSEN,
     ),
-    Stage(("contents.overlapping",), _CHOSEN),
-    Stage(("finetune.*",), _FINETUNED),
-    Stage(("decode.max_tokens", "evaluate.limit"), (*_SUMMARIES, "evaluation/*")),
-    Stage(("decode.top_k",), (*_SUMMARIES, "evaluation/*.calls_on.*")),
-    Stage(("decode.*",), _WITH_CALLS),
-    Stage(("evaluate.windows",), (*_SUMMARIES, "perplexity/*")),
-    Stage(("contents.tasks.*",), (*_SUMMARIES, "evaluation/{task}.*", "perplexity/{task}.*")),
+    _Stage(("contents.overlapping",), _CHOSEN),
+    _Stage(("finetune.*",), _FINETUNED),
+    _Stage(("decode.max_tokens", "evaluate.limit"), (*_SUMMARIES, "evaluation/*")),
+    _Stage(("decode.top_k",), (*_SUMMARIES, "evaluation/*.calls_on.*")),
+    _Stage(("decode.*",), _WITH_CALLS),
+    _Stage(("evaluate.windows",), (*_SUMMARIES, "perplexity/*")),
+    _Stage(("contents.tasks.*",), (*_SUMMARIES, "evaluation/{task}.*", "perplexity/{task}.*")),
+    _Stage(("corpus.unit", "corpus.encoding", "tools.*.read_only"), ()),  # The digests show what they change.
 )
-_OUTPUTS = ("config.yaml", "corpus.json", "survey.json", "candidates", "evaluation", "perplexity", *_CHOSEN)
-# These say where things are, what else to measure, or how work is laid out, or show in `contents`.
+# These say where things are, what else to measure, or how work is laid out, so they are not recorded.
 _FREE = (
     *("run_dir", "data_dir", "corpus.path", "corpus.mix", "evaluate.tasks.*", "model.name", "model.mesh.*"),
     *(f"tools.*.{key}" for key in ("function", "index", "passages", "model", "timeout", "workers", "cache")),
@@ -62,104 +89,175 @@ _NAMES = {
 _PACKAGES = ("toolformer-jax", "jax", "flax", "optax", "orbax-checkpoint", "grain", "tokenizers")
 
 
-def reconcile(run: RunFolder, recipe: config.Recipe, contents: Mapping[str, Any]) -> None:
-    """Leaves in the folder only output that this recipe would make, and records the recipe.
+def stored_settings(run: RunFolder) -> Record:
+    """Returns the settings and digests that the folder's output was made with, by dotted name."""
+    return files.read_stored(run / MARKER)["settings"] if (run / MARKER).exists() else {}
 
-    Candidates are costly, so a change that outdates them is refused. Later output is moved aside.
-    `contents` holds digests of the model, the corpus, the tools, the tasks, and what overlaps the tasks.
+
+def resumed(recipe: R, run: RunFolder) -> R:
+    """Returns the recipe with what it leaves open taken from the run that it continues.
+
+    That is the dtype, where it is `auto`, and every setting that was added after the run began.
     """
-    now = decisive(recipe, contents)
-    floors = {f"tools.{name}.threshold": tool.threshold for name, tool in recipe.tools.items()}
-    if (run / "stages.json").exists():
-        stored = files.read_stored(run / "stages.json")
-        before = stored["settings"]
-        changed = [key for key in {**before, **now} if before.get(key) != now.get(key)]
+    now = _recorded(recipe, {})
+
+    def read() -> Record:
+        stored = _read(run.root, now) if (run / MARKER).exists() else {"settings": {}, "inherited": {}}
+        dtype = stored["settings"].get("model.dtype") or runtime.resolve_dtype("auto").name
+        kept = {key: value for key, value in stored["inherited"].items() if key in now.keys() - recipe.given}
+        return kept | ({"model.dtype": dtype} if now["model.dtype"] == "auto" else {})
+
+    return config.replaced(recipe, team.everyone().once(read))
+
+
+@contextlib.contextmanager
+def claimed(
+    run: RunFolder,
+    recipe: config.RunSettings,
+    contents: Mapping[str, Any],
+    check_calls: Callable[[], object] = lambda: None,
+    sweep: Path | None = None,
+) -> Iterator[None]:
+    """Claims a run folder, and leaves in it only output that this recipe would make.
+
+    If the recipe then fails, the output that it displaced is put back.
+
+    Args:
+        run: The folder.
+        recipe: A recipe, or a record with keys like a recipe's.
+        contents: Digests of the inputs, such as the model and the corpus.
+        check_calls: Raises UserError if the recipe would keep no call. It runs before any call is set aside.
+        sweep: The folder of a sweep that keeps what its models set aside.
+    """
+    shelves = _Shelves((sweep or run.root) / "superseded", run.root.name if sweep else "")
+    settings = _recorded(recipe, contents)
+    floors = {key: value for key, value in settings.items() if _matches(key, ["tools.*.threshold"])}
+    displaced: Path | None = None
+
+    def reconcile(_: Record, now: Record) -> Record:
+        nonlocal displaced
+        stored = _read(run.root, settings)
+        changed = claim.changes(stored["settings"], settings)
         if run.shards("candidates"):
-            _refuse_outdated_candidates(run, changed, before, now, stored["floors"])
-            floors = stored["floors"]
-        _set_aside(run, changed)
-    elif _found(run, _OUTPUTS):
-        raise UserError(
-            f"run_dir {run.root} holds files that no run made, or has lost its stages.json; choose another"
-        )
-    files.write_stored(run / "stages.json", {"settings": now, "floors": floors})
-    write_config(run, recipe)
+            _check_candidates(run, stored, settings)
+            now["floors"] = stored["floors"]
+        if run / "annotation.json" in _outdated(run.root, changed):
+            check_calls()
+        if displaced := _set_aside(run, changed, shelves):
+            keys = ", ".join(_NAMES.get(key, key).replace("contents.", "evaluate.") for key in changed)
+            progress.say(f"{keys} changed, so what depends on it was moved to {displaced}")
+        return now | {"inherited": stored["inherited"]}
 
-
-def decisive(recipe: Any, contents: Mapping[str, Any]) -> dict[str, Any]:
-    """All that output depends on, by dotted name. `recipe` is a Recipe, or a record with keys like its."""
-    flat = config.flatten(_resolved(recipe) | {"contents": contents})
-    return {key: value for key, value in flat.items() if not _matches(key, _FREE)}
-
-
-def write_config(run: RunFolder, recipe: Any) -> None:
-    with files.atomic_text(run / "config.yaml") as file:
-        packages = {name: importlib.metadata.version(name) for name in _PACKAGES}
-        yaml.safe_dump(files.versioned(_resolved(recipe) | {"packages": packages}), file, sort_keys=False)
-
-
-def digest(recipe: Any) -> str:
-    """The same on every host of a run."""
-    return files.digest_of(_resolved(recipe))
-
-
-def _resolved(recipe: Any) -> dict[str, Any]:
-    """As JSON, and without `hosts`, which says where one process runs and nothing of the run."""
-    return json.loads(
-        json.dumps({k: v for k, v in dataclasses.asdict(recipe).items() if k != "hosts"}, default=str)
-    )
+    record = {"settings": settings, "floors": floors, "inherited": {}}
+    with claim.claimed(run.root, MARKER, record, outputs=_OUTPUTS, reconcile=reconcile):
+        _write_config(run, recipe)
+        _restore(run, settings, shelves)
+        try:
+            yield
+        except Exception:
+            if displaced and len(team.everyone().members) == 1:  # Other hosts might still be writing.
+                before = _read(displaced, settings)["settings"]
+                _set_aside(run, claim.changes(settings, before), shelves)
+                _copy_records(displaced, run.root)
+                _restore(run, before, shelves)
+            raise
 
 
 def pruning_floor(run: RunFolder, tool: str) -> float:
-    """The threshold that the run's candidates are scored for. Any higher one can use them too."""
-    return files.read_stored(run / "stages.json")["floors"][f"tools.{tool}.threshold"]
+    """Returns the threshold that the run's candidates are scored for. Any higher one can use them too."""
+    return files.read_stored(run / MARKER)["floors"][f"tools.{tool}.threshold"]
 
 
-def _matches(key: str, patterns: tuple[str, ...]) -> bool:
+def digest(recipe: config.RunSettings) -> str:
+    """Returns a digest of the recipe that is the same on every host of a run."""
+    return files.digest_of(_as_json(recipe))
+
+
+def _as_json(recipe: config.RunSettings) -> Record:
+    """Leaves out `hosts`, which says where one process runs and nothing of the run."""
+    kept = {key: value for key, value in dataclasses.asdict(recipe).items() if key not in ("hosts", "given")}
+    return json.loads(json.dumps(kept, default=str))
+
+
+def _recorded(recipe: config.RunSettings, contents: Mapping[str, Any]) -> Record:
+    flat = claim.flatten(_as_json(recipe) | {"contents": contents})
+    return {key: value for key, value in flat.items() if not _matches(key, _FREE)}
+
+
+def _read(folder: Path, keys: Iterable[str]) -> Record:
+    """Reads a folder's record as it would be written today. `keys` are today's settings."""
+    record = migration.run_record(files.read_stored(folder / MARKER), keys)
+    if record["settings"]["model.dtype"] == "auto":  # The first release did not store what that stood for.
+        record["settings"]["model.dtype"] = runtime.resolve_dtype("auto").name
+    return record
+
+
+def _write_config(run: RunFolder, recipe: config.RunSettings) -> None:
+    with files.atomic_text(run / "config.yaml") as file:
+        packages = {name: importlib.metadata.version(name) for name in _PACKAGES}
+        yaml.safe_dump(files.versioned(_as_json(recipe) | {"packages": packages}), file, sort_keys=False)
+
+
+def _matches(key: str, patterns: Iterable[str]) -> bool:
     return any(fnmatch.fnmatchcase(key, pattern) for pattern in patterns)
 
 
-def _outputs(key: str) -> list[str]:
-    """The patterns of what a change of the setting outdates."""
-    outputs = next((stage.outputs for stage in _LATER if _matches(key, stage.keys)), ())
-    return [pattern.format(task=key.rpartition(".")[2]) for pattern in outputs]
+def _outputs(key: str) -> tuple[str, ...]:
+    """Returns patterns of what a change of the setting outdates, besides any candidates."""
+    return next((stage.outputs for stage in _STAGES if _matches(key, stage.keys)), _AFTER_CANDIDATES)
 
 
-def _found(run: RunFolder, patterns: Iterable[str]) -> list[Path]:
+def _outdated(folder: Path, changed: Iterable[str]) -> list[Path]:
+    return _found(folder, {p.format(task=key.rpartition(".")[2]) for key in changed for p in _outputs(key)})
+
+
+def _found(folder: Path, patterns: Iterable[str]) -> list[Path]:
+    """Returns the matches, the latest first, so that a kill leaves none without what it was made from."""
     # In reverse, an evaluation's summary comes before its items.
-    paths = (path for pattern in patterns for path in sorted(run.root.glob(pattern), reverse=True))
-    return list(dict.fromkeys(paths))
+    paths = sorted({path for pattern in patterns for path in folder.glob(pattern)}, reverse=True)
+    return sorted(paths, key=lambda p: _CHOSEN.index(p.name) if p.name in _CHOSEN else len(_SUMMARIES))
 
 
-def _refuse_outdated_candidates(
-    run: RunFolder, changed: list[str], before: dict[str, Any], now: dict[str, Any], floors: dict[str, float]
-) -> None:
-    remedy = "set it back, or choose another run_dir"
-    for key in changed:
-        if not _outputs(key):
-            what = (
-                f"{_NAMES[key]} has changed"
-                if key in _NAMES
-                else f"{key} has changed from {before.get(key)} to {now.get(key)}"
+def _check_candidates(run: RunFolder, stored: Record, now: Record) -> None:
+    before, remedy = stored["settings"], "set it back, or choose another run_dir"
+    for key in claim.changes(before, now):
+        if _outputs(key) == _AFTER_CANDIDATES:
+            values = "" if key in _NAMES else f" from {before.get(key)} to {now.get(key)}"
+            raise UserError(
+                f"{_NAMES.get(key, key)} has changed{values} since {run.root} was annotated; {remedy}"
             )
-            raise UserError(f"{what} since {run.root} was annotated; {remedy}")
-    for key, floor in floors.items():
+    for key, floor in stored["floors"].items():
         if now[key] < floor:
             raise UserError(
                 f"{key} is below {floor}, under which {run.root} skipped calls unscored; {remedy}"
             )
 
 
-def _set_aside(run: RunFolder, changed: list[str]) -> None:
-    # Latest first: a kill part of the way through leaves no output without what it was made from.
-    stale = _found(run, (pattern for key in changed for pattern in _outputs(key)))
-    stale.sort(key=lambda path: _CHOSEN.index(path.name) if path.name in _CHOSEN else len(_SUMMARIES))
-    if not stale:
-        return
-    target = next(p for n in itertools.count(1) if not (p := run / "superseded" / str(n)).exists())
-    with files.atomic_text(target / "config.yaml") as file:
-        file.write((run / "config.yaml").read_text(encoding="utf-8"))
-    for path in stale:
+def _set_aside(run: RunFolder, changed: list[str], shelves: _Shelves) -> Path | None:
+    """Moves what the changed settings outdate, if there is any, and returns where it went."""
+    if not (outdated := _outdated(run.root, changed)):
+        return None
+    target = shelves.place(max(shelves.numbers(), default=0) + 1)
+    _copy_records(run.root, target)
+    for path in outdated:
         storage.move(path, target / path.relative_to(run.root))
-    keys = ", ".join(_NAMES.get(key, key).replace("contents.", "evaluate.") for key in changed)
-    progress.say(f"{keys} changed: what depends on it is redone, and was moved to {target}")
+    return target
+
+
+def _copy_records(source: Path, target: Path) -> None:
+    for name in (MARKER, "config.yaml"):
+        if (source / name).exists():
+            with files.atomic_text(target / name) as file:
+                file.write(files.read_text(source / name))
+
+
+def _restore(run: RunFolder, settings: Record, shelves: _Shelves) -> None:
+    """Brings back whatever is missing and was set aside under the settings that it depends on."""
+    for place in (place for place in map(shelves.place, shelves.numbers()) if (place / MARKER).exists()):
+        outdated = _outdated(place, claim.changes(_read(place, settings)["settings"], settings))
+        found = (path for path in reversed(_found(place, _AFTER_CANDIDATES)) if path not in outdated)
+        moves = {path: run.root / path.relative_to(place) for path in found}
+        if moves := {path: target for path, target in moves.items() if not target.exists()}:
+            progress.say(f"What {place} holds for these settings is brought back")
+        for path, target in moves.items():
+            storage.move(path, target)

@@ -1,31 +1,44 @@
-"""A sweep from start to end. Every host runs this, and all of them work on one model at a time."""
+"""Runs a sweep from start to end. Every host runs this, and all of them work on one model at a time."""
 
 import gc
 from collections.abc import Callable
 from pathlib import Path
 from typing import Any, cast
 
-from toolformer_jax.data import files, progress
-from toolformer_jax.errors import UserError
-from toolformer_jax.hosts import lifetime, team
-from toolformer_jax.hosts.folder import held
-from toolformer_jax.model import loading, runtime, weights
-from toolformer_jax.recipe import stages
+from toolformer_jax.data import claim, files, progress
+from toolformer_jax.hosts import folder, lifetime, team
+from toolformer_jax.model import loading, replicas, runtime, weights
+from toolformer_jax.recipe import inputs, stages
 from toolformer_jax.recipe.config import Recipe
 from toolformer_jax.recipe.run import run_recipe
 from toolformer_jax.report import summary
 from toolformer_jax.sweep import report
 from toolformer_jax.sweep.settings import Pretraining, Sweep
+from toolformer_jax.tools import find_tool
 
-Runner = Callable[[str], dict[str, Any]]  # From a model's name to its results.
+Runner = Callable[[str], dict[str, Any]]  # Runs the model of a name, and returns its results.
+
+_MARKER = "sweep.json"
 
 
 def run_sweep(sweep: Sweep) -> Path:
-    """Does what is left of each model's run, reports after each, and returns the sweep's folder."""
+    """Runs each model of a sweep, and writes the report after each. The same call resumes.
+
+    Args:
+        sweep: What `load_sweep` returns.
+
+    Returns:
+        The sweep's folder.
+    """
     runtime.configure()
     root = files.user_path(sweep.run_dir)
     digest = files.digest_of([stages.digest(model) for model in sweep.models.values()])
-    with lifetime.joined(sweep.hosts), held(root, lambda: _claim(root, sweep.kind), "sweep.json", digest):
+    outputs = (stages.MARKER, "models", "vocabulary", *report.OUTPUTS)
+    claimed = claim.claimed(root, _MARKER, {"kind": sweep.kind}, outputs=outputs)
+    with lifetime.joined(sweep.hosts), folder.shared(claimed, root / _MARKER, digest):
+        # A mistake is found now, and not after the hours that the models before it take.
+        for settings in sweep.models.values():
+            replicas.own(settings.model.mesh)
         run = _recipes(sweep) if sweep.kind == "tools" else _from_scratch(sweep, root)
         finished = {}
         for number, name in enumerate(sweep.models, start=1):
@@ -37,18 +50,10 @@ def run_sweep(sweep: Sweep) -> Path:
     return root
 
 
-def _claim(root: Path, kind: str) -> None:
-    if (root / "sweep.json").exists():
-        if files.read_stored(root / "sweep.json")["kind"] != kind:
-            raise UserError(f"run_dir {root} holds a sweep of another kind; choose another")
-    elif any((root / name).exists() for name in ("stages.json", "models", "vocabulary", *report.OUTPUTS)):
-        raise UserError(f"run_dir {root} holds files that no sweep made; choose another")
-    files.write_stored(root / "sweep.json", {"kind": kind})
-
-
 def _recipes(sweep: Sweep) -> Runner:
     recipes = cast(dict[str, Recipe], sweep.models)
-    # A misspelt name is found now, and not after the hours that the models before it take.
+    for recipe in (r for r in recipes.values() if not (files.user_path(r.run_dir) / stages.MARKER).exists()):
+        inputs.check_tools([find_tool(name, settings) for name, settings in recipe.tools.items()])
     sizes = {name: weights.count(loading.find_config(r.model.name).arch) for name, r in recipes.items()}
 
     def run(name: str) -> dict[str, Any]:
@@ -59,8 +64,8 @@ def _recipes(sweep: Sweep) -> Runner:
 
 
 def _from_scratch(sweep: Sweep, root: Path) -> Runner:
-    from toolformer_jax.sweep import scratch  # optax, orbax and grain take seconds to import.
+    from toolformer_jax.sweep import scratch  # Optax, Orbax and Grain take seconds to import.
 
     models = cast(dict[str, Pretraining], sweep.models)
     texts = scratch.Texts(next(iter(models.values())), root)
-    return lambda name: scratch.pretrain(models[name], texts)
+    return lambda name: scratch.pretrain(models[name], texts, root)

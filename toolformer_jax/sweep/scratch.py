@@ -7,7 +7,7 @@ import itertools
 import json
 import math
 import tempfile
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -15,12 +15,12 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
-from toolformer_jax.data import corpus, files, progress, storage
+from toolformer_jax.data import claim, corpus, files, progress
 from toolformer_jax.data.run_folder import RunFolder
-from toolformer_jax.errors import UserError
 from toolformer_jax.evaluate import perplexity
 from toolformer_jax.evaluate.survey import survey
 from toolformer_jax.finetune import checkpoints, loop
+from toolformer_jax.hosts import folder as host_folder
 from toolformer_jax.hosts import team
 from toolformer_jax.model import architecture, flops, loading, replicas, runtime, tokenizer, weights
 from toolformer_jax.model.decoder import Decoder, Inputs, Params, abstract_params
@@ -49,19 +49,18 @@ class Texts:
         self.contents["tokenizer"] = files.digest_of(self.vocabulary.hex())
 
     def _make_vocabulary(self, settings: Pretraining, folder: Path) -> None:
-        """Every model depends on it, so a change is refused."""
-        if (folder / "stages.json").exists():
-            if changed := _changed(folder, self.contents):
-                remedy = "set it back, or choose another run_dir"
-                raise UserError(f"the {changed[0]} has changed since {folder} was made; {remedy}")
-            return
-        progress.say(f"Training a vocabulary of {settings.vocabulary.size:,} tokens")
-        sample = itertools.islice(self._training_texts(), settings.vocabulary.documents)
-        trained = vocabulary.train(sample, settings.vocabulary.size)
-        with storage.mirrored(folder) as (local, _):
-            (local / _TOKENIZER).write_bytes(trained)
-        # Last: it says that all is there.
-        files.write_stored(folder / "stages.json", {"settings": self.contents})
+        """Trains the vocabulary if it is missing. Every model depends on it, so a change is refused."""
+
+        def reconcile(stored: claim.Record, now: claim.Record) -> claim.Record:
+            return {"settings": claim.unchanged(folder, stored["settings"], now["settings"])}
+
+        with claim.claimed(folder, stages.MARKER, {"settings": self.contents}, reconcile=reconcile):
+            if not (folder / _TOKENIZER).exists():
+                progress.say(f"Training a vocabulary of {settings.vocabulary.size:,} tokens")
+                sample = itertools.islice(self._training_texts(), settings.vocabulary.documents)
+                trained = vocabulary.train(sample, settings.vocabulary.size)
+                with files.atomic_text(folder / _TOKENIZER) as file:
+                    file.buffer.write(trained)
 
     def _training_texts(self) -> Iterator[str]:
         held_out = set(self.held_out)  # A corpus may hold a document twice.
@@ -69,6 +68,7 @@ class Texts:
 
     @functools.cached_property
     def sequences(self) -> list[np.ndarray]:
+        """The tokens of each training document."""
         found = []
         with progress.bar("tokenise", self._documents, "document") as bar:
             for sequence in vocabulary.sequences(self.vocabulary, self._training_texts()):
@@ -77,42 +77,25 @@ class Texts:
         return found
 
 
-def pretrain(settings: Pretraining, texts: Texts) -> dict[str, Any]:
+def pretrain(given: Pretraining, texts: Texts, sweep: Path) -> dict[str, Any]:
     """Trains and measures one model, as far as that is not done yet, and returns its `results.json`."""
-    hosts, run = team.everyone(), RunFolder(files.user_path(settings.run_dir))
-    hosts.once(lambda: _reconcile(run, settings, texts.contents))
-    if not hosts.once((run / "results.json").exists):
+    hosts, run = team.everyone(), RunFolder(files.user_path(given.run_dir))
+    settings = stages.resumed(given, run)
+    claimed = stages.claimed(run, settings, texts.contents, sweep=sweep)
+
+    def sequences() -> Iterator[np.ndarray]:  # The corpus is tokenised only if this is read.
+        yield from texts.sequences
+
+    with host_folder.shared(claimed, run / stages.MARKER, stages.digest(settings)):
         with tempfile.TemporaryDirectory() as folder:
-            model = _initial_model(settings, texts.vocabulary, Path(folder))
-            model = loop.train(model, texts.sequences, settings.finetune, settings.seed, run)
-            if hosts.is_coordinator:
-                storage.remove(run / loading.RUN_SUBFOLDER)  # What a killed run had written of it.
-            loading.save_model(model, run / loading.RUN_SUBFOLDER)
-        windows = perplexity.score_windows(model, texts.held_out, None, "held out")
-        hosts.once(lambda: _write_results(run, model.arch, texts.sequences, windows))
+            initial = functools.partial(_initial_model, settings, texts.vocabulary, Path(folder))
+            loop.train_and_save(initial, sequences(), settings.finetune, settings.seed, run)
+        if not hosts.once((run / "results.json").exists):
+            mesh = replicas.on_all_hosts(settings.model.mesh)
+            model = loading.load_model(run.root, settings.model.dtype, mesh, settings.finetune.param_dtype)
+            windows = perplexity.score_windows(model, texts.held_out, None, "held out")
+            hosts.once(lambda: _write_results(run, model.arch, texts.sequences, windows))
     return files.read_stored(run / "results.json")
-
-
-def _changed(folder: Path, now: Mapping[str, Any]) -> list[str]:
-    before = files.read_stored(folder / "stages.json")["settings"]
-    return [key for key in {**before, **now} if before.get(key) != now.get(key)]
-
-
-def _reconcile(run: RunFolder, settings: Pretraining, contents: Mapping[str, Any]) -> None:
-    """A model has one stage. If a setting has changed, its whole folder is moved aside."""
-    now = stages.decisive(settings, contents)
-    if (run / "stages.json").exists():
-        if changed := _changed(run.root, now):
-            places = (run.root.parent.parent / "superseded" / str(n) for n in itertools.count(1))
-            target = next(place for place in places if not place.exists()) / run.root.name
-            storage.move(run.root, target)
-            progress.say(
-                f"{', '.join(changed)} changed: the model is trained again, and was moved to {target}"
-            )
-    elif any(run.root.glob("[!.]*")):
-        raise UserError(f"{run.root} holds files that no run made, or has lost its stages.json; move it away")
-    files.write_stored(run / "stages.json", {"settings": now})
-    stages.write_config(run, settings)
 
 
 def _initial_model(settings: Pretraining, trained: bytes, folder: Path) -> loading.Model:
@@ -139,7 +122,7 @@ def _initial_model(settings: Pretraining, trained: bytes, folder: Path) -> loadi
 
 
 def _initial_params(decoder: Decoder, seed: int) -> Params:
-    """Drawn straight into their shards, and the same on every mesh."""
+    """Draws random weights straight into their shards. They are the same on every mesh."""
 
     def draw(seed: jax.Array) -> Params:
         zero_BxT = jnp.zeros((1, 1), jnp.int32)

@@ -92,7 +92,8 @@ def load_sweep(config: str | Path, overrides: Iterable[str] = ()) -> Sweep:
         _check_entry(name, own)
         given = (override.removeprefix(f"models.{name}.") for override in overrides)
         merged = configs.overridden(
-            configs.merged(raw, own), (each for each in given if re.split("[.=]", each)[0] not in keys)
+            configs.merged(raw, own),
+            (each for each in given if re.split("[.=]", each)[0] not in (*keys, "drop")),
         )
         merged["run_dir"] = str(files.user_path(outline.run_dir) / "models" / name)
         try:
