@@ -72,7 +72,7 @@ def test_corpus_text_stays_text_in_the_report(finished):
     parser.handle_starttag = lambda tag, attributes: tags.extend([tag, *dict(attributes)])
     parser.handle_data = texts.append
     parser.feed((finished / "report.html").read_text())
-    assert {"svg", "polyline", "mark"} <= set(tags)
+    assert {"svg", "path", "mark"} <= set(tags)
     assert not {"script", "img", "link", "src", "href"} & set(tags)
     assert any(MARKUP in text for text in texts)
 

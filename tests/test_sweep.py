@@ -163,8 +163,8 @@ def times(root, pattern):
 
 def marks(path, kind):
     """The centres of a series' points. Parsing also shows that the file is an SVG by itself."""
-    [series] = ElementTree.parse(path).iterfind(f".//{SVG}g[@class='{kind}']")
-    return [(float(mark.get("cx")), float(mark.get("cy"))) for mark in series.iter(f"{SVG}circle")]
+    [series] = ElementTree.parse(path).iterfind(f".//{SVG}g[@id='{kind}']")
+    return [(float(mark.get("x")), float(mark.get("y"))) for mark in series.iter(f"{SVG}use")]
 
 
 def test_tasks_are_averaged_and_plotted_in_the_papers_groups(tmp_path):

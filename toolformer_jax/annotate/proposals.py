@@ -198,7 +198,9 @@ def sample_ended(tokenizer: Tokenizer, tool: Tool, tokens: Sequence[int]) -> boo
     """Whether a sample has closed, or can no longer become a call of this tool."""
     written, opening = tokenizer.decode_continuation(tokens).lstrip(" "), f"{tool.name}("
     hopeless = (
-        written[: len(opening)] != opening[: len(written)] or "\n" in written or tokenizer.eos in tokens
+        written[: len(opening)] != opening[: len(written)]
+        or "\n" in written
+        or not tokenizer.ends.isdisjoint(tokens)
     )
     return hopeless or syntax.parse_request(written) is not None
 

@@ -75,7 +75,7 @@ def read_inputs(given: Recipe, run: RunFolder) -> Inputs:
         # What a run of the first release was allowed to call does not extend to other code.
         check_tools([dataclasses.replace(tool, settings=given.tools[tool.name]) for tool in tools])
     check_tools(tools)
-    replicas.own(recipe.model.mesh)
+    replicas.check(recipe.model.mesh)
     tasks = [load_recipe_task(recipe, name, path) for name, path in recipe.evaluate.tasks.items()]
     for task in tasks:
         if isinstance(task, TextTask) and task.name in recipe.evaluate.top_k:
@@ -133,7 +133,7 @@ def _earlier_survey(
     if not all(source.is_files for source in recipe.corpus.sources):
         return None, None
     parts = [part for source in recipe.corpus.sources for part in corpus.list_parts(source, recipe.data_dir)]
-    versions = [(part, files.filesystem(part).ukey(part)) for part in parts]
-    stamp = files.digest_of([dataclasses.asdict(recipe.corpus), versions, list(map(fingerprint, tasks))])
+    versions = [(part, files.filesystem(part).ukey(str(part))) for part in parts]
+    stamp = files.digest_of([recipe.corpus.fingerprint(), versions, list(map(fingerprint, tasks))])
     stored = files.read_stored(run / "survey.json") if (run / "survey.json").exists() else {}
     return stamp, stored["survey"] if stored.get("stamp") == stamp else None

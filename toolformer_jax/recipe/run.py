@@ -72,6 +72,7 @@ def _opened(recipe: Recipe) -> Iterator[tuple[Inputs, RunFolder]]:
         digests = inputs.digests() if is_coordinator else {}
         claimed = stages.claimed(run, inputs.recipe, digests, functools.partial(_try_calls, inputs, run))
         with folder.shared(claimed, run / stages.MARKER, stages.digest(recipe)):
+            runtime.share_compilation_cache(run.root)
             if is_coordinator:
                 inputs.record(run)
             yield inputs, run

@@ -38,7 +38,7 @@ def run_sweep(sweep: Sweep) -> Path:
     with lifetime.joined(sweep.hosts), folder.shared(claimed, root / _MARKER, digest):
         # A mistake is found now, and not after the hours that the models before it take.
         for settings in sweep.models.values():
-            replicas.own(settings.model.mesh)
+            replicas.check(settings.model.mesh)
         run = _recipes(sweep) if sweep.kind == "tools" else _from_scratch(sweep, root)
         finished = {}
         for number, name in enumerate(sweep.models, start=1):

@@ -11,8 +11,6 @@ from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import Any
 
-import jax
-import jax.numpy as jnp
 import numpy as np
 
 from toolformer_jax.data import claim, corpus, files, progress
@@ -23,7 +21,7 @@ from toolformer_jax.finetune import checkpoints, loop
 from toolformer_jax.hosts import folder as host_folder
 from toolformer_jax.hosts import team
 from toolformer_jax.model import architecture, flops, loading, replicas, runtime, tokenizer, weights
-from toolformer_jax.model.decoder import Decoder, Inputs, Params, abstract_params
+from toolformer_jax.model.decoder import Decoder, initial_params
 from toolformer_jax.recipe import stages
 from toolformer_jax.sweep import vocabulary
 from toolformer_jax.sweep.settings import Pretraining
@@ -116,21 +114,9 @@ def _initial_model(settings: Pretraining, trained: bytes, folder: Path) -> loadi
     (folder / _TOKENIZER).write_bytes(trained)
     mesh = replicas.on_all_hosts(shape.mesh)
     decoder = Decoder(architecture.from_transformers(config), runtime.resolve_dtype(shape.dtype), mesh)
-    params = _initial_params(decoder, settings.seed)
+    params = initial_params(decoder, settings.seed)
     loaded = tokenizer.load_tokenizer(folder, vocabulary.BOS, vocabulary.EOS)
     return loading.Model(decoder, params, loaded, folder)
-
-
-def _initial_params(decoder: Decoder, seed: int) -> Params:
-    """Draws random weights straight into their shards. They are the same on every mesh."""
-
-    def draw(seed: jax.Array) -> Params:
-        zero_BxT = jnp.zeros((1, 1), jnp.int32)
-        inputs = Inputs(zero_BxT, zero_BxT, jnp.ones((1, 1, 1), bool))
-        return decoder.init(jax.random.key(seed), inputs)["params"]
-
-    placed = jax.tree.map(lambda like: like.sharding, abstract_params(decoder, jnp.float32))
-    return jax.jit(draw, out_shardings=placed)(np.uint32(seed))
 
 
 def _write_results(
