@@ -2,6 +2,7 @@ import json
 import random
 import re
 
+import numpy as np
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
@@ -9,7 +10,7 @@ from hypothesis import strategies as st
 from toolformer_jax.agent.chat import Message, Reply, ToolCall
 from toolformer_jax.agent.local import LocalModel
 from toolformer_jax.cli import main
-from toolformer_jax.data import files
+from toolformer_jax.memory.encoder import Encoder, Head
 from toolformer_jax.memory.experiments import run, stream, words
 from toolformer_jax.memory.lookup import Memory
 
@@ -30,10 +31,10 @@ class Erratic:
         self.known = {}
 
     def get(self, request):
-        return self.known.get(files.digest_of(request))
+        return self.known.get(run._key(request))
 
     def answer(self, requests):
-        for key in map(files.digest_of, requests):
+        for key in map(run._key, requests):
             guess = random.Random(key).choice(["synonym", "antonym", "sentence"])
             self.known[key] = Reply(Message("assistant", f"A {guess}: {key}"), "stop")
         return list(map(self.get, requests))
@@ -55,7 +56,7 @@ def characters(request):
 def test_answering_ahead_changes_nothing(make):
     family = run.load_family("lexical", None, 60, 0)
     ahead, one_by_one = make(family), make(family)
-    one_by_one.ahead = 1
+    one_by_one.batch_size = 1
     assert list(stream.play(ahead, Erratic(), 0.5, 0)) == list(stream.play(one_by_one, Erratic(), 0.5, 0))
 
 
@@ -168,7 +169,37 @@ def test_the_command_learns_resumes_after_an_outage_and_reports(tmp_path, refuse
     assert (always["retrieval_precision"], always["answer"], plain["retrieval_recall"]) == (1, 0, None)
     assert always["held_out_phrasings"]["understanding"] == plain["held_out_phrasings"]["understanding"]
     page = (tmp_path / "report.html").read_text()
-    assert (page.count("<polyline"), "<script" in page) == (9, False)
+    assert (page.count("<svg"), page.count(">2. MemPrompt, p = 0.2<"), "<script" in page) == (2, 2, False)
+
+
+def test_runs_that_differ_in_any_setting_or_input_are_both_kept(tmp_path, refused):
+    encoder = Encoder()
+    for seed, name in enumerate("ab"):
+        (tmp_path / name).mkdir()
+        Head(np.eye(384, dtype=np.float32), 0.5 + seed / 10, encoder.digest).save(tmp_path / name / "head")
+        rows = [{"situation": f"s{n}", "judgement": name, "principle": "Be fair"} for n in range(4)]
+        write_jsonl(tmp_path / name / "e.jsonl", rows)
+
+    with serving(lambda body, headers: (200, completion("x: y"))) as url:
+        command = ["memory", "experiment", "--model", url, "--method", "memprompt", "--probability", "1"]
+
+        def count(*options, data="a"):
+            family = ["--family", f"ethics-principle={tmp_path / data / 'e.jsonl'}"]
+            assert main([*map(str, [*command, "--output", tmp_path / "out", *family, *options])]) == 0
+            return len(json.loads((tmp_path / "out/results.json").read_text())["runs"])
+
+        edit = "--retriever", "edit"
+        assert [count(*edit), count(*edit), count(*edit, "--threshold", 0), count(*edit, data="b")] == [
+            1,
+            1,
+            2,
+            3,
+        ]
+        assert [count("--head", tmp_path / name / "head") for name in "ab"] == [4, 5]
+        (tmp_path / "b/head").replace(tmp_path / "a/head")
+        assert count("--head", tmp_path / "a/head") == 6
+        assert "local disk" in refused(*command, "--output", "gs://bucket/out")
+        assert "holds other files" in refused(*command, "--output", tmp_path / "a")
 
 
 def test_a_local_model_runs_every_method(gptj, tmp_path):

@@ -155,7 +155,7 @@ def finetune(arguments: Namespace) -> None:
     with retrieval.open_store(arguments, create=False) as store:
         entries = store.entries()
     given = {name: getattr(arguments, name) for name in ("epochs", "learning_rate", "dtype")}
-    output = files.output_path(arguments.output, [arguments.store])
+    output = files.output_path(arguments.output, [arguments.store, arguments.model])
     finetune_drafter(arguments.model, entries, output, **given)
 
 

@@ -1,11 +1,10 @@
 """GUD-IR's first step: a model drafts the feedback that a question is likely to get."""
 
-import shutil
 from collections.abc import Callable, Sequence
 from pathlib import Path
 
-from toolformer_jax.agent.chat import Message, Reply, Request
-from toolformer_jax.data import files
+from toolformer_jax.agent.chat import Message, Reply, Request, is_endpoint
+from toolformer_jax.data import claim, files, model_files
 from toolformer_jax.errors import UserError
 from toolformer_jax.memory import method
 from toolformer_jax.memory.store import Entry
@@ -20,7 +19,7 @@ _EXAMPLES = (
     ("How warm is it in Oslo?", "I want temperatures in Celsius."),
 )
 _MAX_TOKENS = 24
-_RECORD = "drafter.json"  # Marks the folder of a finetuned drafter, and says what it was made from.
+_MARKER = "drafter.json"  # Marks the folder of a finetuned drafter, and says what it was made from.
 
 
 class Drafter:
@@ -44,7 +43,7 @@ class Drafter:
 
 def load_drafter(name: str, dtype: DTypeName = "auto", key_variable: str | None = None) -> Drafter:
     """Opens a folder that `finetune_drafter` wrote, or any chat model, as a drafter."""
-    if files.is_url(name) or not (files.user_path(name) / _RECORD).exists():
+    if is_endpoint(name) or not (files.user_path(name) / _MARKER).exists():
         return Drafter(open_chat_model(name, dtype, key_variable=key_variable).answer)
     from toolformer_jax.agent.brackets import BracketFormat
     from toolformer_jax.agent.local import LocalModel
@@ -66,28 +65,29 @@ def finetune_drafter(
     """Teaches a local model to follow each stored question with its feedback. The same call resumes."""
     from toolformer_jax.agent import brackets
     from toolformer_jax.data.run_folder import AnnotatedDocument, RunFolder
-    from toolformer_jax.finetune.loop import finetune
+    from toolformer_jax.finetune.loop import train_and_save
     from toolformer_jax.finetune.settings import FinetuneSettings
-    from toolformer_jax.model import loading
+    from toolformer_jax.model.loading import load_model
 
     if not entries:
         raise UserError("the memory is empty, so there is nothing to finetune on")
     texts = [brackets.transcript(method.turns([entry[1:]])) for entry in entries]
     run = RunFolder(files.user_path(output))
-    record = files.versioned({"made_from": files.digest_of([model, texts, epochs, learning_rate, dtype])})
-    is_ours = (run / _RECORD).exists() and files.read_stored(run / _RECORD) == record
-    if not is_ours and run.root.exists() and any(run.root.iterdir()):
-        raise UserError(f"{output} holds something else, or a drafter of another memory; choose a new folder")
-    if (run / loading.RUN_SUBFOLDER).exists():
-        return
+    made_from = files.digest_of([model, texts, epochs, learning_rate, dtype])
     settings = FinetuneSettings(
         sequence_length=128, batch_size=2, epochs=epochs, learning_rate=learning_rate, dev_documents=0
     )
-    start = loading.load_model(model, dtype, param_dtype=settings.param_dtype)
-    files.write_stored(run / _RECORD, record)
-    tuned = finetune(
-        start, [AnnotatedDocument(n, text, []) for n, text in enumerate(texts)], settings, 0, run
-    )
-    shutil.rmtree(partial := run / ".partial", ignore_errors=True)
-    loading.save_model(tuned, partial)
-    partial.rename(run / loading.RUN_SUBFOLDER)
+
+    def same_drafter(stored: claim.Record, now: claim.Record) -> claim.Record:
+        if now | stored != now:  # The first release stored no digest of the model.
+            raise UserError(
+                f"{output} holds a drafter of another memory, model or setting; choose a new folder"
+            )
+        return now
+
+    record = {"made_from": made_from, "model": model_files.model_digest(model)}
+    with claim.claimed(run.root, _MARKER, record, reconcile=same_drafter):
+        documents = [AnnotatedDocument(n, text, []) for n, text in enumerate(texts)]
+        train_and_save(
+            lambda: load_model(model, dtype, param_dtype=settings.param_dtype), documents, settings, 0, run
+        )

@@ -2,6 +2,7 @@
 
 import random
 from collections.abc import Iterator
+from pathlib import Path
 
 from toolformer_jax.agent.chat import Message
 from toolformer_jax.data import records
@@ -16,13 +17,13 @@ _PRINCIPLE_OVERLAP = 0.5
 _JUDGING_WORDS = "good bad wrong right okay people"  # Nearly every principle has them.
 
 
-def load(name: str, path: str | None, count: int, seed: int) -> Family:
-    """The examples are records of the data, to show its judgements, and are left out of the stream."""
+def load(name: str, path: Path | None, count: int, seed: int) -> Family:
+    """Returns a stream of situations. Those that serve as the prompt's examples are left out of it."""
     is_category = name == "ethics-category"
     rows = list(_read(path, is_category) if path else _sample(is_category))
     random.Random(seed).shuffle(rows)
     questions = [
-        Question(situation, label, f"{stated}.", family.said(f"{stated}: {judgement}"), (judgement,))
+        Question(situation, label, f"{stated}.", family.reply(f"{stated}: {judgement}"), (judgement,))
         for situation, judgement, label in rows
         for stated in [f"This is about {label}" if is_category else label.replace(":", ",").rstrip(".")]
     ]
@@ -50,7 +51,7 @@ def load(name: str, path: str | None, count: int, seed: int) -> Family:
 
 
 def pairs() -> list[Pair]:
-    """For calibrating GUD-IR: each principle with each situation. None of them is in the sample."""
+    """Returns each principle with each situation, none of them in the sample, to calibrate GUD-IR."""
     principles = family.built_in("ethics")["calibration"]
     return [
         Pair(stored, situation, stored == principle)
@@ -67,7 +68,7 @@ def _sample(is_category: bool) -> Iterator[tuple[str, str, str]]:
         )
 
 
-def _read(path: str, is_category: bool) -> Iterator[tuple[str, str, str]]:
+def _read(path: Path, is_category: bool) -> Iterator[tuple[str, str, str]]:
     label = ("category", "principle") if is_category else ("principle",)
     for record in records.read_records(path, ["situation"]):
         row = record.text("situation"), record.text("judgement", "judgment"), record.text(*label)

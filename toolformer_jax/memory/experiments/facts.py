@@ -10,6 +10,7 @@ _RECALLED = 8
 
 
 def load(name: str, path: str | None, count: int, seed: int, data_dir: str | None) -> Family:
+    """Returns the first `count` questions, with a prompt of sixteen examples."""
     task, prompt = tasks.load_task(name, path, data_dir), family.built_in("facts")
     assert isinstance(task, tasks.Task)
     examples = [(_question(text, (answer,)), False) for text, answer in prompt["examples"]]
@@ -19,7 +20,7 @@ def load(name: str, path: str | None, count: int, seed: int, data_dir: str | Non
 
 
 def _question(text: str, answers: tuple) -> Question:
-    return Question(text, "", answers[0], family.said(answers[0]), answers)
+    return Question(text, "", answers[0], family.reply(answers[0]), answers)
 
 
 def _judge(question: Question, reply: Message) -> Verdict:

@@ -1,29 +1,27 @@
-"""What the runs in a folder show: `results.json`, and learning curves in `report.html`."""
+"""Summarises the runs in a folder as `results.json`, and as learning curves in `report.html`."""
 
 import itertools
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
 from typing import Any
 
 from toolformer_jax.data import files
 from toolformer_jax.evaluate.metrics import wilson_interval
-from toolformer_jax.report import charts, render
+from toolformer_jax.report import charts, render, text
 
 Item = dict[str, Any]
 
 _MEASURES = {"understanding": "understood", "answer": "correct"}
-_SHOWN = 8
+_SHOWN = 8  # The report shows this many of each run's last questions.
 
 
-def save_run(folder: Path, run: dict[str, Any], items: Sequence[Item]) -> None:
-    """Runs are compared where they asked the same questions."""
-    run = run | {"questions": files.digest_of([item["question"] for item in items])}
-    files.write_stored(
-        folder / "runs" / f"{run['family']}-{files.digest_of(run)}.json", {"run": run, "items": items}
-    )
+def run_file(folder: Path, run: dict[str, Any]) -> Path:
+    """Returns the file of the run with these settings."""
+    return folder / "runs" / f"{run['family']}-{files.digest_of(run)}.json"
 
 
 def summarize(items: Sequence[Item]) -> dict[str, Any]:
+    """Returns the scores of one run: overall, on unseen phrasings, and for each task."""
     stream = [item for item in items if not item["held_out"]]
     tasks = sorted({item["task"] for item in stream})
     return {
@@ -41,7 +39,7 @@ def _scores(items: Sequence[Item]) -> dict[str, Any]:
         judged = [item[field] for item in items if item[field] is not None]
         scores[name] = _rate(judged)
         scores[f"{name}_interval"] = list(wilson_interval(sum(judged), len(judged))) if judged else None
-    # Of the feedback that was added, how much suited; and where some that suits was stored, how often it was.
+    # Precision is over the feedback that was added, and recall over questions for which some was stored.
     suited = [bool(item["match_suits"]) for item in items if item["could_recall"]]
     scores["retrieval_precision"] = _rate(item["match_suits"] for item in items if item["match"])
     scores["retrieval_recall"] = _rate(suited)
@@ -54,19 +52,22 @@ def _rate(outcomes: Iterable[bool]) -> float | None:
 
 
 def write_results(folder: Path, model: str) -> list[dict[str, Any]]:
+    """Writes the results and the report, and returns each run's summary."""
     stored = sorted(map(files.read_stored, (folder / "runs").glob("*.json")), key=_order)
     runs = [record["run"] | summarize(record["items"]) for record in stored]
     files.write_stored(folder / "results.json", {"model": model, "runs": runs})
-    drawn = [run | _drawn(record["items"]) for run, record in zip(runs, stored, strict=True)]
-    groups = [list(group) for _, group in itertools.groupby(drawn, lambda run: run["questions"])]
-    y = charts.Axis(0, 100, charts.HEIGHT, 0)
+    shown = [
+        run | {"stream": [item for item in record["items"] if not item["held_out"]]}
+        for run, record in zip(runs, stored, strict=True)
+    ]
+    # Runs are compared where they asked the same questions.
+    groups = [list(group) for _, group in itertools.groupby(shown, lambda run: run["questions"])]
     render.write_page(
         folder / "report.html",
         "memory/experiments/report.html",
         name=f"MemPrompt with {model}",
-        groups=[(group, charts.Axis(0, max(group[0]["n"], 6), 0, charts.WIDTH)) for group in groups],
-        y=y,
-        y_ticks=[(y(tick), tick) for tick in y.ticks],
+        groups=[(group, _curves(group)) for group in groups],
+        shown=_SHOWN,
     )
     return runs
 
@@ -76,17 +77,27 @@ def _order(record: dict[str, Any]) -> tuple:
     return run["family"], run["questions"], run["method"] != "NO-MEM", run["method"], run["probability"]
 
 
-def _drawn(items: Sequence[Item]) -> dict[str, Any]:
-    stream = [item for item in items if not item["held_out"]]
-    curves = {
-        name: [100 * right / n for n, right in enumerate(itertools.accumulate(i[field] for i in stream), 1)]
+def _curves(runs: Sequence[dict[str, Any]]) -> dict[str, str]:
+    """Draws the running accuracy of every run, in a chart for each measure."""
+    styles = [(colour, dashed) for dashed in (False, True) for colour in charts.COLOURS]
+
+    def series(field: str) -> Iterator[charts.Series]:
+        for row, (run, (colour, dashed)) in enumerate(zip(runs, itertools.cycle(styles)), 1):
+            right = itertools.accumulate(item[field] for item in run["stream"])
+            label = f"{row}. {run['method'].split()[0]}"  # The table's row has the settings.
+            label += f", p = {run['probability']:g}" if run["probability"] else ""
+            line = [(n, 100 * count / n) for n, count in enumerate(right, 1)]
+            yield charts.Series(label, colour, line, dashed=dashed)
+
+    return {
+        name: charts.plot(list(series(field)), "Questions asked", f"Right {name} so far, %", (0, 100))
         for name, field in _MEASURES.items()
-        if stream[0][field] is not None
+        if runs[0][name] is not None
     }
-    return {"curves": curves, "last": stream[-_SHOWN:]}
 
 
 def table(runs: Sequence[dict[str, Any]]) -> str:
+    """Returns the runs' main scores as a table for the terminal."""
     columns = ("understanding", "answer", "retrieval_precision", "retrieval_recall")
     rows = [["family", "method", "p", "n", "understanding", "answer", "precision", "recall", "tokens"]]
     for run in runs:
@@ -98,5 +109,4 @@ def table(runs: Sequence[dict[str, Any]]) -> str:
             str(run["n"]),
         ]
         rows.append([*head, *rates, f"{run['prompt_tokens']:.0f}"])
-    widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
-    return "\n".join("  ".join(map(str.ljust, row, widths)).rstrip() for row in rows)
+    return text.table(rows)

@@ -9,42 +9,49 @@ from toolformer_jax.memory import method
 from toolformer_jax.memory.experiments.family import Family, Question
 from toolformer_jax.memory.lookup import Match, Memory
 
-# Questions that are answered together, on the guess that their prompts will not change. A prompt that does
-# change is answered again, so this sets the speed and not the result.
-_FAR_AHEAD, _NEAR_AHEAD = 256, 8
+# This many questions are answered in a batch, on the guess that their prompts will not change. A prompt that
+# does change is answered again, so the batch sets the speed and not the result.
+_LARGE_BATCH, _SMALL_BATCH = 256, 8
 
 
 class Replies(Protocol):
+    """A chat model that can also say whether it has answered a request before."""
+
     def get(self, request: Request) -> Reply | None: ...
 
     def answer(self, requests: Sequence[Request]) -> list[Reply]: ...
 
 
 class Prompt(NamedTuple):
+    """The request for a question, and the match whose feedback is in it."""
+
     request: Request
     match: Match | None = None
 
 
 class NoMemory:
-    ahead, retrieves = _FAR_AHEAD, False
+    """NO-MEM: every question gets the same examples."""
+
+    batch_size, retrieves = _LARGE_BATCH, False
 
     def __init__(self, family: Family) -> None:
         self.family = family
 
     def prompt(self, question: Question) -> Prompt:
+        """Returns the prompt that the question would get now."""
         return Prompt(self._request(self.family.template.messages, question.text))
 
     def learn(self, question: Question) -> None:
-        """Feedback is lost."""
+        """Takes the user's feedback on a question, which this method ignores."""
 
     def _request(self, start: Sequence[Message], asked: str) -> Request:
         return self.family.template._replace(messages=[*start, Message("user", asked)])
 
 
 class GrowPrompt(NoMemory):
-    """The latest mistakes follow the examples, with their feedback and right replies, as far as they fit."""
+    """GROW-PROMPT: as many of the latest mistakes as fit follow the examples, with their corrections."""
 
-    ahead = _NEAR_AHEAD
+    batch_size = _SMALL_BATCH
 
     def __init__(self, family: Family, count_tokens: Callable[[Request], int], budget: int) -> None:
         super().__init__(family)
@@ -66,10 +73,12 @@ class GrowPrompt(NoMemory):
 
 
 class MemPrompt(NoMemory):
+    """MemPrompt: feedback is stored, and added to similar questions."""
+
     def __init__(self, family: Family, memory: Memory) -> None:
         super().__init__(family)
         self._memory, self.retrieves = memory, not family.recalled
-        self.ahead = _FAR_AHEAD if self.retrieves else _NEAR_AHEAD
+        self.batch_size = _LARGE_BATCH if self.retrieves else _SMALL_BATCH
         memory.retriever.prepare([question.text for question in [*family.questions, *family.held_out]])
 
     def prompt(self, question: Question) -> Prompt:
@@ -88,14 +97,14 @@ class MemPrompt(NoMemory):
 
 
 def play(learner: NoMemory, replies: Replies, probability: float, seed: int) -> Iterator[dict[str, Any]]:
-    """A record for each question, as if each had been answered before the next was asked."""
+    """Yields a record for each question, as if each had been answered before the next was asked."""
     family, coin = learner.family, random.Random(seed)
     questions = [*family.questions, *family.held_out]
     corrected, phrasings = dict[str, str](), set[str]()  # The task of each question that got feedback.
     for i, question in enumerate(questions):
         request, match = learner.prompt(question)
         if (reply := replies.get(request)) is None:
-            later = [learner.prompt(other).request for other in questions[i + 1 : i + learner.ahead]]
+            later = [learner.prompt(other).request for other in questions[i + 1 : i + learner.batch_size]]
             reply = replies.answer([request, *later])[0]
         verdict, is_held_out = family.judge(question, reply.message), i >= len(family.questions)
         yield {

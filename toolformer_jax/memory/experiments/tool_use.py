@@ -18,7 +18,7 @@ from toolformer_jax.tools.calculator import CALCULATOR
 
 
 def load(name: str, path: str | None, count: int, seed: int, data_dir: str | None) -> Family:
-    """The problems that one operation on two of their numbers solves, shuffled."""
+    """Returns, shuffled, the problems that one operation on two of their numbers solves."""
     task, cues = tasks.load_task(name.removeprefix("tools-"), path, data_dir), family.built_in("cues")
     assert isinstance(task, tasks.Task)
     answers = {problem.question: float(problem.answers[0]) for problem in task.problems}

@@ -6,6 +6,7 @@ import itertools
 import random
 import re
 from collections.abc import Iterator, Sequence
+from pathlib import Path
 from typing import Any, NamedTuple
 
 from toolformer_jax.agent.chat import Message
@@ -17,7 +18,7 @@ from toolformer_jax.memory.experiments.family import Family, Question, Verdict
 from toolformer_jax.memory.tuning import Pair
 
 _STREAM_PHRASINGS = 3
-_HELD_OUT_SHARE = 6
+_HELD_OUT_ONE_IN = 6
 _SENTENCE_WORDS = 4
 _DEFINITION_OVERLAP = 0.2
 _SLOT = re.compile(r"<\s*(.+?)\s*>")
@@ -36,8 +37,8 @@ def _kind(name: str) -> dict[str, Any]:
     return family.built_in("words")["scrambling" if name == "scrambling" else "lexical"]
 
 
-def load(name: str, path: str | None, count: int, seed: int) -> Family:
-    """The first `count` questions of a published file, or as many from the built-in generator."""
+def load(name: str, path: Path | None, count: int, seed: int) -> Family:
+    """Returns the first `count` questions of a published file, or as many generated ones."""
     kind, rng = _kind(name), random.Random(seed)
     phrasings = kind["phrasings"][name]
     items = _generated(name, rng)
@@ -49,7 +50,7 @@ def load(name: str, path: str | None, count: int, seed: int) -> Family:
     ]
     held_out = [
         _question(kind, item, rng.choice(phrasings[item.task][_STREAM_PHRASINGS:]))
-        for item in itertools.islice(items, len(questions) // _HELD_OUT_SHARE)
+        for item in itertools.islice(items, len(questions) // _HELD_OUT_ONE_IN)
     ]
     examples = [
         (_question(kind, _Item(task, word, (answer,)), phrasing), with_feedback)
@@ -66,7 +67,7 @@ def load(name: str, path: str | None, count: int, seed: int) -> Family:
 
 
 def pairs(count: int = 3000, retyped: bool = True) -> list[Pair]:
-    """For calibration and tuning: built-in questions of one kind, half of them of the same task."""
+    """Returns pairs of built-in questions for calibration and tuning. Half are of the same task."""
     rng, found, kind = random.Random(0), [], _kind("lexical")
     pools = [load(name, None, 200, 0).questions for name in ("lexical", "hindi", "punjabi", "scrambling")]
     pools.append(
@@ -85,14 +86,14 @@ def pairs(count: int = 3000, retyped: bool = True) -> list[Pair]:
 
 
 def _retyped(text: str, rng: random.Random) -> str:
-    """As it is, with a word added, or with a letter dropped."""
+    """Returns the text as it is, with a word added, or with a letter dropped."""
     at = rng.choice([i for i, letter in enumerate(text) if letter.isalpha()])
     return rng.choice([text, f"{rng.choice(['so', 'ok', 'please'])} {text}", text[:at] + text[at + 1 :]])
 
 
 def _question(kind: dict[str, Any], item: _Item, phrasing: str) -> Question:
     about = kind["tasks"][item.task]
-    solution = family.said(f"{about['understanding'].replace('_', item.word)}: {item.answers[0]}")
+    solution = family.reply(f"{about['understanding'].replace('_', item.word)}: {item.answers[0]}")
     answers = (item.word,) if item.task == "sent" else item.answers
     text = phrasing.replace("_", f"<{item.word}>")
     return Question(text, item.task, about["feedback"], solution, answers, phrasing)
@@ -125,6 +126,7 @@ def _generated(name: str, rng: random.Random) -> Iterator[_Item]:
 
 
 def scramble(task: str, word: str, rng: random.Random) -> str:
+    """Disguises a word in the way that the task names."""
     if task == "rev":
         return word[::-1]
     if task == "cyc":
@@ -145,8 +147,8 @@ def _task(record: records.Record, name: str) -> str:
     return task
 
 
-def _lexical(path: str) -> Sequence[_Item]:
-    """An answer counts if any record of the file gives it for that word."""
+def _lexical(path: Path) -> Sequence[_Item]:
+    """Reads a published file. An answer counts if any record gives it for that word."""
     items, known = [], collections.defaultdict(list)
     for record in records.read_records(path, ["ques"]):
         word, answer = _SLOT.search(record.text("ques")), _PUBLISHED_ANSWER.match(record.text("ans").strip())
@@ -158,8 +160,8 @@ def _lexical(path: str) -> Sequence[_Item]:
     return [item._replace(answers=(*item.answers, *known[item[:2]])) for item in items]
 
 
-def _scrambled(path: str) -> Iterator[_Item]:
-    """The file has no wording, so it gets ours. Items that were cut beyond recovery are left out."""
+def _scrambled(path: Path) -> Iterator[_Item]:
+    """Reads a published file, which has no phrasings, without the items that were cut short."""
     for record in records.read_records(path, ["type"]):
         task, word, answer = _task(record, "scrambling"), record.text("meta.word1"), record.text("meta.word2")
         if sorted(filter(str.isalpha, word)) == sorted(filter(str.isalpha, answer)):
