@@ -70,6 +70,16 @@ def test_a_call_pauses_at_the_arrow_and_goes_on(say):
     )
 
 
+def test_a_string_is_one_prompt(gptj):
+    agent = api.Agent(gptj, api.DecodeSettings(max_tokens=3))
+    assert agent.generate("2 + 2") == agent.generate(["2 + 2"])
+
+
+def test_every_end_token_ends_the_text(say, gpt2, monkeypatch):
+    monkeypatch.setattr(gpt2.tokenizer, "ends", gpt2.tokenizer.ends | {gpt2.tokenizer.encode(" b").ids[0]})
+    assert say(" a b c").text == " a"
+
+
 def test_the_opener_must_be_in_the_top_k(say):
     assert say(10).text == say(0, top_k=0).text == "!"
 
@@ -237,7 +247,10 @@ def test_a_tool_at_fault_is_counted_and_decoding_goes_on(say, input, fault):
         return time.sleep(60) if what == "hang" else {"long": "word " * 200_000}[what]
 
     tool = as_tool(wild, timeout=0.5, cache=False, max_characters=10_000)
-    generation = say(0, f"wild({input}) ->", " fine", agent={"tools": [tool]})
+    seen = []
+    agent = {"tools": [tool], "observe": lambda call, outcome: seen.append((call.input, outcome.fault))}
+    generation = say(0, f"wild({input}) ->", " fine", agent=agent)
+    assert seen == [(input, fault)]
     assert (generation.plain, generation.faults) == (" fine", (fault,))
     assert len(generation.text) < 1000
 

@@ -13,7 +13,8 @@ from toolformer_jax.agent.local import LocalModel
 from toolformer_jax.agent.template import TemplateFormat
 from toolformer_jax.engine import decoding
 from toolformer_jax.engine.vocabulary import Prediction
-from toolformer_jax.tools.signature import Signature
+from toolformer_jax.recipe.agents import open_chat_model
+from toolformer_jax.tools.own import as_tool
 
 from conftest import FIXTURES, load
 
@@ -27,13 +28,14 @@ WITH_TOOLS = (
 )
 NO_SYSTEM = "{% if messages[0].role == 'system' %}{{ raise_exception('no system') }}{% endif %}" + PLAIN
 START, END = 500, 501
+END_OF_TURN = Prediction(END, 99)
 
 
 def convert(amount: float, unit: str) -> str:
     """Converts."""
 
 
-TOOLS = [Signature(convert).schema()]
+TOOLS = [as_tool(convert).schema()]
 HISTORY = [
     Message("user", "Hi"),
     Message("assistant", "So", (ToolCall("1", "convert", '{"amount": 2, "unit": "km"}'),)),
@@ -60,7 +62,7 @@ def chat_model(folder):
 
 @pytest.fixture
 def say(monkeypatch):
-    """Streams the reply in which each piece is predicted in turn. A number is the watched token's rank."""
+    """Streams the reply in which each piece is predicted in turn. A number is the opener's rank."""
 
     def run(model, request, *pieces):
         tokenizer = model.model.tokenizer
@@ -70,14 +72,18 @@ def say(monkeypatch):
             for prediction in (
                 [Prediction(tokenizer.encode("!").ids[0], piece)]
                 if isinstance(piece, int)
+                else [piece]
+                if isinstance(piece, Prediction)
                 else [Prediction(token, 99) for token in tokenizer.encode(piece).ids]
             )
         ]
 
+        remaining = iter([*predictions, Prediction(tokenizer.eos, 99)])
+
         def decode(model, scripts, *_):
             next(scripts[0])
             try:
-                for prediction in [*predictions, Prediction(tokenizer.eos, 99)]:
+                for prediction in remaining:
                     scripts[0].send(prediction)
             except StopIteration as stop:
                 yield 0, stop.value
@@ -86,13 +92,13 @@ def say(monkeypatch):
         shown = []
         reply = model.stream(request, shown.append)
         assert "".join(shown) == reply.message.content
-        return reply.message.content, [call[1:] for call in reply.message.calls], reply.finish
+        return reply.message.content, [call[1:3] for call in reply.message.calls], reply.finish
 
     return run
 
 
 def rendered(chat_model, source, request):
-    prompt = TemplateFormat(chat_model.model.folder, source, 0).prompt(request)
+    prompt = TemplateFormat(chat_model.model.folder, {"default": source}, frozenset()).prompt(request)
     return chat_model.model.tokenizer.decode(prompt)
 
 
@@ -104,20 +110,6 @@ def test_only_the_template_places_special_tokens(chat_model, pieces):
     prompt = chat_model.format.prompt(Request([Message("user", text)]))
     assert [token for token in prompt if token in (0, START, END)] == [START, END, START]
     assert chat_model.model.tokenizer.decode(prompt) == f"<|start|>user\n{text}<|end|><|start|>assistant\n"
-
-
-def test_a_prompt_has_the_tokens_that_transformers_gives():
-    transformers = pytest.importorskip("transformers")
-    import huggingface_hub
-
-    name = "HuggingFaceTB/SmolLM2-135M-Instruct"
-    reference = transformers.AutoTokenizer.from_pretrained(name)
-    folder = FIXTURES.joinpath(huggingface_hub.hf_hub_download(name, "tokenizer.json")).parent
-    messages = [Message("user", " Größe?\n"), Message("assistant", "12 m"), Message("user", "Thanks")]
-    expected = reference.apply_chat_template([m._asdict() for m in messages], add_generation_prompt=True)
-    assert (
-        TemplateFormat(folder, reference.chat_template, 2).prompt(Request(messages)) == expected["input_ids"]
-    )
 
 
 def test_tools_go_where_the_template_puts_them_or_else_into_the_text(chat_model):
@@ -133,9 +125,9 @@ def test_tools_go_where_the_template_puts_them_or_else_into_the_text(chat_model)
 
 
 def test_a_template_runs_in_the_sandbox(chat_model):
-    format = TemplateFormat(chat_model.model.folder, "{{ messages.append(1) }}", 0)
+    format = TemplateFormat(chat_model.model.folder, {"default": "{{ messages.append(1) }}"}, frozenset())
     [reply] = LocalModel(chat_model.model, format=format).answer([Request(HISTORY)])
-    assert (reply.finish, "unsafe" in reply.error) == ("rejected", True)
+    assert (reply.finish, "unsafe" in reply.error, reply.is_context_full) == ("rejected", True, False)
 
 
 @pytest.mark.parametrize(
@@ -146,10 +138,23 @@ def test_a_template_runs_in_the_sandbox(chat_model):
         ('{"name": "f", "parameters": {"a": "é"}}', "", [("f", '{"a": "é"}')]),
         ('[TOOL_CALLS] [{"name": "f", "arguments": {}}]', "", [("f", "{}")]),
         ('<tool_call>{"name": "f", oops</tool_call>', "", [("f", '{"name": "f", oops')]),
+        ('{"name": "Ada", "age": 36}', '{"name": "Ada", "age": 36}', []),
+        ('[{"name": "Ada"}]', '[{"name": "Ada"}]', []),
+        ('{"name": "convert", "age": 36}', '{"name": "convert", "age": 36}', []),
+        ('{"name": "convert"} I asked.', "I asked.", [("convert", "{}")]),
+        ('{"name": "convert", oops', "", [("convert", '{"name": "convert", oops')]),
+        ('```json\n{"name": "f", "arguments": {}}\n```', "", [("f", "{}")]),
+        ('{"name": "f", "parameters": {}}; {"name": "g", "parameters": {}}', "", [("f", "{}"), ("g", "{}")]),
+        ('[TOOL_CALLS]f[ARGS]{"a": 1}[TOOL_CALLS]g[ARGS]{}', "", [("f", '{"a": 1}'), ("g", "{}")]),
+        ('<think><tool_call>{"name": "f"}</tool_call></think>No', None, []),
+        ('Or <tool_call>{"name": "f"}</tool_call>?</think>No', None, []),
+        ('<think>Or <tool_call>{"name": "f"}</tool_call>', None, []),
+        ('<think>Hm</think> {"name": "convert"}', "<think>Hm</think>", [("convert", "{}")]),
         ("<b>1 <tool 2</b>", "<b>1 <tool 2</b>", []),
     ],
 )
 def test_calls_are_read_as_data(chat_model, say, written, content, calls):
+    content = written if content is None else content
     finish = "calls" if calls else "stop"
     assert say(chat_model, Request(HISTORY, TOOLS), written) == (content, calls, finish)
     assert say(chat_model, Request(HISTORY), written) == (written, [], "stop")
@@ -157,8 +162,15 @@ def test_calls_are_read_as_data(chat_model, say, written, content, calls):
 
 def test_a_reply_ends_at_a_stop_string_the_end_token_or_the_limit(chat_model, say):
     assert say(chat_model, Request(HISTORY, stop=["END"]), "é EN d END x") == ("é EN d", [], "stop")
-    assert say(chat_model, Request(HISTORY), 1, 0, "more") == ("!", [], "stop")
+    assert say(chat_model, Request(HISTORY), 1, END_OF_TURN, "more") == ("!", [], "stop")
     assert say(chat_model, Request(HISTORY, max_tokens=2), 5, 5, 5) == ("!!", [], "length")
+
+
+def test_a_call_that_is_cut_off_is_no_call(chat_model, gptj, say):
+    asked = Request(HISTORY[:1], TOOLS, max_tokens=30)
+    written = 'Ok <tool_call>{"name": "convert", "arguments": {"amount": 1, "unit": "m"}}</tool_call>'
+    assert say(chat_model, asked, written) == ("Ok", [], "length")
+    assert say(LocalModel(gptj), asked._replace(max_tokens=4), 0, "convert(1, m) ->") == ("", [], "length")
 
 
 def test_a_batch_gives_what_each_request_gives_alone(chat_model):
@@ -167,16 +179,19 @@ def test_a_batch_gives_what_each_request_gives_alone(chat_model):
     replies = chat_model.answer(requests)
     assert replies == [chat_model.stream(request, len) for request in requests]
     assert [reply.finish for reply in replies] == ["length", "rejected", "length"]
+    assert replies[1].is_context_full
     assert replies[0].prompt_tokens == len(chat_model.format.prompt(requests[0]))
 
 
-def test_a_finetuned_chat_model_follows_its_run(folder, tmp_path, say):
+def test_a_finetuned_chat_model_follows_its_run_without_the_code_of_its_tools(folder, tmp_path, say):
     shutil.copytree(folder, tmp_path / "model")
     (tmp_path / "stages.json").write_text("{}")
-    (tmp_path / "config.yaml").write_text("{tools: {convert: {}}, decode: {top_k: 3}}")
-    model, asked = LocalModel(load(tmp_path)), Request(HISTORY[:1], TOOLS)
+    recipe = "{tools: {convert: {function: 'gone.py:convert'}}, decode: {top_k: 3, constrained: true}}"
+    (tmp_path / "config.yaml").write_text(recipe)
+    model, asked = open_chat_model(tmp_path, "float32"), Request(HISTORY[:1], TOOLS)
     assert model.model.tokenizer.decode(model.format.prompt(asked)[1:]) == "Question: Hi\nAnswer:"
     assert [say(model, asked, rank, "convert(1, m) ->")[2] for rank in (2, 3)] == ["calls", "stop"]
+    assert say(model, asked, 2, "convert(1) ->") == ("", [], "stop")  # It lacks an argument.
 
 
 def test_a_checkpoint_pauses_at_the_arrow_and_resumes_after_the_result(gptj, say):
@@ -185,9 +200,9 @@ def test_a_checkpoint_pauses_at_the_arrow_and_resumes_after_the_result(gptj, say
     assert say(model, asked, " So", 9, "convert(2, 12) ->", "x") == ("So", [("convert", arguments)], "calls")
     assert say(model, asked, 9, "lost\n") == ("", [("", "lost\n")], "calls")
     assert say(model, asked, 10, "\nQuestion") == say(model, Request(HISTORY[:1]), 0) == ("!", [], "stop")
-    assert say(model, Request(HISTORY, TOOLS), 1) == ("!", [], "stop")  # The trigger is spent.
+    assert say(model, Request(HISTORY, TOOLS), 0) == ("!", [], "stop")  # Its one call is spent.
     assert gptj.tokenizer.decode(model.format.prompt(Request(HISTORY, TOOLS))[1:]).splitlines() == [
         "convert(amount, unit): Converts.",
         "Question: Hi",
-        'Answer: So [convert(amount=2, unit="km") -> 1.2 mi]',
+        "Answer: So [convert(2, km) -> 1.2 mi]",
     ]

@@ -18,17 +18,19 @@ import pytest
 import uvicorn
 
 from toolformer_jax.agent.assistant import Assistant
-from toolformer_jax.agent.chat import Message, Reply, Request, ToolCall, failure, open_chat_model
+from toolformer_jax.agent.chat import Message, Reply, Request, ToolCall, failure
+from toolformer_jax.agent.local import LocalModel
 from toolformer_jax.agent.toolformer import Agent
 from toolformer_jax.cli import main
 from toolformer_jax.memory.lookup import Memory
 from toolformer_jax.memory.store import Store
+from toolformer_jax.recipe.agents import open_chat_model
 from toolformer_jax.serving import app
 from toolformer_jax.serving.service import Service
 from toolformer_jax.tools.calculator import CALCULATOR
 
 from conftest import FIXTURES
-from mock_endpoint import serving
+from mock_endpoint import completion, serving
 
 
 class Puppet:
@@ -61,8 +63,8 @@ class Puppet:
 
 
 @contextlib.contextmanager
-def running(model, memory=None, key=None, agent=None):
-    service = Service(Assistant(model, [CALCULATOR]), memory, agent=agent)
+def running(model, memory=None, key=None, agent=None, tools=(CALCULATOR,), **options):
+    service = Service(Assistant(model, tools), memory, agent=agent, **options)
     config = uvicorn.Config(app.make_app(service, key), log_level="error")
     server = uvicorn.Server(config)
     with app.listen(port=0) as listener:
@@ -129,7 +131,7 @@ def test_a_call_to_the_clients_tool_goes_to_the_client(client):
     ("call", "told"),
     [
         ("Calculater {}", "did you mean 'Calculator'"),
-        ("Calculator {oops", "must be a JSON object"),
+        ("Calculator {oops", "not a JSON object"),
         ('Calculator {"expression": 1}', "valid string"),
         ('Calculator {"expression": "1 / 0"}', "no result"),
     ],
@@ -149,11 +151,68 @@ def test_a_model_that_only_calls_is_stopped():
     assert (len(turn.calls), turn.reply.finish) == (2, "length")
 
 
-def test_feedback_reaches_the_next_similar_question(client):
-    client.post("/feedback", body={"question": "What is like <a>?", "feedback": "A synonym."}, cast_to=object)
-    answer = ask(client, "What is like <b>?")
+def correct(client, **user):
+    body = {"question": "What is like <a>?", "feedback": "A synonym.", **user}
+    client.post("/feedback", body=body, cast_to=object)
+
+
+def test_feedback_reaches_its_own_clients_next_similar_question(client):
+    correct(client, user="ada")
+    answer = ask(client, "What is like <b>?", user="ada")
     assert answer.choices[0].message.content == "What is like <b>?\nClarification: A synonym."
-    assert (answer.memory["score"], ask(client, "What is unlike <b>?").memory) == (1, None)
+    assert (answer.memory["score"], ask(client, "What is unlike <b>?", user="ada").memory) == (1, None)
+    assert (
+        ask(client, "What is like <b>?", user="bo").memory is ask(client, "What is like <b>?").memory is None
+    )
+    with pytest.raises(openai.BadRequestError, match="--share-feedback"):
+        correct(client)
+
+
+def test_feedback_is_shared_where_that_is_asked_for():
+    with running(Puppet(), Memory(), share_feedback=True) as client:
+        correct(client, user="ada")
+        assert ask(client, "What is like <b>?", user="bo").memory == ask(client, "What is like <b>?").memory
+        assert ask(client, "What is like <b>?").memory
+
+
+@pytest.mark.filterwarnings("ignore:deprecated")
+def test_temperature_and_seed_are_honoured(gptj):
+    with running(LocalModel(gptj), agent=Agent(gptj)) as client:
+        complete = functools.partial(client.completions.create, model="any", prompt="Hi", max_tokens=8)
+        for text in (
+            lambda **given: complete(**given).choices[0].text,
+            lambda **given: ask(client, "Hi", max_tokens=8, **given).choices[0].message.content,
+        ):
+            texts = [text(temperature=2, seed=seed) for seed in (1, 1, 2)]
+            assert texts[0] == texts[1] != texts[2] != text() == text(temperature=0, seed=5)
+
+
+def test_temperature_and_seed_go_on_to_an_endpoint():
+    with (
+        serving(lambda body, _: (200, completion(f"{body['temperature']} {body['seed']}"))) as url,
+        running(open_chat_model(url)) as client,
+    ):
+        assert ask(client, "Hi", temperature=0.5, seed=3).choices[0].message.content == "0.5 3"
+
+
+@pytest.mark.parametrize("stream", [False, True])
+def test_a_client_that_has_gone_is_dropped(gptj, stream):
+    class Slow(LocalModel):
+        def _decode(self, requests, show):
+            [request] = requests
+            deadline = time.monotonic() + 10
+            while not request.is_cancelled() and time.monotonic() < deadline:
+                time.sleep(0.01)
+            replies.extend(super()._decode(requests, show))
+            return replies
+
+    replies = []
+    with running(Slow(gptj)) as client, pytest.raises(openai.APITimeoutError):
+        ask(client, "Hi", stream=stream, timeout=0.5)
+    assert [reply.error for reply in replies] == ["the request was cancelled"]
+    answers = iter([False, False, True])
+    [reply] = LocalModel(gptj).answer([Request([Message("user", "Hi")], is_cancelled=answers.__next__)])
+    assert reply.completion_tokens == 2
 
 
 def test_bad_requests_are_refused(client):
@@ -199,6 +258,7 @@ def test_a_completion_is_what_the_agent_generates(gptj):
     with running(Puppet(), memory, agent=agent) as client:
         complete = functools.partial(client.completions.create, model="any", prompt="Tom has", max_tokens=32)
         assert complete().choices[0].text == expected.text
+        assert [choice.text for choice in complete(prompt=["Tom has"] * 2).choices] == [expected.text] * 2
         stop = expected.text[12:15]
         streamed = "".join(chunk.choices[0].text for chunk in complete(stop=stop, stream=True))
         assert streamed == complete(stop=stop).choices[0].text == expected.text.partition(stop)[0]

@@ -1,30 +1,41 @@
-"""A chat model that runs its own tools: it is asked again with their results until it answers in words."""
+"""Runs a chat model's calls, and asks it again with their results until it answers in words."""
 
 import dataclasses
 import datetime
-import json
-from collections.abc import Callable, Sequence
-from typing import Any, NamedTuple
+from collections.abc import Callable, Mapping, Sequence
+from typing import NamedTuple
 
+from toolformer_jax.agent import brackets
 from toolformer_jax.agent.chat import ChatModel, Message, Reply, Request, ToolCall, Write
-from toolformer_jax.errors import suggestion
-from toolformer_jax.tools.signature import ArgumentError
-from toolformer_jax.tools.tool import Context, Tool
+from toolformer_jax.tools.outcome import Outcome
+from toolformer_jax.tools.tool import Context, Tool, dispatch
 
-_MAX_ROUNDS = 6  # After so many rounds of calls, the model is offered none of our tools.
+MAX_ROUNDS = 6
 
 
 class Turn(NamedTuple):
+    """Everything that an assistant did in answer to one request."""
+
     reply: Reply  # The words of every round, the calls that are the caller's to run, and all tokens.
     messages: list[Message]  # What the turn adds to the conversation.
-    calls: list[tuple[ToolCall, str]]  # Those that were run here, with their results.
+    calls: list[tuple[ToolCall, str]]  # The calls that were run here, with their results.
 
 
 @dataclasses.dataclass(frozen=True)
 class Assistant:
+    """A chat model with tools of its own.
+
+    Args:
+        model: The chat model, from `open_chat_model`.
+        tools: The tools that are run for it.
+        today: The date that tools are told. None is the real date.
+        max_rounds: After this many rounds of calls in a turn, it is no longer offered these tools.
+    """
+
     model: ChatModel
     tools: Sequence[Tool] = ()
-    today: datetime.date | None = None  # What tools are told. None is the real date.
+    today: datetime.date | None = None
+    max_rounds: int = MAX_ROUNDS
 
     def respond(
         self,
@@ -32,29 +43,40 @@ class Assistant:
         write: Write | None = None,
         observe: Callable[[ToolCall, str], object] | None = None,
     ) -> Turn:
-        """`write` gets the words as they come, and `observe` each call with its result.
+        """Takes the assistant's turn in a conversation.
 
-        A request may bring tools of its own. A call to one of those ends the turn.
+        Args:
+            request: The conversation. A call to one of the request's own tools ends the turn.
+            write: Is given the words as they come.
+            observe: Is given each call that is run, with its result.
+
+        Returns:
+            The reply, the messages to add to the conversation, and the calls that were run.
         """
         theirs = {schema["function"]["name"] for schema in request.tools}
         ours = {tool.name: tool for tool in self.tools if tool.name not in theirs}
         added, ran, replies = list[Message](), list[tuple[ToolCall, str]](), list[Reply]()
         while True:
-            offered = [tool.signature.schema() for tool in ours.values() if len(replies) < _MAX_ROUNDS]
-            left = request.max_tokens - sum(reply.completion_tokens for reply in replies)
-            asked = Request([*request.messages, *added], [*request.tools, *offered], left, request.stop)
+            offered = list(ours.values()) if len(replies) < self.max_rounds else []
+            asked = request._replace(
+                messages=[*request.messages, *added],
+                tools=[*request.tools, *(tool.schema() for tool in offered)],
+                max_tokens=request.max_tokens - sum(reply.completion_tokens for reply in replies),
+                definitions=[*request.definitions, *offered],
+            )
             replies.append(reply := self._ask(asked, write, any(r.message.content for r in replies)))
             passed = tuple(call for call in reply.message.calls if call.name in theirs)
-            if passed or not offered or not reply.message.calls:
+            if passed or not offered or not reply.message.calls or request.is_cancelled():
                 added.append(reply.message._replace(calls=passed))
                 return Turn(_joined(replies, passed), added, ran)
             added.append(reply.message)
             for call in reply.message.calls:
-                ran.append((call, result := self._run(call, ours)))
-                added.append(Message("tool", result, call_id=call.id))
+                outcome = self._run(call, ours)
+                ran.append((call, outcome.message))
+                added.append(Message("tool", outcome.message, call_id=call.id, is_error=not outcome.result))
                 if observe:
-                    observe(call, result)
-            if reply.completion_tokens >= left:
+                    observe(call, outcome.message)
+            if reply.completion_tokens >= asked.max_tokens:
                 replies[-1] = reply._replace(finish="length")
                 return Turn(_joined(replies, ()), added, ran)
 
@@ -69,27 +91,19 @@ class Assistant:
 
         return self.model.stream(request, spaced)
 
-    def _run(self, call: ToolCall, tools: dict[str, Tool]) -> str:
-        """A mistake of the model's goes back to it as the result."""
-        if call.name not in tools:
-            return f"Error: there is no tool {call.name!r}; {suggestion(call.name, tools)}"
-        try:
-            arguments: Any = json.loads(call.arguments)
-        except (ValueError, RecursionError):
-            arguments = None
-        if not isinstance(arguments, dict):
-            return "Error: the arguments must be a JSON object"
-        try:
-            outcome = tools[call.name].call(arguments, Context(self.today or datetime.date.today()))
-        except ArgumentError as error:
-            return f"Error: {error}"
-        return outcome.result or f"Error: {outcome.reason or 'there is no result'}"
+    def _run(self, call: ToolCall, tools: Mapping[str, Tool]) -> Outcome:
+        """Runs a call. A bracket call's tool gets the input as it was written, as in `generate`."""
+        context = Context(self.today or datetime.date.today())
+        if (written := brackets.written(call)) and call.name in tools:
+            return tools[call.name].run(written["input"], context)
+        return dispatch(tools, call.name, call.arguments, context).result()
 
 
 def _joined(replies: Sequence[Reply], calls: tuple[ToolCall, ...]) -> Reply:
+    """Returns the replies of a turn's rounds as one."""
     last, content = replies[-1], " ".join(filter(None, (reply.message.content for reply in replies)))
     return last._replace(
-        message=Message("assistant", content, calls),
+        message=last.message._replace(content=content, calls=calls),
         finish="stop" if last.finish == "calls" and not calls else last.finish,
         prompt_tokens=sum(reply.prompt_tokens for reply in replies),
         completion_tokens=sum(reply.completion_tokens for reply in replies),

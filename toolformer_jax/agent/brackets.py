@@ -1,112 +1,137 @@
-"""Conversations for a base model or a Toolformer checkpoint: a transcript, with bracket calls in its text."""
+"""The chat format of a base model or a run's model: a transcript with bracket calls in its text."""
 
+import contextlib
 import itertools
-import json
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from typing import Any
 
 from toolformer_jax import calls as syntax
 from toolformer_jax.agent import chat, markers
 from toolformer_jax.agent.chat import Message, Request, Schema, ToolCall
-from toolformer_jax.agent.settings import DecodeSettings
 from toolformer_jax.model.tokenizer import Tokenizer
-from toolformer_jax.tools import signature
+from toolformer_jax.tools import arguments
+from toolformer_jax.tools.tool import read_json_arguments
 
 _USER, _ASSISTANT = "Question:", "Answer:"
 
 
 class BracketFormat:
-    """A reply is one line. It pauses at a call's arrow, and goes on once a tool has answered.
+    """Lines of `Question:` and `Answer:`, in which a reply is one line.
 
-    Tools are listed at the top, but for those that the model has `learned`: it calls these better unprompted.
+    Tools are listed at the top, except those that the model has `learned`, which it calls better unprompted.
     """
 
-    def __init__(
-        self, tokenizer: Tokenizer, settings: DecodeSettings | None = None, learned: Collection[str] = ()
-    ) -> None:
-        self._tokenizer, self._settings, self._learned = tokenizer, settings or DecodeSettings(), learned
-        self.ends, self.watched = {tokenizer.eos}, markers.opener_token(tokenizer)
-        self.ranks = max(1, self._settings.top_k)
+    has_opener = True
+
+    def __init__(self, tokenizer: Tokenizer, learned: Collection[str] = ()) -> None:
+        self._tokenizer, self._learned, self.ends = tokenizer, learned, tokenizer.ends
 
     def prompt(self, request: Request) -> list[int]:
-        new = [tool for tool in request.tools if tool["function"]["name"] not in self._learned]
-        text = _described(new) + transcript(request.messages)
-        return [self._tokenizer.bos, *self._tokenizer.encode(text).ids]
+        """Returns the transcript's tokens. A result is tokenised apart, as in training and `generate`."""
+        tokenizer, texts = self._tokenizer, [self._preface(request)]
+        pieces = _pieces(request.messages, request.tools, lambda result: markers.shortened(tokenizer, result))
+        texts[0] += next(pieces).removeprefix("\n")
+        for piece in filter(None, pieces):
+            # Only a piece that cannot be the rest of a word can be tokenised as a continuation.
+            texts[-1:] = [texts[-1] + piece] if piece[0].isalnum() else [texts[-1], piece]
+        rest = itertools.chain.from_iterable(map(tokenizer.encode_continuation, texts[1:]))
+        return [tokenizer.bos, *tokenizer.encode(texts[0]).ids, *rest]
 
-    def next_token(self, request: Request, written: str, token: int, rank: int) -> int:
-        if not request.tools or syntax.OPEN in written:
-            return token
-        turn = itertools.takewhile(lambda message: message.role != "user", reversed(request.messages))
-        # The paper's trigger would call for ever. Past its limit, a call must be the likeliest token.
-        is_eager = sum(message.role == "tool" for message in turn) < self._settings.max_calls
-        return self.watched if rank < (self._settings.top_k if is_eager else 1) else token
+    def _preface(self, request: Request) -> str:
+        """Returns a line for each tool that the model has not learned."""
+        new = (tool["function"] for tool in request.tools if tool["function"]["name"] not in self._learned)
+        heads = ((each, ", ".join(each.get("parameters", {}).get("properties", {}))) for each in new)
+        return "".join(f"{each['name']}({names}): {each.get('description', '')}\n" for each, names in heads)
 
-    def is_over(self, request: Request, written: str) -> bool:
-        _, opened, call = written.partition(syntax.OPEN)
-        return "\n" in written.lstrip() or bool(request.tools and opened and syntax.request_is_over(call))
+    def is_over(self, request: Request, text: str) -> bool:
+        """Returns whether the line has ended. Blank lines before a turn's first word or call are skipped."""
+        return "\n" in (text if current_turn(request.messages) else text.lstrip())
 
-    def settled(self, request: Request, written: str) -> str:
-        return self.read(request, written)[0]
+    def settled(self, request: Request, text: str) -> str:
+        """Returns the reply's line so far."""
+        return chat.before(text.lstrip(), ["\n"]).rstrip()
 
-    def read(self, request: Request, written: str) -> tuple[str, list[tuple[str, str]]]:
-        content, opened, call = written.partition(syntax.OPEN) if request.tools else (written, "", "")
-        content = chat.before(content.lstrip(), ["\n"]).rstrip()
-        if not opened:
-            return content, []
-        name, input = syntax.parse_request(call) or ("", call)
-        return content, [(name, _arguments(name, input, request.tools))]
-
-
-def _properties(tool: Schema) -> Mapping[str, Any]:
-    return tool["function"].get("parameters", {}).get("properties", {})
+    def parse(self, request: Request, text: str) -> tuple[str, list[tuple[str, str]]]:
+        """Returns the reply's line. Bracket calls are no part of the text: the state machine holds them."""
+        return self.settled(request, text), []
 
 
-def _described(tools: Sequence[Schema]) -> str:
-    heads = (f"{tool['function']['name']}({', '.join(_properties(tool))})" for tool in tools)
-    texts = (tool["function"].get("description", "") for tool in tools)
-    return "".join(f"{head}: {text}\n" for head, text in zip(heads, texts, strict=True))
+def current_turn(messages: Sequence[Message]) -> Sequence[Message]:
+    """Returns what the assistant and its tools have said since anyone else spoke."""
+    others = [n + 1 for n, message in enumerate(messages) if message.role in ("user", "system")]
+    return messages[max(others, default=0) :]
 
 
-def transcript(messages: Sequence[Message]) -> str:
-    """Ends in the assistant's turn."""
-    results = {message.call_id: message.content for message in messages if message.role == "tool"}
+def results(messages: Sequence[Message]) -> Iterator[tuple[Message, list[tuple[ToolCall, str]]]]:
+    """Yields each message but the tools', with its calls' results. As in `generate`, an error is empty."""
+    for n, message in enumerate(messages):
+        if message.role != "tool":
+            answers = itertools.takewhile(lambda each: each.role == "tool", messages[n + 1 :])
+            found = {each.call_id: "" if each.is_error else each.content for each in answers}
+            yield message, [(call, found.get(call.id, "")) for call in message.calls]
+
+
+def transcript(messages: Sequence[Message], tools: Sequence[Schema] = ()) -> str:
+    """Returns a conversation as text that ends in the assistant's turn."""
+    return "".join(_pieces(messages, tools, str)).removeprefix("\n")
+
+
+def _pieces(
+    messages: Sequence[Message], tools: Sequence[Schema], shorten: Callable[[str], str]
+) -> Iterator[str]:
+    """Yields the transcript, split before and after each result."""
     text, is_answering = "", False
-    for message in messages:
-        if message.role == "assistant":
-            text += "" if is_answering else f"\n{_ASSISTANT}"
-            text += f" {message.content}" if message.content else ""
-            for call in message.calls:
-                text += syntax.request(call.name, written_input(call)) + syntax.response(
-                    results.get(call.id, "")
-                )
-        elif message.role != "tool":
+    for message, calls in results(messages):
+        if message.role != "assistant":
             text += f"\n{_USER} {message.content}" if message.role == "user" else f"\n{message.content}"
-        is_answering = message.role in ("assistant", "tool")
-    return (text if is_answering else f"{text}\n{_ASSISTANT}").removeprefix("\n")
+        elif not is_answering:
+            text += f"\n{_ASSISTANT}"
+        is_answering = message.role == "assistant"
+        words = f" {message.content}" if is_answering and message.content else ""
+        for call, result in calls:
+            yield text + (
+                written(call).get("text") or words + syntax.request(call.name, input_of(call, tools))
+            )
+            yield syntax.response(shorten(result))
+            text = words = ""
+        text += words
+    yield text if is_answering else f"{text}\n{_ASSISTANT}"
 
 
-def _arguments(name: str, input: str, tools: Sequence[Schema]) -> str:
-    """A call's input as a JSON object, or as it was written where it does not fit a tool."""
-    for tool in tools:
-        if tool["function"]["name"] == name:
-            kinds = {key: str if _is_text(value) else object for key, value in _properties(tool).items()}
-            try:
-                return json.dumps(signature.read_arguments(name, input, kinds), ensure_ascii=False)
-            except signature.ArgumentError:
-                break
-    return input
+def tool_call(request: Request, call: syntax.Call, text: str, is_chained: bool) -> ToolCall:
+    """Returns a bracket call as a chat's call, which keeps the reply's `text` up to the arrow as written."""
+    given = read_input(call.tool, call.input, request.tools)
+    return ToolCall(
+        chat.call_id(request.messages, 0),
+        call.tool,
+        call.input if given is None else chat.as_json(given),
+        {"bracket_call": {"text": text, "input": call.input, "is_chained": is_chained}},
+    )
 
 
-def _is_text(parameter: Mapping[str, Any]) -> bool:
-    return any(choice.get("type") == "string" for choice in parameter.get("anyOf", [parameter]))
+def written(call: ToolCall) -> Mapping[str, Any]:
+    """Returns what `tool_call` kept, or nothing for a call that was not written in brackets."""
+    return (call.extra or {}).get("bracket_call", {})
 
 
-def written_input(call: ToolCall) -> str:
-    try:
-        arguments = dict(json.loads(call.arguments).items())
-    except (ValueError, AttributeError, RecursionError):
-        return call.arguments
-    if len(arguments) == 1:
-        [only] = arguments.values()
-        return only if isinstance(only, str) else json.dumps(only, ensure_ascii=False)
-    return ", ".join(f"{key}={json.dumps(value, ensure_ascii=False)}" for key, value in arguments.items())
+def read_input(name: str, input: str, tools: Sequence[Schema]) -> dict[str, Any] | None:
+    """Returns an input's arguments by name, or None if there is no such tool or they do not fit it."""
+    if (parameters := _parameters(name, tools)) is not None:
+        with contextlib.suppress(arguments.ArgumentError):
+            return arguments.read_input(input, parameters)
+    return None
+
+
+def input_of(call: ToolCall, tools: Sequence[Schema]) -> str:
+    """Returns what stands between a call's round brackets: as written, or else made from its arguments."""
+    if kept := written(call):
+        return kept["input"]
+    given = read_json_arguments(call.arguments)
+    return (
+        call.arguments if given is None else arguments.write_input(given, _parameters(call.name, tools) or {})
+    )
+
+
+def _parameters(name: str, tools: Sequence[Schema]) -> Schema | None:
+    functions = (tool["function"] for tool in tools)
+    return next((each.get("parameters", {}) for each in functions if each["name"] == name), None)

@@ -1,22 +1,35 @@
-"""Tool calls for a model that may span hosts.
-
-Those hosts step together, so they must all see one result, even of a tool that is slow or changeable.
-"""
+"""Tools as the state machine sees them, and how a call starts when the model spans hosts."""
 
 from collections.abc import Callable
+from typing import NamedTuple
 
 from toolformer_jax.hosts import team
 from toolformer_jax.model.loading import Model
-from toolformer_jax.tools.tool import Context, Tool
-from toolformer_jax.tools.worker import Outcome
+from toolformer_jax.tools.outcome import Outcome
+from toolformer_jax.tools.tool import Context, Guide, Tool
 
-Pending = Callable[[], Outcome]  # Waits for it.
+Pending = Callable[[], Outcome]  # Waits for a call's outcome.
+
+
+class Offer(NamedTuple):
+    """A tool that the model may call. Of a client's tool, only the schema is known."""
+
+    fits: Callable[[str], bool]  # Whether an input gives it valid arguments.
+    cost: float = 0.0
+    guide: Guide | None = None
+    tool: Tool | None = None
+
+
+def offer(tool: Tool) -> Offer:
+    """Returns the offer of a tool whose code is at hand."""
+    return Offer(tool.fits, tool.settings.cost, tool.guide, tool)
 
 
 def start(model: Model, tool: Tool, input: str, context: Context) -> Pending:
-    """Only the first host runs the tool. All raise ArgumentError if the input does not fit."""
+    """Starts a call on the coordinator alone, which hands its outcome to the other hosts.
+
+    The hosts step together, so they must all see one result, even of a tool that is slow or changeable.
+    """
     hosts = team.of(model.decoder.mesh)
-    if not hosts.is_coordinator:
-        tool.signature.parse(input)
     wait = tool.submit(input, context).result if hosts.is_coordinator else Outcome
     return lambda: Outcome(*hosts.once(wait))

@@ -4,15 +4,12 @@ import json
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any, Literal, NamedTuple, Protocol
 
-from toolformer_jax.model.settings import DTypeName
 from toolformer_jax.tools.tool import Tool
 
 Json = dict[str, Any]
 # A tool in OpenAI's format: {"type": "function", "function": {"name", "description", "parameters"}}.
 Schema = Mapping[str, Any]
 Write = Callable[[str], object]
-
-KEY_VARIABLE = "OPENAI_API_KEY"
 
 # Fields beyond OpenAI's format that a model must be shown again as it sent them. The last is ours.
 _EXTRA_FIELDS = ("reasoning", "reasoning_content", "reasoning_details", "extra_content", "bracket_call")
@@ -173,20 +170,3 @@ def _extra(record: Json) -> Json | None:
 def is_endpoint(name: str) -> bool:
     """Returns whether a model's name is the URL of an endpoint."""
     return name.startswith(("http://", "https://"))
-
-
-def open_chat_model(name: str, dtype: DTypeName = "auto", **endpoint_options: Any) -> ChatModel:
-    """Opens `BASE_URL#MODEL`, a hub name, a folder in Hugging Face layout or a run folder.
-
-    A local model with a chat template converses through it; one without writes bracket calls.
-    `endpoint_options` are those of `Endpoint`, and mean nothing to a local model, which is greedy.
-    """
-    # Imported here: an endpoint needs no JAX, and a local model no client.
-    if is_endpoint(name):
-        from toolformer_jax.agent.endpoint import Endpoint
-
-        return Endpoint(name, **endpoint_options)
-    from toolformer_jax.agent.local import LocalModel
-    from toolformer_jax.model.loading import load_model
-
-    return LocalModel(load_model(name, dtype), name)

@@ -1,117 +1,156 @@
-"""A local model behind the chat interface. Its format says how turns and calls are written."""
+"""A local model behind the chat interface: a format renders the conversation, and the machine decodes."""
 
-from collections.abc import Collection, Sequence
+import dataclasses
+import functools
+from collections.abc import Callable, Mapping, Sequence, Set
 from typing import Protocol
 
-import yaml
-
-from toolformer_jax.agent import chat
-from toolformer_jax.agent.brackets import BracketFormat
-from toolformer_jax.agent.chat import Message, Reply, Request, ToolCall, Write
+from toolformer_jax.agent import brackets, calling, chat, machine, template
+from toolformer_jax.agent.calling import Offer
+from toolformer_jax.agent.chat import Message, Reply, Request, Schema, ToolCall, Write
 from toolformer_jax.agent.settings import DecodeSettings
-from toolformer_jax.agent.template import TemplateFormat, find_template
-from toolformer_jax.data import files, streams
-from toolformer_jax.engine import decoding
-from toolformer_jax.engine.vocabulary import RankedToken
+from toolformer_jax.data import streams
 from toolformer_jax.errors import UserError
-from toolformer_jax.model.loading import RUN_SUBFOLDER, Model
+from toolformer_jax.model.loading import Model
+from toolformer_jax.tools.tool import Tool
 
 
 class Format(Protocol):
-    @property
-    def ends(self) -> Collection[int | None]:
-        """The tokens that end a turn."""
+    """How a conversation is written for a model, and how its reply is read."""
 
     @property
-    def watched(self) -> int:
-        """The token whose rank the engine reports, and which it never predicts itself."""
+    def ends(self) -> Set[int]:
+        """The tokens that end a reply."""
 
     @property
-    def ranks(self) -> int:
-        """How many of its highest ranks must be told apart from the rest."""
+    def has_opener(self) -> bool:
+        """Whether calls open with a token, so that the state machine decides on them."""
 
-    def prompt(self, request: Request) -> list[int]: ...
+    def prompt(self, request: Request) -> list[int]:
+        """Returns the tokens that the reply continues."""
 
-    def next_token(self, request: Request, written: str, token: int, rank: int) -> int: ...
+    def is_over(self, request: Request, text: str) -> bool:
+        """Returns whether the reply ends here, although no end token has come."""
 
-    def is_over(self, request: Request, written: str) -> bool: ...
+    def settled(self, request: Request, text: str) -> str:
+        """Returns the start of the reply's content that no further token can change."""
 
-    def settled(self, request: Request, written: str) -> str:
-        """The start of the reply's content that no further token can change."""
-
-    def read(self, request: Request, written: str) -> tuple[str, list[tuple[str, str]]]:
-        """The reply's content, and the name and arguments of each call."""
+    def parse(self, request: Request, text: str) -> tuple[str, list[tuple[str, str]]]:
+        """Returns the reply's content, and the name and arguments of each call in the text."""
 
 
 class LocalModel:
-    """Greedy, so a request always gets the same reply."""
+    """A chat model on our engine. By default it uses its chat template, or else bracket calls.
 
-    def __init__(self, model: Model, name: str = "local", format: Format | None = None) -> None:
-        self.model, self.name, self.format = model, name, format or _format(model)
+    `tools` and `costs` are those of the model's run. They steer calls to a request's tools of the same name.
+    """
+
+    def __init__(
+        self,
+        model: Model,
+        name: str = "local",
+        format: Format | None = None,
+        *,
+        settings: DecodeSettings | None = None,
+        tools: Sequence[Tool] = (),
+        costs: Mapping[str, float] | None = None,
+        temperature: float = 0.0,
+    ) -> None:
+        self.model, self.name, self.settings = model, name, settings or DecodeSettings()
+        self.format = format or template.find_format(model) or brackets.BracketFormat(model.tokenizer)
+        self._tools, self._costs, self._temperature = tools, costs or {}, temperature
 
     def answer(self, requests: Sequence[Request]) -> list[Reply]:
+        """Decodes the requests as one batch, and returns the replies in their order."""
         return self._decode(requests, None)
 
     def stream(self, request: Request, write: Write) -> Reply:
+        """Answers one request, and hands `write` the reply's content piece by piece."""
         show = streams.increments(write)
         [reply] = self._decode([request], show)
         show(reply.message.content)
         return reply
 
     def _decode(self, requests: Sequence[Request], show: Write | None) -> list[Reply]:
-        replies, scripts = dict[int, Reply](), dict[int, decoding.Script[Reply]]()
+        replies, jobs, limit = dict[int, Reply](), dict[int, machine.Job](), self.model.arch.max_seq_len
         for i, request in enumerate(requests):
             try:
-                scripts[i] = self._script(request, self._prompt(request), show)
+                if request.is_cancelled():
+                    raise UserError("the request was cancelled")
+                prompt = self.format.prompt(request)
             except UserError as error:
                 replies[i] = chat.failure("rejected", str(error))
-        order, room = list(scripts), max((request.max_tokens for request in requests), default=0)
-        watched = RankedToken(self.format.watched, self.format.ranks)
-        for n, reply in decoding.decode(self.model, list(scripts.values()), watched, room):
-            replies[order[n]] = reply
+                continue
+            if len(prompt) < limit:
+                jobs[i] = self._job(request, prompt, show)
+            else:
+                reason = f"the conversation has {len(prompt)} tokens, and the model's context is {limit}"
+                replies[i] = chat.failure("rejected", reason, is_context_full=True)
+        order = list(jobs)
+        for n, state in machine.run(self.model, list(jobs.values()), self.format.has_opener):
+            replies[order[n]] = self._reply(requests[order[n]], state)
         return [replies[i] for i in range(len(requests))]
 
-    def _prompt(self, request: Request) -> list[int]:
-        prompt, context = self.format.prompt(request), self.model.arch.max_seq_len
-        if not 0 < len(prompt) < context:
-            raise UserError(
-                f"the conversation has {len(prompt)} tokens, and the model's context is {context}"
-            )
-        return prompt
+    def _job(self, request: Request, prompt: list[int], show: Write | None) -> machine.Job:
+        def finished(whole: str) -> bool:
+            text = chat.before(whole, request.stop)
+            is_over = text != whole or self.format.is_over(request, text)
+            if show and not is_over:
+                certain = text.rstrip("\N{REPLACEMENT CHARACTER}")  # It may still lack some of its bytes.
+                show(self.format.settled(request, chat.before(certain, request.stop, or_their_start=True)))
+            return is_over or request.is_cancelled()
 
-    def _script(self, request: Request, prompt: list[int], show: Write | None) -> decoding.Script[Reply]:
-        format, room = self.format, min(request.max_tokens, self.model.arch.max_seq_len - len(prompt))
-        fed, tokens, written, is_over = prompt, list[int](), "", False
-        while not is_over and len(tokens) < max(room, 1):
-            likeliest, rank, _ = yield fed
-            token = format.next_token(request, written, likeliest, rank)
-            if is_over := token in format.ends:
-                break
-            fed = [token]
-            tokens += fed
-            whole = self.model.tokenizer.decode_continuation(tokens)
-            written = chat.before(whole, request.stop)
-            is_over = written != whole or format.is_over(request, written)
-            if show:
-                certain = written.rstrip("\N{REPLACEMENT CHARACTER}")  # It may lack bytes yet.
-                show(format.settled(request, chat.before(certain, request.stop, or_their_start=True)))
-        content, found = format.read(request, written)
-        calls = tuple(ToolCall(chat.call_id(request.messages, n), *call) for n, call in enumerate(found))
-        return Reply(
-            Message("assistant", content, calls),
-            "calls" if calls else "stop" if is_over else "length",
-            len(prompt),
-            len(tokens),
+        temperature = self._temperature if request.temperature is None else request.temperature
+        job = machine.Job(
+            prompt,
+            dataclasses.replace(self.settings, max_tokens=max(request.max_tokens, 1)),
+            self.format.ends,
+            offers={},
+            sampling=machine.sampling(temperature, request.seed),
+            is_chat=True,
+            finished=finished,
         )
+        if not (self.format.has_opener and request.tools):
+            return job
+        # A guide reads what it would in `generate`: the prompt, and the turn's words without its calls.
+        turn = brackets.current_turn(request.messages)
+        words = [message._replace(calls=()) for message in turn if message.role == "assistant"]
+        earlier = request.messages[: len(request.messages) - len(turn)]
+        text = brackets.transcript([*earlier, *words], request.tools)
+        return job._replace(offers=self._offers(request), text=text, calls_made=self._count(turn))
+
+    def _offers(self, request: Request) -> dict[str, Offer]:
+        known = {tool.name: calling.offer(tool) for tool in (*self._tools, *request.definitions)}
+        schemas = {schema["function"]["name"]: schema for schema in request.tools}
+        return {
+            name: known.get(name) or Offer(_checker(schema), self._costs.get(name, 0.0))
+            for name, schema in schemas.items()
+        }
+
+    def _count(self, turn: Sequence[Message]) -> machine.CallCount:
+        """Counts the calls of a turn that goes on after a result, as the state machine had counted them."""
+        count = machine.CallCount()
+        for message, calls in brackets.results(turn):
+            count = count._replace(in_a_row=0) if message.content else count
+            for call, result in calls:
+                could_chain = 0 < count.in_a_row < self.settings.chain
+                count = count.after(result, brackets.written(call).get("is_chained", could_chain))
+        return count
+
+    def _reply(self, request: Request, state: machine.DecodeState) -> Reply:
+        generation, finish = state.generation(), state.finish or "stop"
+        content, found = self.format.parse(request, chat.before(generation.plain, request.stop))
+        calls = tuple(ToolCall(chat.call_id(request.messages, n), *call) for n, call in enumerate(found))
+        if finish == "length":  # A call may have been cut off.
+            calls = ()
+        elif last := state.last_call:
+            calls = (brackets.tool_call(request, last.call, generation.text, last.is_chained),)
+        message = Message("assistant", content, calls)
+        return Reply(message, "calls" if calls else finish, len(state.job.prompt), len(state.tokens))
 
 
-def _format(model: Model) -> Format:
-    """A model that a run finetuned writes bracket calls, even if it began as a chat model."""
-    config = model.folder.resolve().parent / "config.yaml"
-    if model.folder.resolve().name == RUN_SUBFOLDER and config.with_name("stages.json").exists():
-        recipe = yaml.safe_load(config.read_text(encoding="utf-8"))
-        settings = files.validate(DecodeSettings, recipe["decode"], config)
-        return BracketFormat(model.tokenizer, settings, learned=recipe["tools"])
-    if source := find_template(model.folder):
-        return TemplateFormat(model.folder, source, model.tokenizer.eos)
-    return BracketFormat(model.tokenizer)
+def _checker(schema: Schema) -> Callable[[str], bool]:
+    """Returns a test of whether an input names the arguments that a schema requires, and no others."""
+    read = functools.partial(brackets.read_input, schema["function"]["name"], tools=[schema])
+    required = set(schema["function"].get("parameters", {}).get("required", ()))
+    return lambda input: (arguments := read(input)) is not None and required <= set(arguments)

@@ -6,8 +6,11 @@ from toolformer_jax import calls as syntax
 from toolformer_jax.errors import UserError
 from toolformer_jax.model.tokenizer import Tokenizer
 
+RESULT_TOKENS = 128  # Decoding cuts a longer result.
+
 
 def opener_token(tokenizer: Tokenizer) -> int:
+    """Returns the one token that opens a call."""
     tokens = tokenizer.encode_continuation(syntax.OPEN)
     if len(tokens) != 1:
         raise UserError(
@@ -16,15 +19,23 @@ def opener_token(tokenizer: Tokenizer) -> int:
     return tokens[0]
 
 
-def response_tokens(tokenizer: Tokenizer, result: str) -> list[int]:
-    return tokenizer.encode_continuation(syntax.response(result))
-
-
 def request_tokens(tokenizer: Tokenizer, tool: str, input: str) -> list[int]:
+    """Returns the tokens of a call from its opener to its arrow."""
     return tokenizer.encode_continuation(syntax.request(tool, input))
 
 
+def response_tokens(tokenizer: Tokenizer, result: str) -> list[int]:
+    """Returns the tokens of a result and the closing bracket."""
+    return tokenizer.encode_continuation(syntax.response(result))
+
+
+def shortened(tokenizer: Tokenizer, result: str) -> str:
+    """Returns as much of a result as the model is shown."""
+    tokens = response_tokens(tokenizer, result)
+    return tokenizer.decode(tokens[:RESULT_TOKENS]).strip() if len(tokens) > RESULT_TOKENS else result
+
+
 def around_inputs(tokenizer: Tokenizer, tools: Iterable[str]) -> list[list[int]]:
-    """What requests hold before and after their inputs."""
+    """Returns the tokens that stand before and after the input in a call to each tool."""
     parts = (part for tool in tools for part in syntax.request(tool, "\n").split("\n"))
     return [tokenizer.encode_continuation(part) for part in parts]

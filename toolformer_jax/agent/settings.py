@@ -1,4 +1,4 @@
-"""Settings of decoding with tools. The defaults are the paper's, where it gives one."""
+"""The settings of decoding with tools."""
 
 import datetime
 
@@ -9,11 +9,24 @@ from toolformer_jax.errors import settings
 
 @settings
 class DecodeSettings:
-    top_k: NonNegativeInt = 10  # A call starts when its token is among this many. 0 switches calls off.
-    max_calls: NonNegativeInt = 1  # A chain counts as one.
-    chain: PositiveInt = 1  # The most calls in a row.
-    chain_odds: PositiveFloat = 1.0  # A chain goes on at these odds of the opener against any other token.
-    constrained: bool = False  # A call that is malformed gives way to the likeliest that is not.
-    max_tokens: PositiveInt = 32  # Of text; calls do not count.
-    call_tokens: PositiveInt = 32  # A call that has not reached its arrow by then fails.
-    today: datetime.date | None = None  # What tools are told. None is the real date.
+    """When a bracket call starts and what may stand in it. The defaults are the paper's, where it has one.
+
+    Args:
+        top_k: A call starts when its opening token is among this many likeliest. 0 switches calls off.
+        max_calls: The most calls for a prompt, or in a turn of a chat. A chain counts as one.
+        chain: The most calls in a row.
+        chain_odds: A chain goes on at these odds of the opening token against any other.
+        constrained: Whether a malformed call gives way to the likeliest one that is well formed.
+        max_tokens: The most tokens of text after a prompt, not counting calls.
+        call_tokens: A call that has not reached its arrow after this many tokens fails.
+        today: The date that tools are told. None is the real date.
+    """
+
+    top_k: NonNegativeInt = 10
+    max_calls: NonNegativeInt = 1
+    chain: PositiveInt = 1
+    chain_odds: PositiveFloat = 1.0
+    constrained: bool = False
+    max_tokens: PositiveInt = 32
+    call_tokens: PositiveInt = 32
+    today: datetime.date | None = None

@@ -1,30 +1,25 @@
-"""Conversations in a model's own chat template, with calls as JSON."""
+"""The chat format of a model that has its own chat template, with calls as JSON."""
 
 import contextlib
 import datetime
 import json
-import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Mapping, Sequence
 from pathlib import Path
-from typing import Any, NoReturn
+from typing import Any, NamedTuple, NoReturn
 
 import jinja2
+import jinja2.ext
+import jinja2.nodes
+import jinja2.parser
 import jinja2.sandbox
-import tokenizers
 
-from toolformer_jax.agent import chat
-from toolformer_jax.agent.chat import Message, Request, Schema
+from toolformer_jax.agent import chat, json_calls
+from toolformer_jax.agent.chat import Json, Message, Request, Schema, ToolCall
+from toolformer_jax.agent.template_tokens import TemplateTokenizer
 from toolformer_jax.data import files
 from toolformer_jax.errors import UserError
-
-# A Unicode noncharacter. Text is tokenised on each side of it, so a special token that it splits stays text.
-_BREAK = "\ufdd0"
-
-_TAGGED = re.compile(r"<tool_call>(.*?)(?:</tool_call>|\Z)", re.DOTALL)  # Qwen, Hermes, SmolLM.
-_BARE = re.compile(  # Llama and Mistral.
-    r'\s*(?:\[TOOL_CALLS\]|<\|python_tag\|>|```(?:json)?)?\s*((?:\[\s*)?\{\s*"(?:name|type)".*)', re.DOTALL
-)
-_NAME = re.compile(r'"name"\s*:\s*"([^"]*)"')
+from toolformer_jax.model.loading import Model
+from toolformer_jax.tools.tool import read_json_arguments
 
 _TOOLS = """You can call these tools:
 {tools}
@@ -33,167 +28,168 @@ To call one, write <tool_call>{{"name": "tool name", "arguments": {{"parameter":
 Its result comes back in <tool_response> tags. If you need no tool, reply in plain words."""
 
 
-def find_template(folder: Path) -> str | None:
-    if (path := folder / "chat_template.jinja").exists():
-        return path.read_text(encoding="utf-8")
-    source = _config(folder / "tokenizer_config.json").get("chat_template")
-    if isinstance(source, list):  # Several, by name.
-        named = {entry["name"]: entry["template"] for entry in source}
-        return named.get("default")
-    return source
+def find_templates(folder: Path) -> dict[str, str]:
+    """Returns a model's chat templates by name. As in transformers, files come before the configuration."""
+    paths = {path.stem: path for path in folder.glob("additional_chat_templates/*.jinja")}
+    if (default := folder / "chat_template.jinja").exists():
+        paths["default"] = default
+    if paths:
+        return {name: path.read_text(encoding="utf-8") for name, path in paths.items()}
+    given = _config(folder / "tokenizer_config.json").get("chat_template") or {}
+    if isinstance(given, list):
+        return {entry["name"]: entry["template"] for entry in given}
+    return {"default": given} if isinstance(given, str) else given
+
+
+def find_format(model: Model) -> "TemplateFormat | None":
+    """Returns the format of a model's chat template, or None if it has none."""
+    sources = find_templates(model.folder)
+    return TemplateFormat(model.folder, sources, model.tokenizer.ends) if sources else None
+
+
+class _Template(NamedTuple):
+    """A compiled template, and what it has a place for."""
+
+    compiled: jinja2.Template
+    knows_tools: bool
+    knows_system: bool
 
 
 class TemplateFormat:
-    """Tools and system messages are written into the text where the template has no place for them."""
+    """Renders as transformers does. What a template has no place for is written into a message's text."""
 
-    def __init__(self, folder: Path, source: str, eos: int) -> None:
-        if not (folder / "tokenizer.json").exists():
-            raise UserError(f"{folder}: a chat template needs the tokenizer as tokenizer.json")
-        self._tokenizer = tokenizers.Tokenizer.from_file(str(folder / "tokenizer.json"))
-        self._tokenizer.no_truncation()
-        self._tokenizer.no_padding()
-        added = [token.content for token in self._tokenizer.get_added_tokens_decoder().values()]
-        spellings = "|".join(re.escape(text) for text in added if len(text.strip()) > 1) or "(?!)"
-        self._special = re.compile(f"(?={spellings})(.)", re.DOTALL)
+    has_opener = False
 
-        config = _config(folder / "tokenizer_config.json")
-        self._tokens = {
+    def __init__(self, folder: Path, sources: Mapping[str, str], ends: frozenset[int]) -> None:
+        config = _config(folder / "special_tokens_map.json") | _config(folder / "tokenizer_config.json")
+        self._named = {
             name: token["content"] if isinstance(token, dict) else token
-            for name in ("bos_token", "eos_token", "pad_token", "unk_token")
-            if (token := config.get(name))
+            for name, token in config.items()
+            if name.endswith("_token") and isinstance(token, str | dict)
         }
-        self.ends = {eos, self._tokenizer.token_to_id(self._tokens.get("eos_token", ""))}
-        for name in ("config.json", "generation_config.json"):
-            declared = _config(folder / name).get("eos_token_id")
-            self.ends.update(declared if isinstance(declared, list) else [declared])
-        self.watched, self.ranks = eos, 1
-
+        self._tokenizer = TemplateTokenizer(folder, config, list(self._named.values()))
+        eos = self._tokenizer.special.get(self._named.get("eos_token", ""))
+        self.ends = ends if eos is None else ends | {eos}
+        default = sources.get("default") or sources.get("tool_use")
+        if default is None:
+            raise UserError(f"{folder}: none of the chat templates is named default: {', '.join(sources)}")
         try:
-            self._template = _environment().from_string(source)
+            self._default = self._compile(default)
+            self._tool_use = self._compile(sources["tool_use"]) if "tool_use" in sources else self._default
         except jinja2.TemplateError as error:
             raise UserError(f"{folder}: the chat template is not valid: {error}") from None
-        probe = {"name": "probe_", "description": "", "parameters": {"type": "object", "properties": {}}}
-        user = Message("user", "Hello")
-        self._knows_tools = self._shows("probe_", [user], [{"type": "function", "function": probe}])
-        self._knows_system = self._shows("probe_", [Message("system", "probe_"), user], [])
 
     def prompt(self, request: Request) -> list[int]:
+        """Returns the tokens of the conversation, up to the start of the assistant's reply."""
         messages, tools = list(request.messages), request.tools
-        if not self._knows_tools:
+        template = self._tool_use if tools else self._default
+        if not template.knows_tools:
             messages, tools = _with_tools_in_text(messages, tools), ()
-        if not self._knows_system:
+        if not template.knows_system:
             messages = _joined([m._replace(role="user") if m.role == "system" else m for m in messages])
-        pieces = self._render(messages, tools).split(_BREAK)
-        return [i for piece in pieces for i in self._tokenizer.encode(piece, add_special_tokens=False).ids]
+        if not (tokens := self._tokenizer.encode(self._render(template.compiled, messages, tools))):
+            raise UserError("the chat template makes no text of the conversation")
+        return tokens
 
-    def next_token(self, request: Request, written: str, token: int, rank: int) -> int:
-        return self.watched if rank == 0 else token
-
-    def is_over(self, request: Request, written: str) -> bool:
+    def is_over(self, request: Request, text: str) -> bool:
+        """Returns False, as only an end token ends a reply."""
         return False
 
-    def settled(self, request: Request, written: str) -> str:
-        written = written.lstrip()
-        if not request.tools:
-            return written.rstrip()
-        if written.startswith(("{", "[", "`", "<")):  # All of it may turn out to be a call.
-            return ""
-        return chat.before(written, ["<tool_call>"], or_their_start=True).rstrip()
+    def settled(self, request: Request, text: str) -> str:
+        """Returns the start of the reply that cannot turn out to be part of a call."""
+        return json_calls.settled(text) if request.tools else text.strip()
 
-    def read(self, request: Request, written: str) -> tuple[str, list[tuple[str, str]]]:
-        if not request.tools:
-            return written.strip(), []
-        if bare := _BARE.match(written):
-            return "", list(_calls(bare[1].strip().removesuffix("```")))
-        calls = [call for block in _TAGGED.findall(written) for call in _calls(block)]
-        return _TAGGED.sub("", written).strip(), calls
+    def parse(self, request: Request, text: str) -> tuple[str, list[tuple[str, str]]]:
+        """Returns the reply's content and its calls. Without tools, all of it is content."""
+        names = {tool["function"]["name"] for tool in request.tools}
+        return json_calls.parse(text, names) if names else (text.strip(), [])
 
-    def _render(self, messages: Sequence[Message], tools: Sequence[Schema]) -> str:
+    def _compile(self, source: str) -> _Template:
+        compiled, user = _environment().from_string(source), Message("user", "Hello")
+
+        def shows_probe(messages: list[Message], tools: list[Schema]) -> bool:
+            with contextlib.suppress(UserError):
+                return "probe_" in self._render(compiled, messages, tools)
+            return False
+
+        probe = {"name": "probe_", "description": "", "parameters": {"type": "object", "properties": {}}}
+        tool = {"type": "function", "function": probe | {"name": "other"}}
+        system = [Message("system", "probe_"), user]
+        knows_system = shows_probe(system, []) or shows_probe(system, [tool])
+        return _Template(compiled, shows_probe([user], [tool | {"function": probe}]), knows_system)
+
+    def _render(self, template: jinja2.Template, messages: Sequence[Message], tools: Sequence[Schema]) -> str:
         records = [chat.to_openai(message) for message in messages]
-        for call in (call["function"] for record in records for call in record.get("tool_calls", ())):
-            call["arguments"] = _parsed(call["arguments"])  # Templates serialise them again.
+        for message, record in zip(messages, records, strict=True):
+            for call, entry in zip(message.calls, record.get("tool_calls", ()), strict=True):
+                entry["function"] = _function(call)
         try:
-            return self._template.render(
-                messages=self._escaped(records),
-                tools=self._escaped(list(tools)) or None,
+            return template.render(
+                messages=self._tokenizer.escape(records),
+                tools=self._tokenizer.escape(list(tools)) or None,
+                documents=None,
                 add_generation_prompt=True,
-                **self._tokens,
+                **self._named,
             )
         except Exception as error:  # A template is a program, and can fail as any does.
             raise UserError(f"the chat template refuses the conversation: {error}") from None
 
-    def _shows(self, word: str, messages: Sequence[Message], tools: Sequence[Schema]) -> bool:
-        with contextlib.suppress(UserError):
-            return word in self._render(messages, tools)
-        return False
 
-    def _escaped(self, value: Any) -> Any:
-        if isinstance(value, str):
-            return self._special.sub(rf"\1{_BREAK}", value)
-        if isinstance(value, dict):
-            return {self._escaped(key): self._escaped(item) for key, item in value.items()}
-        return [self._escaped(item) for item in value] if isinstance(value, list | tuple) else value
-
-
-def _config(path: Path) -> dict[str, Any]:
+def _config(path: Path) -> Json:
     return files.read_json(dict, path) if path.exists() else {}
 
 
+class _GenerationTag(jinja2.ext.Extension):
+    """`{% generation %}` marks the assistant's text for training. Here it only renders its body."""
+
+    tags = {"generation"}  # noqa: RUF012 - Jinja declares it.
+
+    def parse(self, parser: jinja2.parser.Parser) -> jinja2.nodes.Node:
+        next(parser.stream)
+        return jinja2.nodes.Scope(parser.parse_statements(("name:endgeneration",), drop_needle=True))
+
+
 def _environment() -> jinja2.Environment:
-    """What templates on the hub are written for."""
+    """Returns the sandbox that templates on the hub are written for."""
 
     def refuse(message: str) -> NoReturn:
         raise jinja2.TemplateError(message)
 
+    def tojson(value: Any, ensure_ascii: bool = False, **options: Any) -> str:
+        return json.dumps(value, ensure_ascii=ensure_ascii, **options)
+
     environment = jinja2.sandbox.ImmutableSandboxedEnvironment(
-        trim_blocks=True, lstrip_blocks=True, extensions=["jinja2.ext.loopcontrols"]
+        trim_blocks=True, lstrip_blocks=True, extensions=[_GenerationTag, jinja2.ext.loopcontrols]
     )
-    environment.filters["tojson"] = _json
-    environment.globals.update(raise_exception=refuse, strftime_now=datetime.date.today().strftime)
+    environment.filters["tojson"] = tojson
+    environment.globals["raise_exception"] = refuse
+    environment.globals["strftime_now"] = lambda format: datetime.datetime.now().strftime(format)
     return environment
 
 
-def _json(value: Any, **options: Any) -> str:
-    options["ensure_ascii"] = False
-    return json.dumps(value, **options)
-
-
-def _parsed(text: str) -> Any:
-    try:
-        return json.loads(text)
-    except (ValueError, RecursionError):
-        return text
-
-
-def _calls(text: str) -> Iterator[tuple[str, str]]:
-    """Names and arguments. Bad JSON is kept whole as the arguments, for the caller to refuse."""
-    value = _parsed(text)
-    for item in value if isinstance(value, list) else [value]:
-        if isinstance(item, dict) and isinstance(item.get("name"), str):
-            arguments = item.get("arguments", item.get("parameters", {}))
-            yield item["name"], arguments if isinstance(arguments, str) else _json(arguments)
-        else:
-            name = _NAME.search(text)
-            yield name[1] if name else "", text.strip()
+def _function(call: ToolCall) -> Json:
+    """Returns a call as templates take it, with its arguments as an object if they are one."""
+    arguments = read_json_arguments(call.arguments)
+    return {"name": call.name, "arguments": call.arguments if arguments is None else arguments}
 
 
 def _with_tools_in_text(messages: list[Message], tools: Sequence[Schema]) -> list[Message]:
+    """Returns a conversation in which tools, calls and results are ordinary text."""
     plain = []
     for message in messages:
         if message.role == "tool":
             plain.append(Message("user", f"<tool_response>{message.content}</tool_response>"))
         else:
-            calls = ({"name": call.name, "arguments": _parsed(call.arguments)} for call in message.calls)
-            lines = [message.content, *(f"<tool_call>{_json(call)}</tool_call>" for call in calls)]
-            plain.append(Message(message.role, "\n".join(filter(None, lines))))
+            calls = (f"<tool_call>{chat.as_json(_function(call))}</tool_call>" for call in message.calls)
+            plain.append(Message(message.role, "\n".join(filter(None, [message.content, *calls]))))
     if tools:
-        described = _TOOLS.format(tools="\n".join(_json(tool["function"]) for tool in tools))
+        described = _TOOLS.format(tools="\n".join(chat.as_json(tool["function"]) for tool in tools))
         plain.insert(int(bool(plain) and plain[0].role == "system"), Message("system", described))
-    return _joined(plain)
+    return _joined(plain) if plain != messages else messages
 
 
 def _joined(messages: list[Message]) -> list[Message]:
-    """Many templates require turns to alternate."""
+    """Joins messages in a row from one role, as many templates require turns to alternate."""
     joined: list[Message] = []
     for message in messages:
         if joined and joined[-1].role == message.role and message.role in ("system", "user"):

@@ -1,78 +1,91 @@
-"""Decoding with tools: a call starts when its token is in the top k, and runs at the arrow.
-
-A prompt that has to wait for its tool leaves the batch, so it holds up no other, and the tool gets the calls
-of many prompts together. All that have waited go on in the next round.
-"""
+"""Continues plain text with tools, as `generate` and `evaluate` do."""
 
 import dataclasses
+import datetime
 import itertools
 from collections.abc import Callable, Iterable, Iterator, Sequence, Set
 
-from toolformer_jax.agent import markers
-from toolformer_jax.agent.draft import RESULT_TOKENS, Draft, Generation
+from toolformer_jax.agent import calling, machine
+from toolformer_jax.agent.machine import Generation as Generation
 from toolformer_jax.agent.settings import DecodeSettings
 from toolformer_jax.calls import Call
 from toolformer_jax.data import streams
-from toolformer_jax.engine import decoding
-from toolformer_jax.engine.vocabulary import RankedToken
+from toolformer_jax.errors import UserError
 from toolformer_jax.model.loading import Model
 from toolformer_jax.tools import READY
+from toolformer_jax.tools.outcome import Outcome
 from toolformer_jax.tools.tool import NOWHERE, Context, Tool
-from toolformer_jax.tools.worker import Outcome
 
 
 @dataclasses.dataclass(frozen=True)
 class Agent:
+    """A model that continues text, and runs the bracket calls that it writes.
+
+    Args:
+        model: The model, from `load_model`.
+        settings: When a call starts, and how much is written.
+        tools: The tools that it may call. By default, the calculator and the calendar.
+        finished: Is given the text without calls after each token, and ends it by returning True.
+        off: The names of tools that are switched off. A call to one goes to the likeliest other tool.
+        observe: Is given each call that a tool has run, with its outcome.
+    """
+
     model: Model
     settings: DecodeSettings = dataclasses.field(default_factory=DecodeSettings)
     tools: Sequence[Tool] = READY
-    finished: Callable[[str], bool] | None = None  # Ends a generation early, given its plain text.
-    off: Set[str] = frozenset()  # A call of one of these goes to the likeliest of the other tools.
-    observe: Callable[[Call, Outcome], object] | None = None  # Is told of each call that a tool has run.
+    finished: Callable[[str], bool] | None = None
+    off: Set[str] = frozenset()
+    observe: Callable[[Call, Outcome], object] | None = None
 
-    def generate(self, prompts: Iterable[str], contexts: Iterable[Context] | None = None) -> list[Generation]:
-        """Continues each prompt. A context without a date has today's."""
+    def generate(
+        self, prompts: str | Iterable[str], contexts: Iterable[Context] | None = None
+    ) -> list[Generation]:
+        """Continues each prompt.
+
+        Args:
+            prompts: One prompt, or any number of them.
+            contexts: What tools are told about each prompt. A context without a date has today's.
+
+        Returns:
+            One generation for each prompt, in their order.
+        """
         return [generation for _, generation in sorted(self.as_completed(prompts, contexts))]
 
     def as_completed(
-        self, prompts: Iterable[str], contexts: Iterable[Context] | None = None
+        self, prompts: str | Iterable[str], contexts: Iterable[Context] | None = None
     ) -> Iterator[tuple[int, Generation]]:
-        """Each prompt's index and generation, as it ends."""
+        """Like `generate`, but yields each prompt's index and generation as soon as it ends."""
         pairs = zip(
-            prompts, itertools.repeat(NOWHERE) if contexts is None else contexts, strict=contexts is not None
+            [prompts] if isinstance(prompts, str) else prompts,
+            itertools.repeat(NOWHERE) if contexts is None else contexts,
+            strict=contexts is not None,
         )
-        return self._decode([Draft(self, prompt, context) for prompt, context in pairs])
+        jobs = [self.job(prompt, context) for prompt, context in pairs]
+        return ((i, state.generation()) for i, state in machine.run(self.model, jobs))
 
     def stream(self, prompt: str, write: Callable[[str], object], context: Context = NOWHERE) -> Generation:
         """Continues one prompt, and hands `write` each piece of text as it appears."""
         show = streams.increments(write)
-        [(_, generation)] = self._decode([Draft(self, prompt, context, show)])
-        show(generation.text)
+        [(_, state)] = machine.run(self.model, [self.job(prompt, context)._replace(show=show)])
+        show((generation := state.generation()).text)
         return generation
 
-    def _decode(self, drafts: Sequence[Draft]) -> Iterator[tuple[int, Generation]]:
-        settings, tokenizer = self.settings, self.model.tokenizer
-        opener = RankedToken(markers.opener_token(tokenizer), settings.top_k)
-        phrases = markers.around_inputs(tokenizer, [tool.name for tool in self.tools])
-        room = settings.max_tokens + settings.max_calls * settings.chain * (
-            settings.call_tokens + RESULT_TOKENS
+    def job(self, prompt: str, context: Context = NOWHERE) -> machine.Job:
+        """Returns the state machine's job for one prompt."""
+        tokenizer, limit = self.model.tokenizer, self.model.arch.max_seq_len
+        tokens = [tokenizer.bos, *tokenizer.encode(prompt).ids]
+        if len(tokens) >= limit:
+            raise UserError(
+                f"the prompt {prompt[:40]!r}... has {len(tokens)} tokens, and the model's context is {limit}"
+            )
+        return machine.Job(
+            tokens,
+            self.settings,
+            tokenizer.ends,
+            {tool.name: calling.offer(tool) for tool in self.tools if tool.name not in self.off},
+            self.off,
+            text=prompt,
+            context=context._replace(date=context.date or self.settings.today or datetime.date.today()),
+            finished=self.finished,
+            observe=self.observe,
         )
-        active = list(range(len(drafts)))
-        while active:
-            waiting = []
-            for n, _ in decoding.decode(
-                self.model, [drafts[i].script(len(drafts) == 1) for i in active], opener, room, phrases
-            ):
-                if drafts[active[n]].is_waiting:
-                    waiting.append(active[n])
-                else:
-                    yield active[n], drafts[active[n]].generation()
-            for i in sorted(waiting):
-                drafts[i].choose()
-            active = []
-            for i in sorted(waiting):
-                drafts[i].receive()
-                if drafts[i].is_over:
-                    yield i, drafts[i].generation()
-                else:
-                    active.append(i)

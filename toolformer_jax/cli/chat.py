@@ -8,9 +8,11 @@ from typing import Any
 
 import toolformer_jax as api
 from toolformer_jax.cli import decoding, options, retrieval
+from toolformer_jax.errors import UserError
 
 
 def register(commands: options.Commands) -> None:
+    """Adds `chat` and `serve`."""
     command = options.add(commands, chat, _assistant_options, retrieval.store_options)
     command.add_argument(
         "--system", type=options.text, help="replaces the prompt that asks for an understanding"
@@ -19,42 +21,62 @@ def register(commands: options.Commands) -> None:
     command = options.add(commands, serve, _assistant_options)
     retrieval.store_options(command, default=False)
     command.add_argument(
+        "--share-feedback", action="store_true", help="let every client's feedback reach all the others"
+    )
+    command.add_argument(
         "--host", default="127.0.0.1", help="other than loopback, needs TOOLFORMER_SERVE_KEY"
     )
     command.add_argument("--port", type=port, default=8000, help="0 takes a free one (8000)")
 
 
 def model_option(command: options.Parser) -> None:
+    """Adds the options that name a chat model."""
     command.add_argument(
         "--model", required=True, help="a hub name, a model or run folder, or an endpoint as BASE_URL#MODEL"
     )
     options.dtype(command)
+    command.add_argument(
+        "--key-variable", metavar="NAME", help="holds the endpoint's key (OPENAI_API_KEY, for OpenAI alone)"
+    )
 
 
 def _assistant_options(command: options.Parser) -> None:
     model_option(command)
     command.add_argument("--max-tokens", type=options.positive, default=256, help="of a reply (256)")
     command.add_argument("--no-tools", action="store_true", help="switch calls off")
+    decoding.call_options(command)
     decoding.tool_options(command)
     retrieval.retriever_options(command)
 
 
 def port(value: str) -> int:
+    """Reads an option's port number."""
     if not 0 <= int(value) < 1 << 16:
         raise ArgumentTypeError("must be between 0 and 65535")
     return int(value)
 
 
-def _assistant(arguments: Namespace) -> tuple[Any, Any]:
-    """With the settings by which it continues plain text."""
-    from toolformer_jax.agent.assistant import Assistant
-    from toolformer_jax.agent.chat import open_chat_model
-    from toolformer_jax.recipe.agents import load_tools
+def _open(arguments: Namespace) -> tuple[Any, Any]:
+    """Returns the assistant that the options describe, and a local model's agent for plain text."""
+    from toolformer_jax.agent.assistant import MAX_ROUNDS, Assistant
+    from toolformer_jax.agent.chat import is_endpoint
+    from toolformer_jax.recipe import agents
 
-    given = {"top_k": 0 if arguments.no_tools else None, "today": arguments.today}
-    decode = {name: value for name, value in given.items() if value is not None}
-    tools, settings = load_tools(arguments.model, arguments.tools, arguments.config, **decode)
-    return Assistant(open_chat_model(arguments.model, arguments.dtype), tools, settings.today), settings
+    name = arguments.model
+    tools, settings = agents.load_tools(
+        name, arguments.tools, arguments.config, **decoding.changes(arguments)
+    )
+    agents.refuse_sandbox_tools(tools)
+    model: Any = agents.open_chat_model(
+        name, arguments.dtype, decode=settings, key_variable=arguments.key_variable
+    )
+    given = [setting for setting in decoding.CALL_SETTINGS if getattr(arguments, setting) is not None]
+    if given and (is_endpoint(name) or not model.format.has_opener):
+        option = given[0].replace("_", "-")
+        raise UserError(f"--{option} is for models that write bracket calls, and this one writes JSON calls")
+    rounds = max(MAX_ROUNDS, settings.max_calls * settings.chain)
+    agent = None if is_endpoint(name) else api.Agent(model.model, settings, tools)
+    return Assistant(model, tools, settings.today, rounds), agent
 
 
 def chat(arguments: Namespace) -> None:
@@ -62,7 +84,7 @@ def chat(arguments: Namespace) -> None:
     from toolformer_jax.data import progress
     from toolformer_jax.memory import method, terminal
 
-    memory, (assistant, _) = retrieval.open_memory(arguments, create=True), _assistant(arguments)
+    memory, (assistant, _) = retrieval.open_memory(arguments, create=True), _open(arguments)
     progress.say(terminal.HELP)
     start = method.opening(assistant.model, arguments.system)
     with memory.store:
@@ -80,12 +102,12 @@ def _typed() -> Iterator[str]:
 
 def serve(arguments: Namespace) -> None:
     """Serve a model with its tools and its memory as an OpenAI-compatible endpoint."""
-    from toolformer_jax.agent.chat import is_endpoint
     from toolformer_jax.serving import app, service
 
     with app.listen(arguments.host, arguments.port) as listener:
         memory = retrieval.open_memory(arguments, create=True) if arguments.store else None
-        (assistant, settings), agent = _assistant(arguments), None
-        if not is_endpoint(arguments.model):
-            agent = api.Agent(assistant.model.model, settings, assistant.tools)
-        app.serve(listener, service.Service(assistant, memory, arguments.max_tokens, agent))
+        assistant, agent = _open(arguments)
+        app.serve(
+            listener,
+            service.Service(assistant, memory, arguments.max_tokens, agent, arguments.share_feedback),
+        )

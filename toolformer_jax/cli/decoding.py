@@ -7,24 +7,34 @@ from typing import Any
 from toolformer_jax.cli import options
 from toolformer_jax.cli.options import positive
 
+# The fields of `DecodeSettings` that say when a bracket call starts and what may stand in it.
+CALL_SETTINGS = ("top_k", "max_calls", "chain", "constrained")
+
 
 def add_options(command: options.Parser) -> None:
+    """Adds the options that `agent` reads."""
     options.model(command)
     options.dtype(command)
     command.add_argument("--no-tools", action="store_true", help="switch calls off")
-    command.add_argument(
-        "--top-k", type=positive, help="a call starts when its token is among this many (10)"
-    )
-    command.add_argument("--max-calls", type=positive, help="calls for each prompt (1)")
-    command.add_argument("--chain", type=positive, help="calls in a row, which count as one (1)")
-    command.add_argument(
-        "--constrained", action=BooleanOptionalAction, help="replace a call that is malformed (off)"
-    )
+    call_options(command)
     command.add_argument("--max-tokens", type=positive, help="tokens of text, not counting calls (32)")
     tool_options(command)
 
 
+def call_options(command: options.Parser) -> None:
+    """Adds an option for each of `CALL_SETTINGS`."""
+    command.add_argument(
+        "--top-k", type=positive, help="a bracket call starts when its token is among this many (10)"
+    )
+    command.add_argument("--max-calls", type=positive, help="bracket calls for each prompt or turn (1)")
+    command.add_argument("--chain", type=positive, help="bracket calls in a row, which count as one (1)")
+    command.add_argument(
+        "--constrained", action=BooleanOptionalAction, help="replace a malformed bracket call (off)"
+    )
+
+
 def tool_options(command: options.Parser) -> None:
+    """Adds the options that choose tools."""
     command.add_argument("--config", help="a recipe or a run folder to take the tools from")
     command.add_argument(
         "--tool",
@@ -40,20 +50,20 @@ def tool_options(command: options.Parser) -> None:
 
 
 def date(value: str) -> datetime.date:
+    """Reads an option's date. The function's name appears in argparse's error message."""
     return datetime.date.fromisoformat(value)
 
 
+def changes(arguments: Namespace, *more: str) -> dict[str, Any]:
+    """Returns the decoding settings that the command's options change, and those named in `more`."""
+    given = {name: getattr(arguments, name, None) for name in (*CALL_SETTINGS, "today", *more)}
+    given |= {"top_k": 0} if getattr(arguments, "no_tools", False) else {}
+    return {name: value for name, value in given.items() if value is not None}
+
+
 def agent(arguments: Namespace) -> Any:
+    """Loads the agent that the options describe."""
     from toolformer_jax.recipe.agents import load_agent
 
-    top_k = 0 if arguments.no_tools else arguments.top_k
-    given = {
-        "top_k": top_k,
-        "max_calls": arguments.max_calls,
-        "chain": arguments.chain,
-        "constrained": arguments.constrained,
-        "max_tokens": arguments.max_tokens,
-        "today": arguments.today,
-    }
-    decode = {name: value for name, value in given.items() if value is not None}
+    decode = changes(arguments, "max_tokens")
     return load_agent(arguments.model, arguments.dtype, arguments.tools, arguments.config, **decode)

@@ -1,18 +1,20 @@
-"""Commands on one model."""
+"""Commands that work on one model: `score`, `generate` and `export`."""
 
+import dataclasses
 import functools
 import sys
 from argparse import Namespace
-from pathlib import Path
+from typing import Any
 
 import toolformer_jax as api
 from toolformer_jax.cli import decoding, options
 
 
 def register(commands: options.Commands) -> None:
+    """Adds the three commands."""
     command = options.add(commands, score, options.model, options.dtype)
-    command.add_argument("--input", type=Path, required=True, help="JSON Lines with text and calls")
-    command.add_argument("--output", type=Path, required=True)
+    command.add_argument("--input", required=True, help="records with text and calls")
+    command.add_argument("--output", required=True)
     command.add_argument(
         "--threshold", type=options.number, help="add `kept`, and skip losses that it does not need"
     )
@@ -20,25 +22,35 @@ def register(commands: options.Commands) -> None:
     options.add(commands, generate, decoding.add_options).add_argument("prompt", type=options.text)
 
     command = options.add(commands, export, options.model)
-    command.add_argument("--output", type=Path, required=True, help="a new or empty folder")
+    command.add_argument("--output", required=True, help="a new or empty folder")
 
 
 def score(arguments: Namespace) -> None:
     """Add the filter's losses and gain to calls of your own."""
+    from toolformer_jax.data import files
+
+    output = files.output_path(arguments.output, [arguments.input, arguments.model])
     model = api.load_model(arguments.model, arguments.dtype)
-    api.score_file(model, arguments.input, arguments.output, arguments.threshold)
+    api.score_file(model, files.user_path(arguments.input), output, arguments.threshold)
 
 
 def generate(arguments: Namespace) -> None:
     """Continue a prompt, running the calls that the model makes."""
-    generation = decoding.agent(arguments).stream(
-        arguments.prompt, functools.partial(print, end="", flush=True)
-    )
+    reasons: list[str] = []
+
+    def note(call: Any, outcome: Any) -> None:
+        if outcome.is_failure:
+            reasons.append(f"{call.tool}: {outcome.reason}")
+
+    agent = dataclasses.replace(decoding.agent(arguments), observe=note)
+    generation = agent.stream(arguments.prompt, functools.partial(print, end="", flush=True))
     print()
-    for fault in generation.faults:
-        print(f"toolformer: a call: {fault.replace('_', ' ')}", file=sys.stderr)
+    for line in [*(f"a call: {fault.replace('_', ' ')}" for fault in generation.faults), *reasons]:
+        print(f"toolformer: {line}", file=sys.stderr)
 
 
 def export(arguments: Namespace) -> None:
     """Write a model as a folder that transformers loads."""
-    api.export_model(arguments.model, arguments.output)
+    from toolformer_jax.data import files
+
+    api.export_model(arguments.model, files.output_path(arguments.output, [arguments.model]))

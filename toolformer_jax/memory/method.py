@@ -8,10 +8,12 @@ from toolformer_jax.memory.lookup import Match, Memory
 
 
 def clarified(question: str, feedback: str | None) -> str:
+    """Returns a question followed by its feedback, if it has any."""
     return f"{question}\nClarification: {feedback}" if feedback else question
 
 
 def turns(exchanges: Iterable[tuple[str, str]]) -> list[Message]:
+    """Returns pairs of a question and its answer as a conversation."""
     return [
         turn for asked, said in exchanges for turn in (Message("user", asked), Message("assistant", said))
     ]
@@ -41,22 +43,29 @@ _STATE_UNDERSTANDING = (
 
 
 def opening(model: ChatModel, system: str | None = None) -> Sequence[Message]:
-    """How a conversation with a user starts. A model that only continues text is given no instruction."""
+    """Returns how a conversation with a user starts. A model without a chat template gets no instruction."""
     if system is not None:
         return [Message("system", system)] if system else []
     return () if isinstance(getattr(model, "format", None), BracketFormat) else _STATE_UNDERSTANDING
 
 
 class Remembering:
-    """Any chat model, with remembered feedback after the user's last message."""
+    """A chat model that reads remembered feedback after the user's last message.
+
+    Args:
+        model: Any chat model.
+        memory: Where the feedback is looked up.
+    """
 
     def __init__(self, model: ChatModel, memory: Memory) -> None:
         self.name, self._model, self._memory = model.name, model, memory
 
     def answer(self, requests: Sequence[Request]) -> list[Reply]:
+        """Returns the model's replies, each with the feedback that matches its request."""
         return self._model.answer([self._clarified(request) for request in requests])
 
     def stream(self, request: Request, write: Write) -> Reply:
+        """Answers one request with its feedback, and hands `write` the reply piece by piece."""
         return self._model.stream(self._clarified(request), write)
 
     def _clarified(self, request: Request) -> Request:
@@ -64,7 +73,7 @@ class Remembering:
 
 
 def with_feedback(messages: Sequence[Message], memory: Memory) -> tuple[list[Message], Match | None]:
-    """The conversation with feedback after the user's last message, and the match that supplied it."""
+    """Returns the conversation with feedback after the user's last message, and the match that gave it."""
     changed = list(messages)
     last = next((i for i in reversed(range(len(changed))) if changed[i].role == "user"), None)
     if last is None or not (match := memory.recall(changed[last].content)):

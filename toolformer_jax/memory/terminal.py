@@ -21,7 +21,7 @@ _CONTROL = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f]")  # A model must not comm
 
 
 class Chat:
-    """`start` opens every conversation."""
+    """A chat with an assistant and a memory. Every conversation opens with the messages `start`."""
 
     def __init__(
         self, assistant: Assistant, memory: Memory, start: Sequence[Message], max_tokens: int
@@ -32,6 +32,7 @@ class Chat:
         self._entry: int | None = None
 
     def run(self, lines: Iterable[str]) -> None:
+        """Answers each typed line, which is a question or a command."""
         for line in filter(None, map(str.strip, lines)):
             if line == "/quit":
                 return
@@ -68,7 +69,7 @@ class Chat:
         turn = self._respond(request)
         _show("\n")
         if turn.reply.error:
-            advice = "; /new starts afresh" if turn.reply.finish == "rejected" and self._history else ""
+            advice = "; /new starts afresh" if turn.reply.is_context_full and self._history else ""
             raise UserError(turn.reply.error + advice)
         self._history = [*messages, *turn.messages]
 
@@ -82,7 +83,8 @@ class Chat:
 
         def show_call(call: ToolCall, result: str) -> None:
             nonlocal follows_call
-            _show(syntax.request(call.name, brackets.written_input(call)) + syntax.response(result))
+            input = brackets.input_of(call, [tool.schema() for tool in self._assistant.tools])
+            _show(syntax.request(call.name, input) + syntax.response(result))
             follows_call = True
 
         return self._assistant.respond(request, show_words, show_call)

@@ -1,4 +1,4 @@
-"""Which tools a model gets: those of its run, those of a recipe, and those that the user adds."""
+"""Opens a model with its tools. This is the one place that reads a run's tools and decoding settings."""
 
 import contextlib
 import dataclasses
@@ -7,15 +7,17 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from toolformer_jax import tools as catalogue
-from toolformer_jax.agent.chat import open_chat_model as open_chat_model
+from toolformer_jax.agent import chat
 from toolformer_jax.agent.settings import DecodeSettings
 from toolformer_jax.data import files
+from toolformer_jax.errors import UserError
 from toolformer_jax.model.settings import DTypeName
 from toolformer_jax.recipe.config import load_recipe
 from toolformer_jax.tools import own, sources
 from toolformer_jax.tools.settings import ToolSettings
 from toolformer_jax.tools.tool import Tool
 
+# Modules that need JAX are imported where they are used, as an endpoint and `toolformer tool` do without it.
 if TYPE_CHECKING:
     from toolformer_jax.agent.toolformer import Agent
 
@@ -23,7 +25,7 @@ if TYPE_CHECKING:
 def read_tools(
     config: str | Path | None, changes: Iterable[str] = ()
 ) -> tuple[dict[str, ToolSettings], DecodeSettings]:
-    """The settings of each tool and of decoding, from a recipe or a run folder, or else the defaults.
+    """Returns the settings of each tool and of decoding, from a recipe or a run folder, or else the defaults.
 
     A change adds a tool, as `QA` or `file.py:function`, or sets something, as `QA.index=wiki`.
     """
@@ -39,7 +41,10 @@ def read_tools(
             name, _, key = setting.partition(".")
             given.setdefault(name, {})[key] = None if value == "null" else value
         elif ":" in change:
-            given.setdefault(own.load_tool(change).name, {})["function"] = change
+            name = own.load_tool(change).name
+            function = catalogue.read_settings(name, {"function": change}).function  # With its full path.
+            if all(values.get("function") != function for values in given.values()):
+                given.setdefault(name, {})["function"] = change
         else:
             given.setdefault(change, {})
     settings = {name: catalogue.read_settings(name, values) for name, values in given.items()}
@@ -47,26 +52,33 @@ def read_tools(
 
 
 def _run_config(name: str | Path) -> Path | None:
-    if str(name).startswith(("http://", "https://")):  # An endpoint.
+    """Returns the stored recipe of a run folder, on a disk or in a bucket, or None for any other name."""
+    if chat.is_endpoint(str(name)):
         return None
     folder = files.user_path(name)
     return folder / "config.yaml" if (folder / "stages.json").is_file() else None
 
 
 def load_tools(
-    model: str | Path, tools: Iterable[str] = (), config: str | Path | None = None, **decode: Any
+    model: str | Path | None, tools: Iterable[str] = (), config: str | Path | None = None, **decode: Any
 ) -> tuple[list[Tool], DecodeSettings]:
-    """What `load_agent` gives the model."""
-    tools, run = list(tools), None if config else _run_config(model)
-    for change in tools:  # What the user names is known from then on.
+    """Returns the tools and the decoding settings that `load_agent` gives a model."""
+    tools, run = list(tools), _run_config(model) if model and not config else None
+    for change in tools:  # Code that the user names is trusted from then on.
         key, _, value = change.rpartition("=")
         if ":" in value and (not key or key.endswith(".function")):
             sources.load(value)
     with sources.only_known(str(model)) if run else contextlib.nullcontext():
         settings, decoding = read_tools(config or run, tools)
-    decoding = dataclasses.replace(decoding, **decode)
-    # Without calls, an index or an extra that is missing here does not matter.
+    decoding = files.validate(DecodeSettings, dataclasses.asdict(decoding) | decode, "decode")
+    # With calls off, it does not matter if a tool's index or extra is missing here.
     return [catalogue.find_tool(name, each) for name, each in settings.items() if decoding.top_k], decoding
+
+
+def refuse_sandbox_tools(tools: Iterable[Tool]) -> None:
+    """Refuses a tool that cannot run outside the sandbox, before a model is loaded for it."""
+    if name := next((tool.name for tool in tools if tool.takes_state), None):
+        raise UserError(f"{name} takes a World, which only the sandbox has")
 
 
 def load_agent(
@@ -76,12 +88,68 @@ def load_agent(
     config: str | Path | None = None,
     **decode: Any,
 ) -> "Agent":
-    """A model with the tools and the decoding settings of `config`, or of its run if it is a run folder.
+    """Loads a model with the tools and the decoding settings of its run.
 
-    `tools` are changes as in `read_tools`, and keywords are those of `DecodeSettings`.
+    Args:
+        model: A run folder, a hub name, or a folder in Hugging Face layout.
+        dtype: The precision of the model's products.
+        tools: Tools to add, as `MT` or `file.py:function`, and settings to change, as `QA.index=wiki`.
+        config: A recipe or a run folder to take the tools and settings from instead.
+        **decode: Changes to the fields of `DecodeSettings`.
+
+    Returns:
+        The agent. Without a run or a recipe, it has the calculator and the calendar.
     """
     from toolformer_jax.agent.toolformer import Agent
     from toolformer_jax.model.loading import load_model
 
     found, decoding = load_tools(model, tools, config, **decode)
+    refuse_sandbox_tools(found)
     return Agent(load_model(model, dtype), decoding, found)
+
+
+def open_chat_model(
+    name: str | Path,
+    dtype: DTypeName = "auto",
+    *,
+    decode: DecodeSettings | None = None,
+    temperature: float = 0.0,
+    **endpoint_options: Any,
+) -> chat.ChatModel:
+    """Opens a local model or an endpoint for conversations.
+
+    A run's model writes bracket calls, even if it began as a chat model. So does one without a chat template.
+
+    Args:
+        name: `BASE_URL#MODEL`, a run folder, a hub name, or a folder in Hugging Face layout.
+        dtype: The precision of a local model's products.
+        decode: When a bracket call starts. By default, as in the model's run.
+        temperature: For requests that name none. 0 is greedy.
+        **endpoint_options: For an endpoint, `concurrency`, `retries`, `timeout` and `key_variable`.
+
+    Returns:
+        The chat model. It writes calls, and an `Assistant` runs them.
+    """
+    if chat.is_endpoint(name := str(name)):
+        from toolformer_jax.agent.endpoint import Endpoint
+
+        return Endpoint(name, temperature=temperature, **endpoint_options)
+    from toolformer_jax.agent.brackets import BracketFormat
+    from toolformer_jax.agent.local import LocalModel
+    from toolformer_jax.model.loading import RUN_SUBFOLDER, load_model
+
+    path = files.user_path(name)
+    run = _run_config(path) or (_run_config(path.parent) if path.name == RUN_SUBFOLDER else None)
+    model = load_model(name, dtype)
+    if run is None:
+        return LocalModel(model, name, settings=decode, tools=catalogue.READY, temperature=temperature)
+    # The recipe is read as plain data, so that a run opens where its tools' code is absent or not trusted.
+    recipe = files.read_yaml(run)
+    decode = decode or files.validate(DecodeSettings, recipe["decode"], run)
+    costs = {tool: float(settings.get("cost", 0)) for tool, settings in recipe["tools"].items()}
+    tools: list[Tool] = []
+    if decode.constrained:  # Without a tool's code it has no guide, and a malformed call is withdrawn.
+        with contextlib.suppress(UserError):
+            tools, _ = load_tools(run.parent)
+    format = BracketFormat(model.tokenizer, learned=costs)
+    return LocalModel(model, name, format, settings=decode, tools=tools, costs=costs, temperature=temperature)

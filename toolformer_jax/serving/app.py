@@ -1,4 +1,4 @@
-"""The routes, and what a request must satisfy to reach them."""
+"""The server's routes, and the checks that a request must pass to reach them."""
 
 import asyncio
 import hmac
@@ -19,11 +19,11 @@ from fastapi.concurrency import run_in_threadpool
 from fastapi.responses import JSONResponse, StreamingResponse
 from starlette.exceptions import HTTPException
 
-from toolformer_jax.agent.chat import Write
+from toolformer_jax.agent.chat import Json, Write
 from toolformer_jax.data import progress
 from toolformer_jax.errors import UserError, describe
 from toolformer_jax.serving import wire
-from toolformer_jax.serving.service import Json, Outage, Service
+from toolformer_jax.serving.service import Client, ContextFull, Outage, Service
 
 KEY_VARIABLE = "TOOLFORMER_SERVE_KEY"
 MAX_BODY_BYTES = 1 << 20
@@ -32,7 +32,7 @@ Body = TypeVar("Body", bound=pydantic.BaseModel)
 
 
 def make_app(service: Service, key: str | None = None) -> fastapi.FastAPI:
-    """With a key, every request must bear it. Without, it must be addressed to this machine's loopback."""
+    """Returns the routes. A request must bear the key, or be addressed to localhost if there is none."""
 
     async def admit(request: fastapi.Request) -> None:
         given = request.headers.get("authorization", "")
@@ -46,12 +46,19 @@ def make_app(service: Service, key: str | None = None) -> fastapi.FastAPI:
     for kind in (HTTPException, UserError):
         app.add_exception_handler(kind, lambda _, error: JSONResponse(*_error(error)))
 
-    async def respond(body: wire.Generation, work: Callable[[Any, Write | None], Json]) -> fastapi.Response:
-        kind = "chat.completion" if isinstance(body, wire.ChatCompletion) else "text_completion"
+    watchers: set[asyncio.Task[None]] = set()  # The event loop keeps only weak references to its tasks.
+
+    async def respond(
+        request: fastapi.Request, body: wire.GenerationBody, work: Callable[[Any, Client], Json]
+    ) -> fastapi.Response:
+        has_left = threading.Event()
+        watchers.add(watcher := asyncio.create_task(_watch(request, has_left)))
+        watcher.add_done_callback(watchers.discard)
+        kind = "chat.completion" if isinstance(body, wire.ChatBody) else "text_completion"
         head = {"id": uuid.uuid4().hex, "object": kind, "created": int(time.time()), "model": service.name}
         if not body.stream:
-            return JSONResponse(head | await run_in_threadpool(work, body, None))
-        pieces = _pieces(lambda write: work(body, write))
+            return JSONResponse(head | await run_in_threadpool(work, body, Client(None, has_left.is_set)))
+        pieces = _pieces(lambda write: work(body, Client(write, has_left.is_set)))
         first = await anext(pieces)  # A refusal can still have its own status.
         return StreamingResponse(_events(head, body, first, pieces), media_type="text/event-stream")
 
@@ -62,18 +69,18 @@ def make_app(service: Service, key: str | None = None) -> fastapi.FastAPI:
 
     @app.post("/v1/chat/completions")
     async def chat_completions(request: fastapi.Request) -> fastapi.Response:
-        return await respond(await _read(request, wire.ChatCompletion), service.converse)
+        return await respond(request, await _read(request, wire.ChatBody), service.converse)
 
     @app.post("/v1/completions")
     async def completions(request: fastapi.Request) -> fastapi.Response:
-        return await respond(await _read(request, wire.Completion), service.complete)
+        return await respond(request, await _read(request, wire.CompletionBody), service.complete)
 
     @app.post("/v1/feedback")
     async def feedback(request: fastapi.Request) -> Json:
         if service.memory is None:
             raise HTTPException(404, "this server has no memory; start it with --store")
-        body = await _read(request, wire.Feedback)
-        return (await run_in_threadpool(service.memory.add, body.question, body.feedback))._asdict()
+        body = await _read(request, wire.FeedbackBody)
+        return (await run_in_threadpool(service.remember, body))._asdict()
 
     return app
 
@@ -97,38 +104,42 @@ def _error(error: Exception) -> tuple[Json, int]:
     message, status = str(error), 502 if isinstance(error, Outage) else 400
     if isinstance(error, HTTPException):
         message, status = error.detail, error.status_code
+    code = "context_length_exceeded" if isinstance(error, ContextFull) else None
     kind = "invalid_request_error" if status < 500 else "server_error"
-    return {"error": {"message": message, "type": kind, "param": None, "code": None}}, status
+    return {"error": {"message": message, "type": kind, "param": None, "code": code}}, status
+
+
+async def _watch(request: fastapi.Request, has_left: threading.Event) -> None:
+    """Sets the event when the client hangs up, or at the latest when it has been answered."""
+    while (await request.receive())["type"] != "http.disconnect":
+        pass
+    has_left.set()
 
 
 async def _pieces(work: Callable[[Write], Json]) -> AsyncIterator[str | Json]:
-    """What `work` writes from its thread, and then its result. It is stopped when nobody reads any more."""
-    loop, queue, is_abandoned = asyncio.get_running_loop(), asyncio.Queue[str | None](), threading.Event()
-
-    def write(text: str) -> None:
-        if is_abandoned.is_set():
-            raise UserError("the client has left")
-        loop.call_soon_threadsafe(queue.put_nowait, text)
+    """Yields what `work` writes from its thread, and then its result."""
+    loop, queue = asyncio.get_running_loop(), asyncio.Queue[str | None]()
 
     def finished(task: asyncio.Future[Json]) -> None:
         queue.put_nowait(None)
         if not task.cancelled():
-            task.exception()  # Marks it as seen, in case the client has left.
+            task.exception()  # This marks it as seen, in case the client has left.
+
+    def write(text: str) -> None:
+        loop.call_soon_threadsafe(queue.put_nowait, text)
 
     task = asyncio.ensure_future(run_in_threadpool(work, write))
     task.add_done_callback(finished)
-    try:
-        while (text := await queue.get()) is not None:
-            yield text
-        yield await task
-    finally:
-        is_abandoned.set()
+    while (text := await queue.get()) is not None:
+        yield text
+    yield await task
 
 
 async def _events(
-    head: Json, body: wire.Generation, piece: str | Json, pieces: AsyncIterator[str | Json]
+    head: Json, body: wire.GenerationBody, piece: str | Json, pieces: AsyncIterator[str | Json]
 ) -> AsyncIterator[str]:
-    is_chat = isinstance(body, wire.ChatCompletion)
+    """Yields a streamed answer as server-sent events."""
+    is_chat = isinstance(body, wire.ChatBody)
     head = head | {"object": "chat.completion.chunk"} if is_chat else head
 
     def event(delta: Json, finish: str | None = None, **extra: Any) -> str:
@@ -145,8 +156,11 @@ async def _events(
         yield f"data: {json.dumps(_error(error)[0])}\n\n"
         return
     [choice] = piece["choices"]
-    if calls := choice.get("message", {}).get("tool_calls"):
-        yield event({"tool_calls": [{"index": n, **call} for n, call in enumerate(calls)]})
+    rest = {key: value for key, value in choice.get("message", {}).items() if key not in ("role", "content")}
+    if "tool_calls" in rest:
+        rest["tool_calls"] = [{"index": n, **call} for n, call in enumerate(rest["tool_calls"])]
+    if rest:
+        yield event(rest)
     yield event({}, choice["finish_reason"], calls=piece["calls"], memory=piece["memory"])
     if body.stream_options and body.stream_options.include_usage:
         yield event({}, choices=[], usage=piece["usage"])
@@ -161,13 +175,14 @@ def _is_loopback(host: str) -> bool:
 
 
 def listen(host: str = "127.0.0.1", port: int = 8000) -> socket.socket:
-    """Called before the model loads, so that a port in use is reported at once. Port 0 takes a free one."""
+    """Opens the port before a model loads, so that one in use is reported at once. 0 takes a free one."""
     if not _is_loopback(host) and not os.environ.get(KEY_VARIABLE):
         raise UserError(f"others could reach {host!r}; set {KEY_VARIABLE} to the key that they must send")
     return socket.create_server((host, port), family=socket.AF_INET6 if ":" in host else socket.AF_INET)
 
 
 def serve(listener: socket.socket, service: Service) -> None:
+    """Answers requests until the process is stopped."""
     app = make_app(service, os.environ.get(KEY_VARIABLE))
     host, port = listener.getsockname()[:2]
     progress.say(f"serving {service.name} at http://{f'[{host}]' if ':' in host else host}:{port}/v1")

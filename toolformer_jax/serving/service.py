@@ -1,30 +1,44 @@
 """What the server answers. Each answer has two fields of ours: the `calls` that ran and the `memory` used."""
 
 import dataclasses
-from typing import TYPE_CHECKING, Any
+from collections.abc import Callable
+from typing import TYPE_CHECKING, NamedTuple
 
 from toolformer_jax.agent import chat
 from toolformer_jax.agent.assistant import Assistant
-from toolformer_jax.agent.chat import Write
+from toolformer_jax.agent.chat import Json, Write
 from toolformer_jax.data import streams
 from toolformer_jax.errors import UserError
 from toolformer_jax.memory import method
 from toolformer_jax.memory.lookup import Match, Memory
+from toolformer_jax.memory.store import Entry
 from toolformer_jax.serving import wire
-from toolformer_jax.serving.batching import Shared
+from toolformer_jax.serving.batching import SharedModel
 
-if TYPE_CHECKING:
+if TYPE_CHECKING:  # It needs JAX, which a server in front of an endpoint does without.
     from toolformer_jax.agent.toolformer import Agent
-
-Json = dict[str, Any]
 
 
 class Outage(UserError):
     """The model is itself an endpoint, and is out of reach."""
 
 
+class ContextFull(UserError):
+    """The request is longer than the model's context."""
+
+
+class Client(NamedTuple):
+    """The connection on which a request came."""
+
+    write: Write | None  # Streams a piece of the answer. None if the answer is not streamed.
+    has_left: Callable[[], bool]
+
+
 class Service:
-    """`agent` continues plain text. It runs the same local model as `assistant`."""
+    """A model with its tools and its memory. `agent` continues plain text with the same local model.
+
+    Feedback belongs to the `user` who gave it, unless `share_feedback` is set.
+    """
 
     def __init__(
         self,
@@ -32,59 +46,98 @@ class Service:
         memory: Memory | None = None,
         max_tokens: int = 256,
         agent: "Agent | None" = None,
+        share_feedback: bool = False,
     ) -> None:
-        self.name, self.memory = assistant.model.name, memory
-        self._shared, self._max_tokens, self._agent = Shared(assistant.model), max_tokens, agent
+        self.name, self.memory, self._share_feedback = assistant.model.name, memory, share_feedback
+        self._shared, self._max_tokens, self._agent = SharedModel(assistant.model), max_tokens, agent
         is_local = not chat.is_endpoint(self.name)
         self._assistant = dataclasses.replace(assistant, model=self._shared) if is_local else assistant
 
-    def converse(self, body: wire.ChatCompletion, write: Write | None) -> Json:
-        request, match = body.request(self._max_tokens), None
-        if self.memory:
-            messages, match = method.with_feedback(request.messages, self.memory)
-            request = request._replace(messages=messages)
+    def remember(self, body: wire.FeedbackBody) -> Entry:
+        """Stores a client's feedback."""
+        if not (body.user or self._share_feedback):
+            raise UserError(
+                'feedback belongs to one client: send the same "user" with it and with later requests, '
+                "or start the server with --share-feedback"
+            )
+        return self._memories(body.user)[0].add(body.question, body.feedback)
+
+    def _memories(self, user: str | None) -> list[Memory]:
+        """Returns the memories that a client is served from: its own, and then the server's."""
+        if self.memory is None:
+            return []
+        if self._share_feedback or not user:
+            return [self.memory]
+        return [self.memory.in_namespace(f"{self.memory.store.namespace}/{user}"), self.memory]
+
+    def converse(self, body: wire.ChatBody, client: Client) -> Json:
+        """Answers a chat completion."""
+        request, match = body.request(self._max_tokens)._replace(is_cancelled=client.has_left), None
+        for memory in self._memories(body.user):
+            if not match:
+                messages, match = method.with_feedback(request.messages, memory)
+                request = request._replace(messages=messages)
         tools = () if body.tool_choice == "none" else self._assistant.tools
-        reply, _, ran = dataclasses.replace(self._assistant, tools=tools).respond(request, write)
+        reply, _, ran = dataclasses.replace(self._assistant, tools=tools).respond(request, client.write)
         if reply.error:
-            raise (Outage if reply.finish == "outage" else UserError)(reply.error)
+            kind = Outage if reply.finish == "outage" else ContextFull if reply.is_context_full else UserError
+            raise kind(reply.error)
         finish = "tool_calls" if reply.finish == "calls" else reply.finish
         choice = {"message": chat.to_openai(reply.message), "finish_reason": finish}
         calls = [{"name": call.name, "arguments": call.arguments, "result": result} for call, result in ran]
-        return _answer(choice, reply.prompt_tokens, reply.completion_tokens, calls, match)
+        return _answer([_Choice(choice, reply.prompt_tokens, reply.completion_tokens, calls, match)])
 
-    def complete(self, body: wire.Completion, write: Write | None) -> Json:
-        """The text has its calls in it. Feedback goes before the prompt, which may end in mid-sentence."""
+    def complete(self, body: wire.CompletionBody, client: Client) -> Json:
+        """Answers a plain completion, with one choice for each prompt. The text has its calls in it."""
         if self._agent is None:
             raise UserError("this model has chat completions only")
-        match = self.memory.recall(body.prompt) if self.memory else None
-        prompt = f"{match.entry.feedback}\n{body.prompt}" if match else body.prompt
+        if client.write and len(body.prompt) > 1:
+            raise UserError("a streamed completion takes one prompt")
+        return _answer([self._continue(self._agent, prompt, body, client) for prompt in body.prompt])
+
+    def _continue(self, agent: "Agent", prompt: str, body: wire.CompletionBody, client: Client) -> "_Choice":
+        from toolformer_jax.agent import machine
+
+        match = next(filter(None, (memory.recall(prompt) for memory in self._memories(body.user))), None)
         limit, written = min(body.max_tokens or self._max_tokens, self._max_tokens), ""
-        show = streams.increments(write or (lambda _: None))
+        show = streams.increments(client.write or len)
 
-        def take(piece: str) -> None:
+        def take(text: str) -> None:
             nonlocal written
-            written += piece
-            show(chat.before(written, body.stops, or_their_start=True))
+            written = text
+            show(chat.before(text, body.stop, or_their_start=True))
 
-        agent = dataclasses.replace(
-            self._agent,
-            settings=dataclasses.replace(self._agent.settings, max_tokens=limit),
-            finished=lambda _: chat.before(written, body.stops) != written,
+        # Feedback goes before the prompt, which may end in mid-sentence.
+        job = agent.job(f"{match.entry.feedback}\n{prompt}" if match else prompt)._replace(
+            settings=dataclasses.replace(agent.settings, max_tokens=limit),
+            sampling=machine.sampling(body.temperature or 0.0, body.seed),
+            finished=lambda _: client.has_left() or chat.before(written, body.stop) != written,
+            show=take,
         )
         with self._shared.busy:
-            generation = agent.stream(prompt, take)
-        text, encode = chat.before(written, body.stops), agent.model.tokenizer.encode
-        show(text)
-        is_cut = text == written and len(encode(generation.plain).ids) >= limit
+            if client.has_left():
+                raise UserError("the client has left")
+            [(_, state)] = machine.run(agent.model, [job])
+        generation = state.generation()
+        show(text := chat.before(generation.text, body.stop))
+        choice = {"text": text, "finish_reason": state.finish if text == generation.text else "stop"}
         calls = [{"name": c.tool, "arguments": c.input, "result": c.result} for c in generation.calls]
-        choice = {"text": text, "finish_reason": "length" if is_cut else "stop"}
-        return _answer(choice, 1 + len(encode(prompt).ids), len(encode(text).ids), calls, match)
+        return _Choice(choice, len(job.prompt), len(state.tokens), calls, match)
 
 
-def _answer(choice: Json, read: int, written: int, calls: list[Json], match: Match | None) -> Json:
+class _Choice(NamedTuple):
+    fields: Json
+    prompt_tokens: int
+    completion_tokens: int
+    calls: list[Json]
+    match: Match | None
+
+
+def _answer(choices: list[_Choice]) -> Json:
+    read, written = sum(c.prompt_tokens for c in choices), sum(c.completion_tokens for c in choices)
     return {
-        "choices": [{"index": 0, **choice}],
+        "choices": [{"index": n, **choice.fields} for n, choice in enumerate(choices)],
         "usage": {"prompt_tokens": read, "completion_tokens": written, "total_tokens": read + written},
-        "calls": calls,
-        "memory": match and match.to_json(),
+        "calls": [call for choice in choices for call in choice.calls],
+        "memory": next((choice.match.to_json() for choice in choices if choice.match), None),
     }

@@ -1,105 +1,127 @@
-"""The requests of OpenAI's API. Fields that are not named here, such as `temperature`, are ignored."""
+"""The bodies of requests in OpenAI's API. Fields that are not named here, such as `top_p`, are ignored."""
 
 from typing import Annotated, Any, Literal
 
-from pydantic import BaseModel, Field, PositiveInt
+from pydantic import BaseModel, BeforeValidator, Field, PositiveInt
 
-from toolformer_jax.agent.chat import Message, Request, ToolCall
+from toolformer_jax.agent import chat
 
-_Stop = Annotated[str, Field(min_length=1, max_length=100)]
+_ONE_OR_MORE = BeforeValidator(lambda value: [value] if isinstance(value, str) else value or [])
+_User = Annotated[str, Field(max_length=256)] | None
 
 
-class _Part(BaseModel):
+class _TextPart(BaseModel):
     type: Literal["text"]
     text: str
 
 
-class _Called(BaseModel):
+class _CalledFunction(BaseModel):
     name: str
-    arguments: str
+    arguments: str | dict[str, Any]
 
 
-class _Call(BaseModel):
+class _BracketCall(BaseModel):
+    text: str
+    input: str
+    is_chained: bool
+
+
+class _CallBody(BaseModel, extra="allow"):
     id: str
-    function: _Called
+    function: _CalledFunction
+    bracket_call: _BracketCall | None = None
 
 
-class _Message(BaseModel):
-    role: Literal["system", "developer", "user", "assistant", "tool"]
-    content: str | list[_Part] | None = None
-    tool_calls: list[_Call] | None = None
+class _MessageBody(BaseModel, extra="allow"):
+    role: Annotated[
+        Literal["system", "user", "assistant", "tool"],
+        BeforeValidator(lambda role: "system" if role == "developer" else role),
+    ]
+    content: str | list[_TextPart] | None = None
+    tool_calls: list[_CallBody] | None = None
     tool_call_id: str | None = None
-
-    def plain(self) -> Message:
-        parts = self.content or ""
-        return Message(
-            "system" if self.role == "developer" else self.role,
-            parts if isinstance(parts, str) else "\n".join(part.text for part in parts),
-            tuple(ToolCall(c.id, c.function.name, c.function.arguments) for c in self.tool_calls or ()),
-            self.tool_call_id or "",
-        )
 
 
 class _Parameters(BaseModel, extra="allow"):
     type: Literal["object"] = "object"
     properties: dict[str, dict[str, Any]] = {}
+    required: list[str] = []
 
 
-class _Function(BaseModel):
+class _Function(BaseModel, extra="allow"):
     name: str
     description: str = ""
     parameters: _Parameters = _Parameters()
 
 
-class _Tool(BaseModel):
+class _ToolBody(BaseModel):
     type: Literal["function"]
     function: _Function
+
+    def schema_as_sent(self) -> chat.Schema:
+        """Returns the schema with empty values for what the client left out, as templates expect them."""
+        function = self.function.model_dump(exclude={"parameters"})
+        parameters = {"type": "object", "properties": {}} | self.function.parameters.model_dump(
+            exclude_unset=True
+        )
+        return {"type": "function", "function": function | {"parameters": parameters}}
 
 
 class _StreamOptions(BaseModel):
     include_usage: bool = False
 
 
-class _Format(BaseModel):
+class _ResponseFormat(BaseModel):
     type: Literal["text"]
 
 
-class Generation(BaseModel):
-    """What would be answered wrongly if it were ignored, such as `n` = 2, is refused."""
+class GenerationBody(BaseModel):
+    """What both kinds of completion take. A value that cannot be honoured, such as `n` = 2, is refused."""
 
     max_tokens: PositiveInt | None = None
-    stop: _Stop | Annotated[list[_Stop], Field(max_length=16)] | None = None
+    stop: Annotated[
+        list[Annotated[str, Field(min_length=1, max_length=100)]], Field(max_length=16), _ONE_OR_MORE
+    ] = []
+    temperature: Annotated[float, Field(ge=0, le=2)] | None = None
+    seed: int | None = None
+    user: _User = None
     stream: bool | None = None
     stream_options: _StreamOptions | None = None
     n: Literal[1] | None = None
     logprobs: Literal[False] | None = None
 
-    @property
-    def stops(self) -> list[str]:
-        return [self.stop] if isinstance(self.stop, str) else self.stop or []
 
+class CompletionBody(GenerationBody):
+    """The body of `/v1/completions`."""
 
-class Completion(Generation):
-    prompt: str
+    prompt: Annotated[list[str], Field(min_length=1, max_length=64), _ONE_OR_MORE]
     echo: Literal[False] | None = None
 
 
-class ChatCompletion(Generation):
-    messages: Annotated[list[_Message], Field(min_length=1)]
-    max_completion_tokens: PositiveInt | None = None
-    tools: list[_Tool] | None = None
-    tool_choice: Literal["auto", "none"] | None = None
-    response_format: _Format | None = None
+class ChatBody(GenerationBody):
+    """The body of `/v1/chat/completions`."""
 
-    def request(self, most_tokens: int) -> Request:
-        return Request(
-            [message.plain() for message in self.messages],
-            [tool.model_dump() for tool in self.tools or () if self.tool_choice != "none"],
-            min(self.max_completion_tokens or self.max_tokens or most_tokens, most_tokens),
-            self.stops,
+    messages: Annotated[list[_MessageBody], Field(min_length=1)]
+    max_completion_tokens: PositiveInt | None = None
+    tools: list[_ToolBody] | None = None
+    tool_choice: Literal["auto", "none"] | None = None
+    response_format: _ResponseFormat | None = None
+
+    def request(self, max_tokens: int) -> chat.Request:
+        """Returns what a chat model is asked, for a reply of at most `max_tokens`."""
+        return chat.Request(
+            [chat.from_openai(message.model_dump()) for message in self.messages],
+            [tool.schema_as_sent() for tool in self.tools or () if self.tool_choice != "none"],
+            min(self.max_completion_tokens or self.max_tokens or max_tokens, max_tokens),
+            self.stop,
+            self.temperature,
+            self.seed,
         )
 
 
-class Feedback(BaseModel):
+class FeedbackBody(BaseModel):
+    """The body of `/v1/feedback`."""
+
     question: str
     feedback: str
+    user: _User = None

@@ -1,0 +1,135 @@
+"""One prompt gives the same calls through generate, evaluate, chat, serve and the sandbox."""
+
+import contextlib
+import io
+import json
+import shutil
+import sys
+
+import pytest
+from test_serving import ask, running
+
+import toolformer_jax as api
+from toolformer_jax.agent import markers
+from toolformer_jax.agent.chat import Message, Request, to_openai
+from toolformer_jax.agent.local import LocalModel
+from toolformer_jax.cli import main
+from toolformer_jax.engine import decoding
+from toolformer_jax.engine.vocabulary import Prediction
+from toolformer_jax.evaluate.problems import Problem, Task
+from toolformer_jax.tools.calculator import CALCULATOR
+
+from conftest import FIXTURES
+
+QUESTION = "Ada has 12 bags of 7 beads and gives 3 away. How many are left?"
+PROMPT = f"Question: {QUESTION}\nAnswer:"
+
+
+def make_run(folder, cost=0, **decode):
+    """The weights are random, so every call is one that the settings start and then repair."""
+    shutil.copytree(FIXTURES / "gptj", folder / "model")
+    (folder / "stages.json").write_text("{}")
+    decode = {"top_k": 1000, "constrained": True, "call_tokens": 2, "max_tokens": 1} | decode
+    recipe = {"model": {"name": "x"}, "tools": {"Calculator": {"cost": cost}}, "decode": decode}
+    (folder / "config.yaml").write_text(json.dumps(recipe | {"corpus": {"path": "x"}}))
+    return folder
+
+
+@pytest.mark.parametrize(
+    ("settings", "count"),
+    [
+        ({}, 1),
+        ({"max_calls": 2}, 2),
+        ({"chain": 2, "chain_odds": 1e-30}, 2),
+        ({"cost": 50}, 0),
+        ({"top_k": 1}, 0),
+    ],
+)
+@pytest.mark.filterwarnings("ignore:deprecated")
+def test_all_five_make_the_same_calls(tmp_path, monkeypatch, settings, count):
+    run = make_run(tmp_path / "run", **settings)
+    agent = api.load_agent(run, "float32")
+    [generation] = agent.generate(PROMPT)
+    expected = [(call.input, call.result) for call in generation.calls]
+    assert len(expected) == count
+
+    [item] = api.evaluate_task(agent, Task("one", [Problem(PROMPT, (81,))], 0)).items
+    assert [(call["input"], call["result"]) for call in item["calls"]] == expected
+
+    monkeypatch.setattr(sys, "stdin", io.StringIO(QUESTION))
+    options = ["--dtype", "float32", "--store", str(tmp_path / "memory.db"), "--max-tokens", "50"]
+    with contextlib.redirect_stdout(io.StringIO()) as output:
+        assert main(["chat", "--model", str(run), *options]) == 0
+    shown = output.getvalue()
+    assert shown.startswith("".join(map(str, generation.calls)))
+    assert shown.count("Calculator") == count
+
+    model = api.open_chat_model(run, "float32")
+    with running(model, agent=agent, tools=agent.tools) as client:
+        served = ask(client, QUESTION, max_tokens=50).calls
+        completed = client.completions.create(model="any", prompt=PROMPT, max_tokens=1).calls
+    assert [(json.loads(call["arguments"])["expression"], call["result"]) for call in served] == expected
+    assert [(call["arguments"], call["result"]) for call in completed] == expected
+
+    # The sandbox gives the model schemas, and runs the calls itself.
+    messages, played = [Message("user", QUESTION)], []
+    while calls := (said := model.answer([Request(messages, [CALCULATOR.schema()], 50)])[0].message).calls:
+        arguments = json.loads(calls[0].arguments)
+        played.append((arguments["expression"], CALCULATOR.run(arguments).result))
+        messages += [said, Message("tool", played[-1][1], call_id=calls[0].id)]
+    assert played == expected
+
+
+def search_contacts(person_id: str = "", name: str = "") -> str:
+    """Finds a contact."""
+    return name and "x " * 300
+
+
+@pytest.fixture
+def writing(gptj, monkeypatch):
+    """Makes the model write a text and then stop. Returns every sequence that it was given."""
+
+    def start(text):
+        opener, seen = markers.opener_token(gptj.tokenizer), []
+        tokens = [*gptj.tokenizer.encode(text).ids, gptj.tokenizer.eos]
+        remaining = (Prediction(token, 0 if token == opener else 99, 0) for token in tokens)
+
+        def decode(model, scripts, *_):
+            seen.append(list(next(scripts[0])))
+            try:
+                for prediction in remaining:
+                    seen[-1] += scripts[0].send(prediction)
+            except StopIteration:
+                yield 0, None
+
+        monkeypatch.setattr(decoding, "decode", decode)
+        return seen
+
+    return start
+
+
+@pytest.mark.parametrize(
+    "call", ["search_contacts(name=Dana)", "search_contacts( 1,'2' )", "Oracle(1)", "lost"]
+)
+def test_a_chat_shows_the_model_what_generate_would(gptj, writing, call):
+    tools, text = [api.as_tool(search_contacts, timeout=None, max_characters=999)], f"So [{call} ->"
+    model = LocalModel(gptj, settings=api.DecodeSettings(call_tokens=99))
+    chatted = writing(text)
+    api.Assistant(model, tools).respond(Request([Message("user", QUESTION)]))
+    generated = writing(text)
+    api.Agent(gptj, model.settings, tools).generate(
+        f"search_contacts(person_id, name): Finds a contact.\n{PROMPT}"
+    )
+    assert gptj.tokenizer.decode(chatted[-1]) == gptj.tokenizer.decode(generated[-1])
+
+
+def test_a_call_comes_back_from_a_client_as_it_was_written(gptj, writing):
+    tools, messages = [api.as_tool(search_contacts).schema()], [{"role": "user", "content": "Dana?"}]
+    seen = writing(" [search_contacts(name = Dana) ->")
+    with running(LocalModel(gptj)) as client:
+        said = client.chat.completions.create(model="any", messages=messages, tools=tools).choices[0].message
+        [call] = said.tool_calls
+        messages += [said, to_openai(Message("tool", "555", call_id=call.id))]
+        client.chat.completions.create(model="any", messages=messages, tools=tools)
+    assert json.loads(call.function.arguments) == {"name": "Dana"}
+    assert gptj.tokenizer.decode(seen[-1]).endswith("Answer: [search_contacts(name = Dana) -> 555]")

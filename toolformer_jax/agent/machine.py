@@ -1,0 +1,311 @@
+"""The state machine that decodes with tools, and the one place where the agent drives the engine.
+
+A sequence is in one of three states: writing text, writing a call, or waiting. It waits for a tool's result,
+or for the model to score the replacements for a call. One that waits leaves the batch, so it holds up no
+other, and a tool gets the calls of many sequences together. All that have waited go on in the next round.
+"""
+
+import dataclasses
+import itertools
+import secrets
+from collections.abc import Callable, Iterator, Mapping, Sequence, Set
+from typing import Literal, NamedTuple
+
+import numpy as np
+
+from toolformer_jax import calls as syntax
+from toolformer_jax.agent import calling, markers
+from toolformer_jax.agent.calling import Offer
+from toolformer_jax.agent.settings import DecodeSettings
+from toolformer_jax.calls import Call
+from toolformer_jax.engine import decoding, scoring
+from toolformer_jax.engine.decoding import Sampling
+from toolformer_jax.engine.vocabulary import Prediction, RankedToken
+from toolformer_jax.model.loading import Model
+from toolformer_jax.tools.outcome import CUT, FAILED, Outcome
+from toolformer_jax.tools.tool import NOWHERE, Context
+
+_GREEDY = Sampling()
+_REPLACEMENTS = 32  # How many of each tool's guided proposals may replace a malformed call.
+
+
+class Generation(NamedTuple):
+    """What a model wrote after a prompt."""
+
+    text: str  # With the calls and their results in it.
+    plain: str  # Without them.
+    calls: list[Call]  # Offsets count in `plain`. A call that failed has an empty result.
+    faults: tuple[str, ...] = ()  # One for each call that `failed`, `timed_out` or was `cut`.
+
+
+class CallCount(NamedTuple):
+    """The calls made so far, as `max_calls` and `chain` count them."""
+
+    chains: int = 0  # A call on its own is a chain of one.
+    in_a_row: int = 0  # Since the last token of text.
+    last_result: str = ""
+
+    def after(self, result: str, is_chained: bool) -> "CallCount":
+        """Returns the count after one more call."""
+        return CallCount(self.chains + (not is_chained), self.in_a_row + 1 if is_chained else 1, result)
+
+
+class Job(NamedTuple):
+    """One prompt, and the rules by which it is continued."""
+
+    prompt: list[int]
+    settings: DecodeSettings
+    ends: Set[int]  # The tokens that end the text.
+    offers: Mapping[str, Offer]  # The tools that may be called, by name.
+    off: Set[str] = frozenset()  # A call to one of these goes to the likeliest tool on offer.
+    text: str = ""  # The prompt as the tools' guides read it.
+    calls_made: CallCount = CallCount()  # In the turn of a chat that the prompt ends in.
+    context: Context = NOWHERE
+    sampling: Sampling = _GREEDY
+    is_chat: bool = False  # Then it stops at a call for the caller to run, and calls count as tokens too.
+    finished: Callable[[str], bool] | None = None  # Is given the plain text after each token, and may end it.
+    show: Callable[[str], object] | None = None  # Is given the whole text as far as it is certain.
+    observe: Callable[[Call, Outcome], object] | None = None  # Is told of each call that a tool has run.
+
+
+class _OpenCall(NamedTuple):
+    """A call that is being written."""
+
+    start: int  # The index of the token after its opener.
+    offers: dict[str, Offer]  # The tools that are worth their cost here.
+    is_chained: bool
+    is_renamed: bool = False
+
+
+class WrittenCall(NamedTuple):
+    """A call that has reached its arrow."""
+
+    call: Call
+    is_chained: bool
+    outcome: calling.Pending | None = None  # None where no tool runs it here.
+    is_instant: bool = True
+
+
+class DecodeState:
+    """One job's progress: its tokens so far, and the call that it is writing or waiting for."""
+
+    def __init__(self, model: Model, job: Job) -> None:
+        self.job, self._model, self._tokenizer = job, model, model.tokenizer
+        self._read = model.tokenizer.decode_continuation
+        self._room = model.arch.max_seq_len - len(job.prompt)
+        if job.is_chat:
+            self._room = min(self._room, job.settings.max_tokens)
+        self.tokens: list[int] = []
+        self.finish: Literal["stop", "length", "calls"] | None = None
+        self.last_call: WrittenCall | None = None  # It has no result yet.
+        self._plain: list[int] = []
+        self._calls: list[Call] = []
+        self._faults: list[str] = []
+        self._count = job.calls_made
+        self._open: _OpenCall | None = None
+        self._options: list[str] | None = None  # One is to follow the opener, in place of the model's words.
+        self._is_withdrawn = False
+
+    @property
+    def is_waiting(self) -> bool:
+        """Whether `choose` or `receive` is due."""
+        return self.finish is None and (self._options is not None or self.last_call is not None)
+
+    def generation(self) -> Generation:
+        """Returns what has been written."""
+        return Generation(self._read(self.tokens), self._read(self._plain), self._calls, tuple(self._faults))
+
+    def script(self, is_alone: bool) -> decoding.Script[None]:
+        """Steers the engine until the end, or until it has to wait. Alone, it waits for a tool in place."""
+        fed = self.job.prompt + self.tokens
+        while True:
+            prediction = yield fed
+            length = len(self.tokens)
+            if self._open is None:
+                self._write_text(prediction)
+            else:
+                self._write_call(prediction.token, self._open)
+            if self.job.show and self._is_certain():
+                # The last character may still lack some of its bytes.
+                self.job.show(self._read(self.tokens).rstrip("\N{REPLACEMENT CHARACTER}"))
+            if self.last_call and (is_alone or self.last_call.is_instant):
+                self.receive()
+            if self.is_waiting or self.is_over():
+                return
+            fed = self.tokens[length:]
+
+    def is_over(self) -> bool:
+        """Returns whether it has finished, which it does at the latest when there is no room left."""
+        if self.finish is None and len(self.tokens) >= self._room:
+            self.finish = "length"
+        return self.finish is not None
+
+    def _is_certain(self) -> bool:
+        """Returns whether nothing that has been written can be taken back."""
+        if self._open is None:
+            return True
+        return not self.job.settings.constrained and "(" in self._read(self.tokens[self._open.start :])
+
+    def _trigger(self, prediction: Prediction) -> _OpenCall | None:
+        """Returns the call that starts at this token, if one does."""
+        settings, count = self.job.settings, self._count
+        is_chained = 0 < count.in_a_row < settings.chain and prediction.margin >= np.log(settings.chain_odds)
+        is_wanted = is_chained or (prediction.rank < settings.top_k and count.chains < settings.max_calls)
+        if not is_wanted or self._is_withdrawn:
+            return None
+        # What doing without a call would cost the model in nats, if the token were its only other choice.
+        worth = np.logaddexp(0, prediction.margin)
+        offers = {name: offer for name, offer in self.job.offers.items() if offer.cost <= worth}
+        return _OpenCall(len(self.tokens) + 1, offers, is_chained) if offers else None
+
+    def _write_text(self, prediction: Prediction) -> None:
+        job, self._open = self.job, self._trigger(prediction)
+        if self._open:
+            self.tokens.append(markers.opener_token(self._tokenizer))
+        elif prediction.token in job.ends:
+            self.finish = "stop"
+        else:
+            self.tokens.append(prediction.token)
+            self._plain.append(prediction.token)
+            self._is_withdrawn = False
+            if self._count.in_a_row:
+                self._count = self._count._replace(in_a_row=0)
+            if job.finished and job.finished(self._read(self._plain)):
+                self.finish = "stop"
+            elif len(self._plain) >= job.settings.max_tokens:
+                self.finish = "length"
+
+    def _write_call(self, token: int, call: _OpenCall) -> None:
+        job, last = self.job, [] if token in self.job.ends else [token]
+        tokens = self.tokens[call.start :] + last
+        text = self._read(tokens)
+        name, bracket, _ = (part.strip() for part in text.partition("("))
+        is_over = not last or len(tokens) >= job.settings.call_tokens or syntax.request_is_over(text)
+        is_barred = name not in call.offers and (
+            job.settings.constrained or name in job.off or name in job.offers
+        )
+        if bracket and is_barred and not call.is_renamed:
+            del self.tokens[call.start :]
+            self._open, self._options = call._replace(is_renamed=True), list(call.offers)
+        elif not is_over:
+            self.tokens += last
+        elif job.settings.constrained and not self._is_sound(call, syntax.parse_request(text)):
+            del self.tokens[call.start :]
+            self._options = list(self._replacements(call, name))
+        else:
+            self.tokens += last if text.endswith(syntax.ARROW.strip()) else self._with_arrow(last)
+            self._close(call, text)
+
+    def _with_arrow(self, last: list[int]) -> list[int]:
+        """Returns the last token's text up to any closing bracket, and the arrow that the model left out."""
+        kept = self._read(last).partition(syntax.CLOSE)[0].rstrip()
+        return [*self._tokenizer.encode(kept).ids, *self._tokenizer.encode_continuation(syntax.ARROW)]
+
+    def _text_before(self, call: _OpenCall) -> str:
+        """Returns the text that a guide reads. In a chain, it ends with the last result."""
+        result = f" {self._count.last_result}" if call.is_chained else ""
+        return self.job.text + self._read(self._plain) + result
+
+    def _is_sound(self, call: _OpenCall, parsed: tuple[str, str] | None) -> bool:
+        if parsed is None or (offer := call.offers.get(parsed[0])) is None or not offer.fits(parsed[1]):
+            return False
+        accepts = offer.guide and offer.guide.accepts
+        return not accepts or accepts(self._text_before(call), parsed[1])
+
+    def _replacements(self, call: _OpenCall, named: str) -> Iterator[str]:
+        """Yields the sound guided proposals of the tool that was named, or else of every tool."""
+        for name in [named] if named in call.offers else call.offers:
+            inputs = guide.inputs(self._text_before(call)) if (guide := call.offers[name].guide) else ()
+            for input in itertools.islice(inputs, _REPLACEMENTS):
+                if self._is_sound(call, (name, input)):
+                    yield syntax.request(name, input).removeprefix(syntax.OPEN)
+
+    def choose(self) -> None:
+        """Writes the replacement that the model finds likeliest, or withdraws the call if there is none."""
+        if self._options is None or self._open is None:
+            return
+        options, call, self._options = self._options, self._open, None
+        encoded = [self._tokenizer.encode_continuation(syntax.OPEN + option)[1:] for option in options]
+        start = self.job.prompt + self.tokens
+        fitting = [each for each in encoded if len(start) + len(each) <= self._model.arch.max_seq_len]
+        if not fitting:
+            self.tokens.pop()
+            self._open, self._is_withdrawn = None, True
+            return
+        queries = (scoring.Query(start + each, range(len(start), len(start) + len(each))) for each in fitting)
+        losses = [each.sum() for each in scoring.token_losses(self._model, queries)] if fitting[1:] else [0]
+        self.tokens += fitting[np.argmin(losses)]
+        if len(self.tokens) > self._room:  # A chat's limit cuts the call off, and does not change it.
+            del self.tokens[self._room :]
+        elif syntax.request_is_over(text := self._read(self.tokens[call.start :])):
+            self._close(call, text)
+
+    def _close(self, opened: _OpenCall, text: str) -> None:
+        """Starts the tool on a call that has reached its arrow, or leaves that to the caller."""
+        name, input = syntax.parse_request(text) or ("", text)
+        call, offer = Call(len(self._read(self._plain)), name, input, ""), opened.offers.get(name)
+        self._open, self.last_call = None, WrittenCall(call, opened.is_chained)
+        if self.job.is_chat:
+            self.finish = "calls"
+        elif offer and offer.tool and offer.fits(input):
+            pending = calling.start(self._model, offer.tool, input, self.job.context)
+            self.last_call = WrittenCall(
+                call, opened.is_chained, pending, offer.tool.settings.timeout is None
+            )
+
+    def receive(self) -> None:
+        """Waits for the call that is running, if there is one, and writes its result."""
+        if self.last_call is None or self.finish:
+            return
+        (call, is_chained, pending, _), self.last_call = self.last_call, None
+        outcome = pending() if pending else Outcome(fault=FAILED)
+        if pending and self.job.observe:
+            self.job.observe(call, outcome)
+        result = markers.shortened(self._tokenizer, outcome.result)
+        self.tokens += markers.response_tokens(self._tokenizer, result)
+        self._calls.append(dataclasses.replace(call, result=result))
+        self._count = self._count.after(result, is_chained)
+        if fault := outcome.fault if result == outcome.result else CUT:
+            self._faults.append(fault)
+
+
+def run(model: Model, jobs: Sequence[Job], has_opener: bool = True) -> Iterator[tuple[int, DecodeState]]:
+    """Decodes the jobs together, and yields each one's index and last state as it ends.
+
+    Without `has_opener`, the token that opens a bracket call is a token like any other.
+    """
+    states = [DecodeState(model, job) for job in jobs]
+    top_k = max((job.settings.top_k for job in jobs), default=0)
+    opener = RankedToken(markers.opener_token(model.tokenizer), top_k) if has_opener else None
+    names = dict.fromkeys(name for job in jobs for name in job.offers)
+    phrases = markers.around_inputs(model.tokenizer, names)
+    max_new_tokens = max(map(_max_new_tokens, jobs), default=0)
+    active = list(range(len(jobs)))
+    while active:
+        scripts = [states[i].script(is_alone=len(jobs) == 1) for i in active]
+        samplings, waiting = [jobs[i].sampling for i in active], []
+        for n, _ in decoding.decode(model, scripts, opener, max_new_tokens, phrases, samplings):
+            if states[active[n]].is_waiting:
+                waiting.append(active[n])
+            else:
+                yield active[n], states[active[n]]
+        waiting.sort()
+        for i in waiting:
+            states[i].choose()
+        active = []
+        for i in waiting:
+            states[i].receive()
+            if states[i].is_over():
+                yield i, states[i]
+            else:
+                active.append(i)
+
+
+def sampling(temperature: float, seed: int | None) -> Sampling:
+    """Returns how a job's tokens are chosen. Without a seed, it gets a new one."""
+    return Sampling(temperature, secrets.randbits(31) if seed is None else seed % 2**31)
+
+
+def _max_new_tokens(job: Job) -> int:
+    calls = 0 if job.is_chat else job.settings.max_calls * job.settings.chain
+    return job.settings.max_tokens + calls * (job.settings.call_tokens + markers.RESULT_TOKENS)
