@@ -216,7 +216,19 @@ def test_the_corpora_of_a_mix_take_turns_each_with_its_own_settings(tmp_path):
         SourceDocument("a2"),
         SourceDocument("a3"),
     ]
-    assert read(tmp_path / "a.txt", mix=mix, limit=1) == [SourceDocument("a1")]
+
+
+@pytest.mark.parametrize(
+    ("keys", "message"),
+    [
+        ({"path": "a.txt", "mix": [{"path": "b.txt"}]}, "both a path and a mix"),
+        ({"path": "built-in", "fields": "text"}, "no fields"),
+        ({"path": "a.txt", "split": "test"}, "only a TFDS source"),
+    ],
+)
+def test_a_key_that_would_be_ignored_is_refused(keys, message):
+    with pytest.raises(ValueError, match=message):
+        corpus.CorpusSettings(**keys)
 
 
 @pytest.fixture
@@ -238,7 +250,7 @@ def test_a_bucket_is_read_like_a_disk(bucket):
 
 def test_outputs_go_to_a_bucket(bucket, tmp_path, monkeypatch, refused):
     monkeypatch.chdir(tmp_path)
-    calls = [{"offset": 2, "tool": "T", "input": "1", "result": "2"}]
+    calls = [{"offset": 2, "tool": "T", "input": "1", "result": 2}]
     bucket.pipe(
         "gs://b/in.json",
         json.dumps([{"text": "It is 2.", "calls": calls, "prompt": "It is", "answer": 2}]).encode(),

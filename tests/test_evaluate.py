@@ -152,6 +152,7 @@ def is_right(task, output):
         ("$5.50", ["$5.5", "5.50 dollars"], ["€5.50", "$5.54"]),
         ("25%", ["25 percent", "25.0%"], ["-25%", "250%"]),
         ("19.31 km", ["19.31 kilometres", "19.312 in all"], ["19.31 miles", "about 12 km"]),
+        ("１２．５\u00a0km", ["12.5 km", "１２．５"], ["12"]),
         ("3 pm", ["3 PM"], ["3 am"]),
         ("5 May", ["on 5 May"], ["5 June", "-5 May"]),
         ("C++", ["c++."], ["C#", "C"]),
@@ -190,6 +191,7 @@ def test_the_tolerance_can_be_set_for_a_problem_or_a_task(tmp_path):
     [
         ("prompt;answer\nP;1,609", "ambiguous.*write 1609 or 1.609"),
         ("prompt;answer\nP;1,609 km", "ambiguous"),
+        ("prompt,answer\nP,(40)", "write the answer"),
         ('prompt,answer\nP,"0,004"', "write the answer"),
     ],
 )
@@ -267,6 +269,42 @@ def test_a_wrong_argument_is_the_models_miss(error, lamps, accuracy, gptj, capsy
 @pytest.mark.parametrize("down_after", [0, 3])
 def test_an_outage_is_no_result(error, down_after, gptj):
     assert f"{error.__name__}: it broke" in evaluate_prices(gptj, ["lamp"] * 4, error, down_after)[0]
+
+
+SHOP = '''
+import pathlib
+
+def price(item: str) -> int:
+    """Looks up a price.
+
+    Examples:
+        A lamp costs [Price(lamp)] 30.
+    """
+    if pathlib.Path(__file__).with_name("down").exists():
+        raise RuntimeError("the database is down")
+    return 30
+'''
+
+
+def test_the_command_stores_no_outage_and_does_the_work_again(tmp_path, capsys):
+    (tmp_path / "shop.py").write_text(SHOP)
+    (tmp_path / "down").touch()
+    tools = "tools: {Price: {function: 'shop.py:price', read_only: true}}"
+    (tmp_path / "a.yaml").write_text(f"model: {{name: none}}\ncorpus: {{path: built-in}}\n{tools}")
+    data = write_jsonl(tmp_path / "a.jsonl", [{"prompt": "A lamp costs", "answer": 30}])
+    command = ["evaluate", "--model", FIXTURES / "gptj", "--config", tmp_path / "a.yaml", "--task", "own"]
+    command = [
+        *map(
+            str,
+            [*command, "--data", data, "--output", tmp_path / "out.json", "--top-k", 9999, "--constrained"],
+        )
+    ]
+    assert main(command) == 1
+    assert "RuntimeError: the database is down" in capsys.readouterr().err.splitlines()[-1]
+    assert not list(tmp_path.glob("out*"))
+    (tmp_path / "down").unlink()
+    assert main(command) == 0
+    assert read_jsonl(tmp_path / "out.items.jsonl")[0]["calls"][0]["result"] == "30"
 
 
 def test_nothing_but_faults_stops_early_and_a_tool_with_effects_gets_no_extra_call(gptj):

@@ -6,7 +6,7 @@ from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
 from typing import Any
 
-from pydantic import StrictInt
+from pydantic import ConfigDict, StrictInt, with_config
 
 from toolformer_jax.annotate import loss_filter
 from toolformer_jax.annotate.windows import Window
@@ -21,6 +21,7 @@ _UNIT_CALLS = 2048
 Record = dict[str, Any]
 
 
+@with_config(ConfigDict(coerce_numbers_to_str=True))
 @dataclasses.dataclass
 class _GivenCall:
     offset: StrictInt

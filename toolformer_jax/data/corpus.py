@@ -65,10 +65,16 @@ class CorpusSettings:
     def __post_init__(self) -> None:
         if not (self.path or self.mix):
             raise ValueError("needs a path, or a mix")
+        if self.path and self.mix:
+            raise ValueError("has both a path and a mix; give one, and set the other to null")
         if not self.path and (self.fields or self.url_field or self.date_field or self.tools):
             raise ValueError("each corpus of a mix names its own fields and tools")
-        if not self.path and self.split != "train":
-            raise ValueError("each corpus of a mix names its own split")
+        if self.path == BUILT_IN and (self.fields or self.url_field or self.date_field):
+            raise ValueError(
+                "the built-in stories have no fields; set fields, url_field and date_field to null"
+            )
+        if self.split != "train" and not str(self.path).startswith(tfds.PREFIX):
+            raise ValueError("only a TFDS source has a split")
         try:
             "".encode(self.encoding or "utf-8")
         except LookupError:

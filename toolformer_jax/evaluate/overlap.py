@@ -1,6 +1,7 @@
 """Decontamination: whether a document holds a test's text."""
 
 import collections
+import itertools
 import re
 from collections.abc import Iterable, Iterator, Sequence
 from typing import NamedTuple
@@ -68,4 +69,4 @@ def _spaced(words: Iterable[str]) -> str:
 
 
 def _runs(words: Sequence[str], length: int) -> Iterator[tuple[str, ...]]:
-    return zip(*(words[i:] for i in range(length)), strict=False)
+    return zip(*(itertools.islice(words, i, None) for i in range(length)), strict=False)

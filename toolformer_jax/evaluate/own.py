@@ -19,8 +19,10 @@ Tolerance: Any = Annotated[float, Field(ge=0, allow_inf_nan=False)]
 _PROMPT_FIELDS = ("prompt", "question")
 _WORDS = 20  # An answer that is text must lie within this many, as in the paper's question answering.
 _BARE_NUMBER = re.compile(rf"[-+]?{NUMBER}(?:[eE][-+]?[0-9]{{1,2}})?")
-# Other countries' ways to write a number, such as `2,5`, `0,004` and `1 000`.
-_FOREIGN = re.compile(r"[-+]?[0-9.'’\s]+,[0-9]+|[0-9]{1,3}(?:['’\s][0-9]{3})+(?:\.[0-9]+)?")
+# Spellings with two meanings: `2,5`, `1 000`, and an accountant's `(40)` or `40-`.
+_UNCLEAR = re.compile(
+    rf"[-+]?[0-9.'’\s]+,[0-9]+|[0-9]{{1,3}}(?:['’\s][0-9]{{3}})+(?:\.[0-9]+)?|\(\$?{NUMBER}\)|{NUMBER}-"
+)
 _ONE_COMMA = re.compile(r"\D*([0-9]{1,3}),[0-9]{3}\D*")
 
 
@@ -65,5 +67,5 @@ def _check_unambiguous(answer: str, record: records.Record) -> None:
             f"{record.where}: the answer {answer!r} is ambiguous, as a file with semicolons may have decimal "
             f"commas; write {answer.replace(',', '')} or {answer.replace(',', '.')}"
         )
-    if (comma and not int(comma[1])) or (_FOREIGN.fullmatch(answer) and not _BARE_NUMBER.fullmatch(answer)):
-        raise UserError(f"{record.where}: write the answer {answer!r} as in 1234.5")
+    if (comma and not int(comma[1])) or (_UNCLEAR.fullmatch(answer) and not _BARE_NUMBER.fullmatch(answer)):
+        raise UserError(f"{record.where}: write the answer {answer!r} as in 1234.5 or -40")

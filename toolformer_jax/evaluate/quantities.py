@@ -31,6 +31,8 @@ _FULL = re.compile(
 _NO_UNITS = {"a", "an", "as", "at", "are", "in", "us", "e", "°", "degree", "degrees"}
 _FLOAT = Context(prec=15)  # Further digits are noise, as in 0.1 + 0.2, and not precision.
 _MOST_DIGITS = 400
+# Full-width characters, and spaces that do not break.
+_TO_ASCII = {code: code - 0xFEE0 for code in range(0xFF01, 0xFF5F)} | {0xA0: 0x20, 0x202F: 0x20}
 
 
 class Quantity(NamedTuple):
@@ -43,14 +45,14 @@ class Quantity(NamedTuple):
 
 def first(text: str, in_full: bool) -> Quantity | None:
     """Returns the first number in a text. `in_full` reads `3/4` and `5 million` whole, unlike the paper."""
-    match = (_FULL if in_full else _PLAIN).search(text)
+    match = (_FULL if in_full else _PLAIN).search(text.translate(_TO_ASCII))
     return match and _quantity(match)
 
 
 def parse(answer: str | float) -> Quantity | None:
     """Returns the answer as a quantity if it is one, as `3/4`, `$5.50` and `5 °C` are, and `5 May` is not."""
     text = answer.removeprefix("+") if isinstance(answer, str) else repr(answer)
-    match = _FULL.fullmatch(text)
+    match = _FULL.fullmatch(text.translate(_TO_ASCII))
     if not match or (match["unit"] and not (_currency(match["unit"]) or _unit_name(match["unit"]))):
         return None
     return _quantity(match)
