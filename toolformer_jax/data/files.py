@@ -172,7 +172,7 @@ def _parse_json(text: str, path: Path, first_line: int = 1) -> Any:
         raise UserError(f"{path}:{number}: not valid JSON: {cause} at {column}") from None
 
 
-def _resolvers(**forms: str) -> dict[None, list[tuple[str, re.Pattern[str]]]]:
+def _resolvers(**forms: str) -> dict[str | None, list[tuple[str, re.Pattern[str]]]]:
     return {None: [(f"tag:yaml.org,2002:{tag}", re.compile(rf"(?:{form})\Z")) for tag, form in forms.items()]}
 
 

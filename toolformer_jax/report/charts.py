@@ -127,26 +127,3 @@ def _logarithmic(axes: Any, name: str) -> None:
 def _inline(svg: io.StringIO) -> Markup:
     """Drops the XML prologue. Matplotlib has escaped all text."""
     return Markup(svg.getvalue()[svg.getvalue().index("<svg") :])
-
-
-WIDTH, HEIGHT, _TICKS = 640, 200, 6
-
-
-class Axis(NamedTuple):
-    low: float
-    high: float
-    start: float  # The coordinates of `low` and `high` in the picture.
-    end: float
-
-    def __call__(self, value: float) -> float:
-        return round(self.start + (value - self.low) / (self.high - self.low) * (self.end - self.start), 1)
-
-    @property
-    def ticks(self) -> list[float]:
-        step = _round_step((self.high - self.low) / _TICKS)
-        return [n * step for n in range(math.ceil(self.low / step), math.floor(self.high / step) + 1)]
-
-
-def _round_step(least: float) -> float:
-    power = 10.0 ** math.floor(math.log10(least))
-    return next(m * power for m in (1, 2, 5, 10, 20) if m * power >= least)

@@ -6,7 +6,6 @@ from typing import Any
 import jinja2
 
 from toolformer_jax.data import files
-from toolformer_jax.report import charts
 
 
 def write_page(path: Path, template: str, **values: Any) -> Path:
@@ -16,7 +15,6 @@ def write_page(path: Path, template: str, **values: Any) -> Path:
         autoescape=True,
         undefined=jinja2.StrictUndefined,
     )
-    environment.globals |= {"width": charts.WIDTH, "height": charts.HEIGHT}
     with files.atomic_text(path) as file:
         file.writelines(environment.get_template(template).generate(**values))
     return path

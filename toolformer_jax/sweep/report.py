@@ -33,7 +33,7 @@ class Section(NamedTuple):
 
     title: str
     rows: list[list[str]]  # The first is the header.
-    plots: dict[str, Callable[[], str]]  # What draws each plot, by the name of its file.
+    plots: Mapping[str, Callable[[], str]]  # What draws each plot, by the name of its file.
 
 
 def write(root: Path, sweep: Sweep, models: Models) -> None:
