@@ -3,13 +3,16 @@ import dataclasses
 
 import numpy as np
 import pytest
+from hypothesis import given
+from hypothesis import strategies as st
 
 import toolformer_jax as api
 from toolformer_jax.agent.markers import opener_token
 from toolformer_jax.annotate import candidates, merge, proposals, windows
 from toolformer_jax.annotate.settings import AnnotateSettings
 from toolformer_jax.data.corpus import SourceDocument
-from toolformer_jax.data.run_folder import AnnotatedDocument, RunFolder, read_shard
+from toolformer_jax.data.run_folder import FUNNEL, AnnotatedDocument, RunFolder, read_shard
+from toolformer_jax.model import long_text
 from toolformer_jax.tools.calculator import CALCULATOR
 
 import naive
@@ -111,3 +114,29 @@ def test_one_call_a_position_the_highest_gain():
     assert merge.best_calls(document, {"A": 0.5, "B": 0}, {"A": 0.1, "B": 1.5}) == [calls[4], calls[2]]
     picks = {merge.random_calls(document, {"A", "B"}, seed)[-1] for seed in range(30)}
     assert picks == set(calls[:3])
+
+
+@given(text=st.text(st.sampled_from([*"ab   12.,\n[$é出😀"]), max_size=150), piece=st.integers(20, 60))
+def test_a_text_read_in_pieces_has_the_tokens_of_the_whole(model, text, piece):
+    spaced = "x y".join(text[at : at + 7] for at in range(0, len(text), 7))
+    assert tuple(map(list, long_text.encode(model.tokenizer, spaced, piece))) == model.tokenizer.encode(
+        spaced
+    )
+
+
+def test_a_long_document_is_never_tokenised_whole(gptj, monkeypatch):
+    lengths, encode = [], gptj.tokenizer.encode
+    monkeypatch.setattr(gptj.tokenizer, "encode", lambda text: lengths.append(len(text)) or encode(text))
+    text = "Some words. " * 6000 + "出" * 70_000
+    [cut] = candidates.prepare([job(gptj)], {0: SourceDocument(text)}).windows
+    assert "".join(window.text for window in cut) == text
+    assert max(lengths) < len(text) / 2
+
+
+@pytest.mark.parametrize("kind", ["sampled", "guided", "hindsight"])
+@pytest.mark.parametrize("step", FUNNEL)
+def test_advice_never_names_what_is_set_already(kind, step):
+    tool = api.find_tool("Calculator", proposals=kind, heuristics=False, position_threshold=0)
+    advice = merge.advice(tool, dict.fromkeys(FUNNEL, 1) | {step: 0})
+    assert "; try " in advice
+    assert not any(word in advice for word in (kind, "heuristics", "position_threshold", ".cost"))

@@ -1,8 +1,14 @@
+import dataclasses
+import functools
+import json
 from pathlib import Path
 
 import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
 
 import toolformer_jax as api
+from toolformer_jax.data.claim import flatten
 
 
 @pytest.mark.parametrize(
@@ -81,3 +87,80 @@ def test_a_recipe_extends_a_shipped_one_or_a_file_beside_it(tmp_path):
     (tmp_path / "a.yaml").write_text("extends: b.yaml")
     with pytest.raises(api.UserError, match="extends itself"):
         api.load_recipe(tmp_path / "b.yaml")
+
+
+def load(tmp_path, text, *overrides):
+    (tmp_path / "mine.yaml").write_text(text)
+    return api.load_recipe(tmp_path / "mine.yaml", overrides)
+
+
+def test_a_path_and_a_mix_replace_each_other(tmp_path):
+    mix = "[{path: a}, {path: b, fields: body}]"
+    for recipe in (
+        load(tmp_path, f"extends: gpt2_math\ncorpus: {{mix: {mix}}}"),
+        api.load_recipe("quickstart", [f"corpus.mix={mix}"]),
+    ):
+        assert [(s.path, s.fields) for s in recipe.corpus.sources] == [("a", None), ("b", ("body",))]
+    assert api.load_recipe("all_tools", ["corpus.path=a"]).corpus.mix == ()
+    for both in (["corpus.path=a", f"corpus.mix={mix}"], ["corpus.fields=a", f"corpus.mix={mix}"]):
+        with pytest.raises(api.UserError, match="mix"):
+            api.load_recipe("quickstart", both)
+
+
+def test_a_recipe_drops_inherited_keys(tmp_path):
+    text = "extends: quickstart\ndrop: [tools.Calculator, corpus.limit]\ntools: {Calendar: }"
+    recipe = load(tmp_path, text, "drop=evaluate.tasks.stories")
+    assert (list(recipe.tools), recipe.corpus.limit, recipe.evaluate.tasks) == (["Calendar"], None, {})
+    with pytest.raises(api.UserError, match=r"no inherited key corpus\.limt"):
+        load(tmp_path, text, "drop=corpus.limt")
+
+
+def test_one_value_is_a_list_of_one():
+    overrides = ["corpus.fields=content", "corpus.tools=Calculator", "evaluate.top_k.stories=3"]
+    recipe = api.load_recipe("quickstart", overrides)
+    assert (recipe.corpus.fields, recipe.corpus.tools) == (("content",), ("Calculator",))
+    assert recipe.evaluate.top_k == {"stories": (3,)}
+
+
+KEYS = {
+    "seed": 7,
+    "corpus.path": "mine.jsonl",
+    "corpus.mix": [{"path": "a.jsonl"}, {"path": "b.jsonl"}],
+    "corpus.fields": ["body"],
+    "corpus.date_field": "day",
+    "corpus.limit": 5,
+    "tools.Calculator.threshold": 0.75,
+    "tools.Calendar.positions": 2,
+    "finetune.epochs": None,
+    "decode.top_k": 0,
+    "evaluate.tasks.svamp": "svamp.json",
+}
+LAYERS = st.lists(st.sampled_from(sorted(KEYS)), unique=True, max_size=4)
+
+
+@settings(max_examples=60)
+@given(base=st.sampled_from(["quickstart", "all_tools", "smollm2_math"]), in_file=LAYERS, overridden=LAYERS)
+def test_a_key_that_is_set_takes_effect_or_is_refused(tmp_path_factory, base, in_file, overridden):
+    raw = {"extends": base}
+    for key in in_file:
+        *sections, name = key.split(".")
+        functools.reduce(lambda tree, section: tree.setdefault(section, {}), sections, raw)[name] = KEYS[key]
+    overrides = [
+        f"{key}={KEYS[key] if isinstance(KEYS[key], str) else json.dumps(KEYS[key])}" for key in overridden
+    ]
+    of_a_path = {"corpus.path", "corpus.fields", "corpus.date_field"}
+    try:
+        recipe = load(tmp_path_factory.mktemp("recipe"), json.dumps(raw), *overrides)
+    except api.UserError as error:
+        assert "mix" in str(error)
+        assert of_a_path & {*in_file, *overridden}
+        return
+    replaced = (
+        of_a_path if "corpus.mix" in overridden else {"corpus.mix"} if "corpus.path" in overridden else set()
+    )
+    found = json.loads(json.dumps(flatten(dataclasses.asdict(recipe)), default=str))
+    for key in {*in_file} - replaced | {*overridden}:
+        if key in ("corpus.path", "corpus.mix"):  # What counts is what would be read.
+            assert str(recipe.corpus) == ("mine.jsonl" if key == "corpus.path" else "a.jsonl, b.jsonl")
+        else:
+            assert found[key] == KEYS[key]

@@ -15,9 +15,9 @@ def test_a_decoy_keeps_the_wording_and_loses_the_facts():
         n: SourceDocument(f"Then {names[n % 3]} got {a} and {b}, so {a + b} with the {a}.")
         for n, (a, b) in enumerate(pairs)
     }
-    made = decoys.of(texts, 2, seed=0)
+    made = decoys.make_decoys(texts, 2, seed=0)
     assert list(made) == list(range(0, 200, 2))
-    assert made == decoys.of(texts, 2, seed=0) != decoys.of(texts, 2, seed=1)
+    assert made == decoys.make_decoys(texts, 2, seed=0) != decoys.make_decoys(texts, 2, seed=1)
     for number, decoy in made.items():
         assert re.fullmatch(r"Then (Ada|Bo|Cy) got (\d+) and \d+, so \d+ with the \2\.", decoy.text)
         assert len(decoy.text) - len(texts[number].text) in (-1, 0, 1)

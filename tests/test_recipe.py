@@ -11,6 +11,7 @@ import pytest
 import toolformer_jax as api
 from toolformer_jax.cli import main
 from toolformer_jax.data import records, stories
+from toolformer_jax.model import loading, runtime
 
 from conftest import FIXTURES, read_jsonl, write_jsonl
 from processes import arguments, contents
@@ -280,3 +281,78 @@ def test_neither_annotate_nor_a_new_task_costs_the_model(command, run, tmp_path)
     assert main(command(run, f"evaluate.tasks.svamp={tmp_path / 's.json'}")) == 0
     assert times(run, "model/*", "annotated/*") == before
     assert json.loads((run / "results.json").read_text())["tasks"]["svamp"]["calls_on"]["n"] == 1
+
+
+WORK = ("model/*", "annotated/*", "evaluation/*", "metrics.jsonl")
+
+
+def test_nothing_moves_for_settings_that_keep_no_call(command, run, refused):
+    before = times(run, *WORK, "*.*")
+    assert "no call gained enough" in refused(*command(run, "tools.Calculator.threshold=100"))
+    assert times(run, *WORK, "*.*") | {run / ".lock": 0} == before | {run / ".lock": 0}
+    assert not (run / "superseded").exists()
+
+
+def test_settings_that_fail_later_put_the_earlier_output_back(command, run, refused):
+    before, config = times(run, *WORK), (run / "config.yaml").read_text()
+    assert "diverged" in refused(*command(run, "finetune.learning_rate=1e30", "finetune.max_grad_norm=1e30"))
+    assert (times(run, *WORK), (run / "config.yaml").read_text()) == (before, config)
+    assert main(command(run)) == 0
+    assert times(run, *WORK) == before
+
+
+def test_going_back_restores_what_was_set_aside(command, run):
+    first = times(run, *WORK)
+    changes = ["tools.Calculator.threshold=0", "decode.max_calls=2"]
+    assert main(command(run, *changes)) == 0
+    second = times(run, *WORK)
+    assert main(command(run, "decode.max_calls=2")) == 0  # The first model fits, but not its calls' scores.
+    redone = {path.name for path, time in times(run, *WORK).items() if time not in first.values()}
+    assert redone == {"stories.calls_on.json", "stories.calls_on.items.jsonl"}
+    for overrides, expected in (([], first), (changes, second)):
+        assert main(command(run, *overrides)) == 0
+        assert times(run, *WORK) == expected
+
+
+def test_a_run_keeps_the_dtype_that_auto_stood_for(command, tmp_path, monkeypatch):
+    resolve, run = runtime.resolve_dtype, tmp_path / "run"
+    annotate = ["annotate", *command(run, "model.dtype=auto", "corpus.limit=8")[1:]]
+    monkeypatch.setattr(runtime, "resolve_dtype", lambda name: resolve(name.replace("auto", "float32")))
+    assert main(annotate) == 0
+    before = contents(run)
+    (run / "candidates" / "000001.jsonl").unlink()
+    monkeypatch.setattr(runtime, "resolve_dtype", lambda name: resolve(name.replace("auto", "bfloat16")))
+    assert main(annotate) == 0
+    assert contents(run) == before
+    assert api.load_recipe(run / "config.yaml").model.dtype == "float32"
+
+
+def test_a_model_cut_short_is_saved_again(command, finished, run):
+    weights = run / "model" / "model.safetensors"
+    weights.write_bytes(weights.read_bytes()[:-1000])
+    assert main(command(run)) == 0
+    assert contents(run) == contents(finished)
+
+
+@pytest.mark.parametrize(
+    ("overrides", "message"),
+    [
+        (["tools.Calendar.proposals=guided", "tools.Calendar.chain=2"], "tools.Calendar."),
+        (["tools.Calculator.proposals=guided", "tools.Calculator.chain=2"], "proposals=hindsight"),
+        (["tools.Calendar.proposals=sampled", "annotate.window_tokens=600"], "the prompt of Calendar"),
+        (["annotate.window_tokens=5000"], "annotate.window_tokens"),
+        (["finetune.sequence_length=5000"], "finetune.sequence_length"),
+        (["model.mesh.tensor=64"], "model.mesh"),
+    ],
+)
+def test_a_bad_setting_is_found_before_a_model_loads(
+    overrides, message, command, tmp_path, refused, monkeypatch
+):
+    monkeypatch.setattr(loading, "load_model", None)
+    assert message in refused(*command(tmp_path / "run", *overrides))
+    assert not (tmp_path / "run").exists()
+
+
+def test_a_run_never_reads_what_it_would_rewrite(command, run, refused):
+    for override in (f"model.name={run}", f"corpus.path={run / 'annotated'}"):
+        assert "could destroy the input" in refused(*command(run, override))

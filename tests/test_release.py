@@ -12,6 +12,7 @@ import yaml
 
 import toolformer_jax as tj
 from toolformer_jax.cli import main
+from toolformer_jax.data import migration
 from toolformer_jax.engine import decoding
 
 from conftest import FIXTURES, read_jsonl
@@ -151,3 +152,29 @@ def test_the_python_that_the_release_documents(stored):
     results = tj.run_sandbox("refuse", "refuse", variants=["plain"], sample=1)
     assert results.keys() >= {"strict", "interval", "categories"}
     assert tj.run_sweep(tj.load_sweep("sweep.yaml")).name == "sweep"
+
+
+def test_a_released_tool_may_be_guessed_at_only_in_its_own_run(stored, refused):
+    assert "read_only: true" in refused("train", "--config", "finished/config.yaml", "run_dir=new")
+    assert "read_only: true" in refused(*COMMANDS["annotating"].split(), "tools.Price.read_only=false")
+    shutil.rmtree(stored / "annotating" / "candidates")
+    (stored / "shop.py").write_text("def price_of(item: str) -> int: ...")
+    assert "read_only: true" in refused(*COMMANDS["annotating"].split())
+
+
+def test_a_released_run_does_not_cache_its_tool_for_ever(stored):
+    assert not tj.load_recipe("finished/config.yaml").tools["Price"].cache
+    assert main([*COMMANDS["finished"].split(), "tools.Price.cache=true"]) == 0
+    assert tj.load_recipe("finished/config.yaml").tools["Price"].cache
+
+
+def test_a_released_run_keeps_its_own_value_of_a_later_setting(stored, monkeypatch, refused):
+    """Here the release is made to lack `annotate.call_tokens`, and to have worked as it does at 31."""
+    monkeypatch.setitem(migration.RELEASED_SETTINGS, "annotate.call_tokens", 31)
+    record = json.loads((stored / "finished" / "stages.json").read_text())
+    del record["settings"]["annotate.call_tokens"]
+    (stored / "finished" / "stages.json").write_text(json.dumps(record))
+    for _ in range(2):
+        resume(stored / "finished")
+        assert tj.load_recipe("finished/config.yaml").annotate.call_tokens == 31
+    assert "from 31 to 32" in refused(*COMMANDS["finished"].split(), "annotate.call_tokens=32")

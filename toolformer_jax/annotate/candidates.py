@@ -1,117 +1,150 @@
-"""The costly half of annotation: propose, execute and score, one shard of documents at a time."""
+"""The costly half of annotation: proposes, executes and scores calls, one shard of documents at a time."""
 
 import collections
 import dataclasses
-import functools
 import random
 from collections.abc import Iterable, Mapping, Sequence
 from concurrent import futures
 from pathlib import Path
 from typing import NamedTuple
 
-from toolformer_jax.agent import calling
 from toolformer_jax.annotate import decoys, loss_filter, proposals, windows
-from toolformer_jax.annotate.proposals import Job, Position, Proposer
+from toolformer_jax.annotate.execution import Guess
+from toolformer_jax.annotate.proposals import Funnel, Job, Position, Proposer
 from toolformer_jax.calls import Call
 from toolformer_jax.data import progress, run_folder, streams
 from toolformer_jax.data.corpus import SourceDocument
-from toolformer_jax.data.run_folder import FAULTS, FUNNEL, AnnotatedDocument, Decoys
+from toolformer_jax.data.run_folder import FAULTS, FUNNEL, AnnotatedDocument, Decoys, RunFolder
 from toolformer_jax.hosts import team
+from toolformer_jax.model import long_text
 from toolformer_jax.tools import calendar, tool
 
-Funnel = collections.Counter[str]
+_POSTPONED_DOCUMENTS = 500  # A tool that has only failed in more than this many is taken to be down.
+_SEARCHED_SHARDS = 4  # A resumed run looks in so many for a call that worked.
 
 
-class Unit(NamedTuple):
-    texts: Mapping[int, SourceDocument]  # By their number in the corpus.
-    windows: list[list[windows.Window]]  # For each tool, those of the documents that it selects.
+class Prepared(NamedTuple):
+    """A shard's documents, tokenised and cut into windows."""
+
+    texts: Mapping[int, SourceDocument]  # The keys are their numbers in the corpus.
+    windows: list[list[windows.Window]]  # For each tool, the windows of the documents that it selects.
 
 
 class Shard(NamedTuple):
+    """The documents that have a candidate, and how many calls reached each step."""
+
     funnels: run_folder.Funnels
-    documents: list[AnnotatedDocument]  # Those with a candidate.
-    faults: dict[tuple[str, str], str]  # For a tool and a kind of fault, the first call that had it, and why.
+    documents: list[AnnotatedDocument]
 
 
 class _Started(NamedTuple):
     position: Position
-    inputs: tuple[str, ...]  # One, or those of a chain.
-    outcomes: list[calling.Pending]
+    guesses: list[Guess]  # A chain has several.
 
 
 def write_candidates(
     jobs: Sequence[Job], shards: Iterable[Mapping[int, SourceDocument]], total: int, folder: Path
 ) -> None:
-    """Annotates shards of numbered documents, `total` in all. Each depends on its own documents alone."""
-    proposers, reported = [proposals.make_proposer(job) for job in jobs], set[tuple[str, str]]()
-    # The next unit is tokenised while the device works.
+    """Annotates and stores shards of numbered documents, `total` in all. No shard depends on another."""
+    proposers, hosts = [proposals.make_proposer(job) for job in jobs], team.of(jobs[0].model.decoder.mesh)
+    worked = hosts.once(lambda: _stored_inputs(folder))
+    for job in (job for job in jobs if job.tool.name in worked):
+        job.executor.hints.insert(0, worked[job.tool.name])
+    postponed: list[Prepared] = []
+
+    def write(prepared: Prepared) -> None:
+        shard = annotate(jobs, proposers, prepared)
+        decoyed = _score_decoys(jobs, proposers, prepared)
+        if any(_has_failures(shard.funnels[job.tool.name]) and not job.executor.has_worked for job in jobs):
+            postponed.append(prepared)  # Later calls will show whether this is an outage.
+            return
+        if hosts.is_coordinator:
+            index = min(prepared.texts) // jobs[0].settings.shard_documents
+            run_folder.write_shard(folder, index, shard.funnels, shard.documents, decoyed)
+        bar.update(len(prepared.texts))
+
+    def write_postponed() -> None:
+        for job in jobs:
+            job.executor.check()
+        while postponed:
+            write(postponed.pop(0))
+
+    # The next shard is tokenised while the device works.
     with futures.ThreadPoolExecutor(1) as pool, progress.bar("annotate", total, "doc") as bar:
-        for prepared in streams.one_ahead(pool.submit(prepare, jobs, texts) for texts in shards):
-            unit = prepared.result()
-            shard = annotate(jobs, proposers, unit)
-            decoyed = _score_decoys(jobs, proposers, unit)
-            if team.of(jobs[0].model.decoder.mesh).is_coordinator:
-                index = min(unit.texts) // jobs[0].settings.shard_documents
-                run_folder.write_shard(folder, index, shard.funnels, shard.documents, decoyed)
-            for kind in sorted(shard.faults.keys() - reported):
-                progress.say(f"{shard.faults[kind]} (the funnel counts any others)")
-            reported.update(shard.faults)
-            bar.update(len(unit.texts))
+        for future in streams.one_ahead(pool.submit(prepare, jobs, texts) for texts in shards):
+            write(future.result())
+            if sum(len(each.texts) for each in postponed) > _POSTPONED_DOCUMENTS:
+                write_postponed()
+        write_postponed()
+
+
+def _has_failures(funnel: Mapping[str, int]) -> bool:
+    return bool(funnel["failed"] or funnel["timed_out"])
+
+
+def _stored_inputs(folder: Path) -> dict[str, str]:
+    """Returns, by the name of its tool, an input that gave a result before the run was resumed."""
+    shards = map(run_folder.read_shard, RunFolder(folder.parent).shards(folder.name)[-_SEARCHED_SHARDS:])
+    return {c.tool: c.input for _, documents, _ in shards for document in documents for c in document.calls}
 
 
 def _context(source: SourceDocument) -> tool.Context:
     return tool.Context(source.date or calendar.date_in_url(source.url or ""), source.url)
 
 
-def prepare(jobs: Sequence[Job], texts: Mapping[int, SourceDocument]) -> Unit:
+def prepare(jobs: Sequence[Job], texts: Mapping[int, SourceDocument]) -> Prepared:
+    """Tokenises the documents, and lets each tool select those that it annotates."""
     selected: list[list[windows.Window]] = [[] for _ in jobs]
     for number, source in texts.items():
-        encoding = jobs[0].model.tokenizer.encode(source.text)
-        document = tool.Document(source.text, encoding.ends, _context(source))
-        pieces = list(windows.cut(number, source.text, encoding, jobs[0].settings.window_tokens))
+        ids, ends = long_text.encode(jobs[0].model.tokenizer, source.text)
+        document = tool.Document(source.text, ends, _context(source))
+        pieces = list(windows.cut(number, source.text, (ids, ends), jobs[0].settings.window_tokens))
         for job, chosen in zip(jobs, selected, strict=True):
             if source.tools is not None and job.tool.name not in source.tools:
                 continue
             selects = job.tool.selects if job.per_tool.heuristics else None
             if selects is None or selects(document, random.Random(f"{job.seed} {number}")):
                 chosen += pieces
-    return Unit(texts, selected)
+    return Prepared(texts, selected)
 
 
-def annotate(jobs: Sequence[Job], proposers: Sequence[Proposer], unit: Unit) -> Shard:
-    funnels = [Funnel(documents=len({window.document for window in selected})) for selected in unit.windows]
+def annotate(jobs: Sequence[Job], proposers: Sequence[Proposer], prepared: Prepared) -> Shard:
+    """Proposes, executes and scores every tool's calls in one shard."""
+    texts = prepared.texts
+    funnels = [Funnel(documents=len({window.document for window in each})) for each in prepared.windows]
     # Every tool's calls are started first, and run while the device works for the others.
     started = [
-        _start(job, propose(selected, funnel), unit.texts, funnel)
-        for job, propose, selected, funnel in zip(jobs, proposers, unit.windows, funnels, strict=True)
+        _start(job, propose(selected, funnel), texts, funnel)
+        for job, propose, selected, funnel in zip(jobs, proposers, prepared.windows, funnels, strict=True)
     ]
-    found, shard = collections.defaultdict(list), Shard({}, [], {})
+    found, counts = collections.defaultdict(list), {}
     for job, calls, funnel in zip(jobs, started, funnels, strict=True):
-        candidates = _collect(job, calls, funnel, shard.faults)
+        candidates = _collect(job, calls, funnel)
         scored = (
             loss_filter.score(job.model, candidates) if job.settings.filter else [c.call for c in candidates]
         )
         for (window, _, _), call in zip(candidates, scored, strict=True):
             found[window.document].append(dataclasses.replace(call, offset=window.start + call.offset))
-        shard.funnels[job.tool.name] = {step: funnel[step] for step in FUNNEL[:-1] + FAULTS}
-    shard.documents.extend(
-        AnnotatedDocument(n, unit.texts[n].text, found[n], jobs[0].is_unpruned(n)) for n in sorted(found)
-    )
-    return shard
+        counts[job.tool.name] = {step: funnel[step] for step in FUNNEL[:-1] + FAULTS}
+    documents = [AnnotatedDocument(n, texts[n].text, found[n], jobs[0].is_unpruned(n)) for n in sorted(found)]
+    return Shard(counts, documents)
 
 
-def _score_decoys(jobs: Sequence[Job], proposers: Sequence[Proposer], unit: Unit) -> dict[str, Decoys]:
+def _score_decoys(
+    jobs: Sequence[Job], proposers: Sequence[Proposer], prepared: Prepared
+) -> dict[str, Decoys]:
     """Annotates decoys of some of the documents that each tool selected, as it would the documents."""
     tokenizer, settings = jobs[0].model.tokenizer, jobs[0].settings
     if settings.decoy_every is None:
         return {}
-    texts = decoys.of(unit.texts, settings.decoy_every, jobs[0].seed)
+    texts = decoys.make_decoys(prepared.texts, settings.decoy_every, jobs[0].seed)
     pieces = {
-        number: list(windows.cut(number, text, tokenizer.encode(text), settings.window_tokens))
+        number: list(windows.cut(number, text, long_text.encode(tokenizer, text), settings.window_tokens))
         for number, (text, *_) in texts.items()
     }
-    numbers = [sorted(texts.keys() & {window.document for window in selected}) for selected in unit.windows]
-    shard = annotate(jobs, proposers, Unit(texts, [[w for n in each for w in pieces[n]] for each in numbers]))
+    numbers = [sorted(texts.keys() & {window.document for window in each}) for each in prepared.windows]
+    selected = [[window for number in each for window in pieces[number]] for each in numbers]
+    shard = annotate(jobs, proposers, Prepared(texts, selected))
     return {
         name: Decoys(funnel["documents"], decoys.best_gains(shard.documents, name))
         for name, funnel in shard.funnels.items()
@@ -121,8 +154,7 @@ def _score_decoys(jobs: Sequence[Job], proposers: Sequence[Proposer], unit: Unit
 def _start(
     job: Job, proposed: Iterable[proposals.Proposal], texts: Mapping[int, SourceDocument], funnel: Funnel
 ) -> list[_Started]:
-    """Starts each distinct call once, as it arrives. Returns them in the order of the text."""
-    start = functools.cache(functools.partial(calling.start, job.model, job.tool))
+    """Starts each distinct call as it arrives, and returns them all in the order of the text."""
     distinct: dict[tuple[int, int, tuple[str, ...]], _Started | None] = {}
     contexts = {
         n: _context(text) if job.tool.signature.supplied else tool.NOWHERE for n, text in texts.items()
@@ -137,27 +169,21 @@ def _start(
         if job.tool.admits and not job.tool.admits(texts[number].text, offset, input):
             distinct[number, offset, inputs] = None
             continue
-        distinct[number, offset, inputs] = _Started(
-            position, inputs, [start(i, contexts[number]) for i in inputs]
-        )
+        guesses = [Guess(each, contexts[number]) for each in inputs]
+        distinct[number, offset, inputs] = _Started(position, guesses)
+        for guess in guesses:
+            job.executor.start(guess)
     funnel["looked_ahead"] += sum(started is None for started in distinct.values())
     return [started for key in sorted(distinct) if (started := distinct[key])]
 
 
-def _collect(
-    job: Job, calls: Iterable[_Started], funnel: Funnel, faults: dict[tuple[str, str], str]
-) -> list[loss_filter.Candidate]:
-    """The calls that gave a usable result."""
-    candidates, name = [], job.tool.name
-    for (window, offset, loss_plain), inputs, outcomes in calls:
-        steps = []
-        for input, outcome in zip(inputs, outcomes, strict=True):
-            result, fault, reason = outcome()
-            steps.append((input, result))
-            if fault:
-                funnel[fault] += 1
-                faults.setdefault((name, fault), f"{name}({input}): {fault.replace('_', ' ')}: {reason}")
-        call = Call(offset, name, *steps[-1], loss_plain, earlier=tuple(steps[:-1]))
+def _collect(job: Job, calls: Iterable[_Started], funnel: Funnel) -> list[loss_filter.Candidate]:
+    """Waits for the calls, and returns those that gave a usable result."""
+    candidates, outcomes = [], job.executor.finish()
+    for (window, offset, loss_plain), guesses in calls:
+        funnel.update(fault for guess in guesses if (fault := outcomes[guess].fault))
+        steps = [(guess.input, outcomes[guess].result) for guess in guesses]
+        call = Call(offset, job.tool.name, *steps[-1], loss_plain, earlier=tuple(steps[:-1]))
         if (
             all(result for _, result in steps)
             and loss_filter.length_needed(job.model, window, call) <= job.model.arch.max_seq_len

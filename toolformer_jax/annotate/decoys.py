@@ -1,4 +1,4 @@
-"""A threshold that sets itself, from decoys: documents whose numbers and names have been exchanged.
+"""Chooses a threshold from decoys, which are documents whose numbers and names have been exchanged.
 
 Nothing in a decoy follows from what stands before it, so a call that passes there passes by chance. Its
 calls are proposed as any others are, and can echo a number as any others can.
@@ -22,12 +22,14 @@ _EXCHANGED = re.compile(rf"{NUMBER}|(?<=[a-z,] )[A-Z][a-z]+")
 
 
 class Choice(NamedTuple):
+    """A threshold, and the estimated share of the calls above it that pass by chance."""
+
     threshold: float
-    false_discovery_rate: float | None  # As estimated. None without decoys, or where no call is kept.
+    false_discovery_rate: float | None  # None without decoys, or where no call is kept.
 
 
-def of(texts: Mapping[int, SourceDocument], every: int, seed: int) -> dict[int, SourceDocument]:
-    """A decoy for one text in `every`. A word gives way, wherever it stands, to a like one from any text."""
+def make_decoys(texts: Mapping[int, SourceDocument], every: int, seed: int) -> dict[int, SourceDocument]:
+    """Makes a decoy of one text in `every`, by swapping each number and name for a like one from any text."""
     alike = collections.defaultdict(list)
     for source in texts.values():
         for word in dict.fromkeys(_EXCHANGED.findall(source.text)):
@@ -42,12 +44,12 @@ def of(texts: Mapping[int, SourceDocument], every: int, seed: int) -> dict[int, 
 
 
 def _shape(word: str) -> str:
-    """Small and round numbers match by chance far more often than others, so they stay small and round."""
+    """Returns what like words share. Small or round numbers stay so, as they match by chance more often."""
     return "name" if word.isalpha() else re.sub("[1-9]", "9", word)
 
 
 def best_gains(documents: Iterable[AnnotatedDocument], tool: str) -> list[float]:
-    """At each position where a call of the tool has one."""
+    """Returns the highest gain of the tool's calls at each position that has one."""
     best: dict[tuple[int, int], float] = {}
     for document in documents:
         for call in document.calls:
@@ -60,7 +62,7 @@ def best_gains(documents: Iterable[AnnotatedDocument], tool: str) -> list[float]
 def choose_threshold(
     gains: Sequence[float], decoy_gains: Sequence[float], scale: float, least: float, rate: float | None
 ) -> Choice:
-    """The lowest threshold from `least` up that meets the rate. A decoy stands for `scale` documents.
+    """Returns the lowest threshold from `least` up that meets the rate. A decoy stands for `scale` documents.
 
     One is added to the decoys that pass, so that a few lucky calls at the top cannot meet it.
     """

@@ -18,24 +18,28 @@ from toolformer_jax.engine import scoring
 from toolformer_jax.errors import UserError
 from toolformer_jax.model.loading import Model
 
-WEIGHTS = np.array([5, 4, 3, 2, 1]) / 15
+WEIGHTS = np.array([5, 4, 3, 2, 1]) / 15  # The weight of each token after a call.
 UNPRUNED = -math.inf
 
 
 class Candidate(NamedTuple):
+    """A call with its result, ready to be scored."""
+
     window: Window
     call: Call
     floor: float = UNPRUNED  # Scoring stops once the gain is known to be below this.
 
 
 class Place(NamedTuple):
+    """An offset at which a loss is wanted, with the text that is put before the window."""
+
     window: Window
     offset: int
     prefix: str = ""
 
 
 def score(model: Model, candidates: Sequence[Candidate]) -> list[Call]:
-    """The calls with their losses. A `loss_plain` that is given is not computed again."""
+    """Returns the calls with their losses. A `loss_plain` that is given is not computed again."""
     calls = [candidate.call for candidate in candidates]
     for field in ("loss_plain", "loss_result", "loss_call"):
         wanted = [
@@ -54,7 +58,7 @@ def _may_pass(call: Call, floor: float) -> bool:
 
 
 def losses(model: Model, places: Sequence[Place]) -> list[float]:
-    """The weighted loss at each place. Places with the same window and prefix share one pass."""
+    """Returns the weighted loss at each place. Places with the same window and prefix share one pass."""
     passes = collections.defaultdict(list)
     for i, place in enumerate(places):
         passes[place.window.document, place.window.start, place.prefix].append(i)
@@ -65,7 +69,9 @@ def losses(model: Model, places: Sequence[Place]) -> list[float]:
         for group, tokens in zip(groups, scored, strict=True):
             window, _, prefix = places[group[0]]
             lead = [model.tokenizer.bos, *model.tokenizer.encode(prefix).ids]
-            yield scoring.Query(lead + window.ids[: tokens[-1] + 1], [len(lead) + token for token in tokens])
+            yield scoring.Query(
+                [*lead, *window.ids[: tokens[-1] + 1]], [len(lead) + token for token in tokens]
+            )
 
     weighted = [0.0] * len(places)
     for group, tokens, token_losses in zip(
@@ -85,5 +91,5 @@ def _scored(place: Place) -> range:
 
 
 def length_needed(model: Model, window: Window, call: Call) -> int:
-    """The tokens from BOS to the last one scored, which must fit the model's context."""
+    """Counts the tokens from BOS to the last one scored, which must fit the model's context."""
     return 1 + len(model.tokenizer.encode(str(call)).ids) + _scored(Place(window, call.offset)).stop

@@ -1,4 +1,4 @@
-"""The cheap half of annotation: choose among stored candidates, and write them into their texts."""
+"""The cheap half of annotation: chooses among stored candidates, and writes them into their texts."""
 
 import collections
 import math
@@ -19,7 +19,7 @@ from toolformer_jax.tools.tool import Tool
 def best_calls(
     document: AnnotatedDocument, thresholds: Mapping[str, float], costs: Mapping[str, float]
 ) -> list[Call]:
-    """At each position, the call with the highest gain less its cost, if that reaches the threshold."""
+    """Returns at each position the call with the highest gain less cost, if that reaches the threshold."""
 
     def cost(call: Call) -> float:
         return costs.get(call.tool, 0.0) * len(call.steps)
@@ -29,7 +29,7 @@ def best_calls(
 
 
 def choose_threshold(run: RunFolder, name: str, tool: ToolSettings) -> decoys.Choice:
-    """From the decoys of all shards. Without a rate, it is the tool's own."""
+    """Returns the threshold at which the decoys meet the tool's false discovery rate, or else its own."""
     documents, decoyed, gains, decoy_gains = 0, 0, list[float](), list[float]()
     for funnels, candidates, found in map(run_folder.read_shard, run.shards("candidates")):
         if name not in found:
@@ -44,7 +44,7 @@ def choose_threshold(run: RunFolder, name: str, tool: ToolSettings) -> decoys.Ch
 
 
 def random_calls(document: AnnotatedDocument, tools: Set[str], seed: int) -> list[Call]:
-    """At each position, any call: what annotation would be without the filter."""
+    """Returns a random call at each position, which is annotation without the filter."""
     calls = [call for call in document.calls if call.tool in tools]
     return _last_at_each_position(random.Random(f"{seed} {document.number}").sample(calls, len(calls)))
 
@@ -105,7 +105,7 @@ def choose_calls(
 
 
 def is_whole(run: RunFolder) -> bool:
-    """Whether the summary is there, with as many documents as it says. A damaged shard is made again."""
+    """Returns whether the summary is there, with as many annotated documents as it says."""
     try:
         return files.read_stored(run / "annotation.json")["documents"] == sum(
             1 for _ in run.documents("annotated")

@@ -1,4 +1,4 @@
-"""Where calls might go, and with what inputs: sampled from the model, guided by the tool, or in hindsight."""
+"""Proposes positions and inputs for calls: sampled from the model, guided by the tool, or in hindsight."""
 
 import collections
 import dataclasses
@@ -13,6 +13,7 @@ import numpy as np
 from toolformer_jax import calls as syntax
 from toolformer_jax.agent.markers import opener_token
 from toolformer_jax.annotate import loss_filter
+from toolformer_jax.annotate.execution import Executor
 from toolformer_jax.annotate.settings import AnnotateSettings
 from toolformer_jax.annotate.windows import Window
 from toolformer_jax.engine import sampling, scoring
@@ -22,39 +23,54 @@ from toolformer_jax.model.tokenizer import Tokenizer
 from toolformer_jax.tools.settings import ToolSettings
 from toolformer_jax.tools.tool import Guide, Tool
 
+Funnel = collections.Counter[str]  # How many calls reached each step of annotation.
+
 
 class Position(NamedTuple):
+    """A place for a call, with the loss of the text there without one."""
+
     window: Window
     offset: int
     loss_plain: float
 
 
 class Proposal(NamedTuple):
+    """An input to try at a position."""
+
     position: Position
     input: str | None  # None for a sample that is not a call of the tool.
-    samples: int = 1  # How many gave it.
+    samples: int = 1  # How many samples gave it.
     earlier: tuple[str, ...] = ()  # The inputs that lead up to it, in a chain.
 
 
 @dataclasses.dataclass(frozen=True)
 class Job:
+    """The annotation of a corpus with one tool."""
+
     model: Model
     tool: Tool
-    per_tool: ToolSettings
+    per_tool: ToolSettings  # Its threshold is the lowest for which the candidates are scored.
     settings: AnnotateSettings
     seed: int
 
+    @functools.cached_property
+    def executor(self) -> Executor:
+        """What runs the tool, and remembers its results for as long as this job lasts."""
+        return Executor(self.model, self.tool)
+
     def is_unpruned(self, document: int) -> bool:
+        """Returns whether every loss is computed for the document's calls."""
         every = self.settings.unpruned_every
         return self.settings.filter and every is not None and document % every == 0
 
     def floor(self, window: Window) -> float:
+        """Returns the gain below which the window's calls need not be scored."""
         pruned = self.settings.filter and not self.is_unpruned(window.document)
         return self.per_tool.threshold if pruned else loss_filter.UNPRUNED
 
 
-# Adds the positions it chooses to the counter, before it prunes any.
-Proposer = Callable[[Sequence[Window], collections.Counter[str]], Iterator[Proposal]]
+# A proposer counts in the funnel the positions that it chooses, before it prunes any.
+Proposer = Callable[[Sequence[Window], Funnel], Iterator[Proposal]]
 
 
 def available(tool: Tool) -> list[str]:
@@ -107,7 +123,7 @@ def make_proposer(job: Job) -> Proposer:
 def _top(
     job: Job, window: Window, probabilities: np.ndarray, guide: Guide | None = None
 ) -> list[loss_filter.Place]:
-    """The k likeliest places that reach tau_s and where the guide has an input, in the order of the text."""
+    """Returns the likeliest places that reach `position_threshold` and have an input, in text order."""
     boundaries = window.boundaries()
     likely = [token for token in boundaries if probabilities[token] >= job.per_tool.position_threshold]
     ranked = (boundaries[token] for token in sorted(likely, key=lambda token: -probabilities[token]))
@@ -115,9 +131,7 @@ def _top(
     return [loss_filter.Place(window, o) for o in sorted(itertools.islice(usable, job.per_tool.positions))]
 
 
-def _viable(
-    job: Job, places: Sequence[loss_filter.Place], funnel: collections.Counter[str]
-) -> list[Position]:
+def _viable(job: Job, places: Sequence[loss_filter.Place], funnel: Funnel) -> list[Position]:
     """Drops positions where the text is so predictable that no call could gain enough."""
     funnel["positions"] += len(places)
     losses = loss_filter.losses(job.model, places)
@@ -138,7 +152,7 @@ def _guided(job: Job) -> Proposer:
     tokenizer = job.model.tokenizer
     cues = [token for token, piece in enumerate(tokenizer.pieces) if re.fullmatch(guide.cue, piece)]
 
-    def propose(windows: Sequence[Window], funnel: collections.Counter[str]) -> Iterator[Proposal]:
+    def propose(windows: Sequence[Window], funnel: Funnel) -> Iterator[Proposal]:
         queries = (scoring.Query([tokenizer.bos, *w.ids], range(1, len(w.ids) + 1)) for w in windows)
         places = []
         for window, expected in zip(
@@ -161,7 +175,7 @@ def _hindsight(job: Job) -> Proposer:
             yield from job.tool.chains(text, job.per_tool.chain)
         yield from ((offset, (input,)) for offset, input in hindsight(text))
 
-    def propose(windows: Sequence[Window], funnel: collections.Counter[str]) -> Iterator[Proposal]:
+    def propose(windows: Sequence[Window], funnel: Funnel) -> Iterator[Proposal]:
         places, inputs = [], collections.defaultdict(list)
         for window in windows:
             boundaries, offsets = window.boundaries(), []
@@ -183,19 +197,20 @@ _BEFORE_INPUT, _BEFORE_OUTPUT = "\n\nText:\n", "\nWith calls:\n"
 
 
 def few_shot_prompt(tool: Tool) -> str:
+    """Returns the tool's instruction, and each example first without its calls and then with them."""
     call = re.compile(rf"{re.escape(syntax.OPEN + tool.name)}\(.*?\)\]")
     shots = (f"{_BEFORE_INPUT}{call.sub('', example)}{_BEFORE_OUTPUT}{example}" for example in tool.examples)
     return tool.instruction + "".join(shots) + _BEFORE_INPUT
 
 
 def twice(tokenizer: Tokenizer, ids: Sequence[int]) -> tuple[list[int], int]:
-    """What follows the prompt, up to the last position, and where the second copy of the text starts."""
+    """Returns the tokens after the prompt, which hold the text twice, and where its second copy starts."""
     middle = tokenizer.encode(_BEFORE_OUTPUT).ids
     return [*ids, *middle, *ids[:-1]], len(ids) + len(middle)
 
 
 def sample_ended(tokenizer: Tokenizer, tool: Tool, tokens: Sequence[int]) -> bool:
-    """Whether a sample has closed, or can no longer become a call of this tool."""
+    """Returns whether a sample has closed, or can no longer become a call of this tool."""
     written, opening = tokenizer.decode_continuation(tokens).lstrip(" "), f"{tool.name}("
     hopeless = (
         written[: len(opening)] != opening[: len(written)]
@@ -212,7 +227,7 @@ def _sampled(job: Job) -> Proposer:
     sampler = sampling.Sampler(model, prompt, opener_token(tokenizer), job.per_tool.samples, length, longest)
     ended = functools.partial(sample_ended, tokenizer, job.tool)
 
-    def as_text(window: Window, funnel: collections.Counter[str]) -> sampling.Trunk[Position]:
+    def as_text(window: Window, funnel: Funnel) -> sampling.Trunk[Position]:
         tokens, first = twice(tokenizer, window.ids)
 
         def fork(position: Position) -> sampling.Fork[Position]:
@@ -225,7 +240,7 @@ def _sampled(job: Job) -> Proposer:
 
         return sampling.Trunk(tokens, first, choose)
 
-    def propose(windows: Sequence[Window], funnel: collections.Counter[str]) -> Iterator[Proposal]:
+    def propose(windows: Sequence[Window], funnel: Funnel) -> Iterator[Proposal]:
         for position, tokens, count in sampler.sample((as_text(window, funnel) for window in windows), ended):
             request = syntax.parse_request(tokenizer.decode_continuation(tokens))
             yield Proposal(position, request[1] if request and request[0] == job.tool.name else None, count)

@@ -7,6 +7,8 @@ from toolformer_jax.errors import settings
 
 @settings
 class AnnotateSettings:
+    """A recipe's `annotate` keys."""
+
     window_tokens: PositiveInt = 256  # Documents are cut at sentence ends into windows of at most this.
     call_tokens: PositiveInt = 32  # A sample that has not closed by then is dropped.
     shard_documents: PositiveInt = 128  # The unit of work, and the most that a kill can cost.
@@ -14,4 +16,4 @@ class AnnotateSettings:
     unpruned_every: PositiveInt | None = 32
     # One document in this many is annotated again as a decoy, to see how often a call passes by chance.
     decoy_every: PositiveInt | None = None
-    filter: bool = True  # False keeps a random proposal at each position: the control.
+    filter: bool = True  # False keeps a random proposal at each position, as a control.

@@ -8,6 +8,7 @@ from toolformer_jax.report import summary
 
 
 def register(commands: options.Commands) -> None:
+    """Adds the commands of this module to the parser."""
     options.add(commands, train, options.recipe)
     options.add(commands, annotate, options.recipe)
     options.add(commands, report).add_argument("run_dir")

@@ -7,6 +7,7 @@ from toolformer_jax.cli import options
 
 
 def register(commands: options.Commands) -> None:
+    """Adds the commands of this module to the parser."""
     command = options.add(commands, sweep)
     command.add_argument(
         "--config", required=True, help="a YAML file, or a shipped sweep such as scratch_cpu"

@@ -1,4 +1,4 @@
-"""One run in a folder at a time.
+"""Keeps a second command out of a folder that one is using.
 
 An object store has no locks, so there a run holds a lease: a numbered file that it keeps rewriting. A lease
 that stays the same for a whole term is a dead run's, and the first to create the next number takes over.
@@ -19,11 +19,12 @@ from toolformer_jax.data import files, progress, storage
 from toolformer_jax.errors import UserError
 
 TERM_SECONDS = 60.0
-_RENEWALS = 6  # In a term.
+_RENEWALS = 6  # The lease is rewritten so many times in a term.
 
 
 @contextlib.contextmanager
 def locked(folder: Path) -> Iterator[None]:
+    """Holds a folder, on a disk or in a bucket. Raises UserError if another command holds it."""
     with contextlib.ExitStack() as stack:
         try:
             if files.is_url(folder):
@@ -58,10 +59,13 @@ def _lease(folder: Path) -> Iterator[None]:
 
     def renew() -> None:
         while not released.wait(TERM_SECONDS / _RENEWALS):
-            with contextlib.suppress(OSError):  # The next renewal may get through.
+            # A store's client raises many kinds of error, and the next renewal may get through.
+            with contextlib.suppress(Exception):
                 if max(_leases(folder), default=0) != number:
-                    progress.say(f"This run was silent for so long that another has taken over {folder}")
-                    signal.raise_signal(signal.SIGKILL)  # Anything gentler would save over the other's work.
+                    try:
+                        progress.say(f"This run was silent for so long that another has taken over {folder}")
+                    finally:  # Anything gentler would save over the other's work.
+                        signal.raise_signal(signal.SIGKILL)
                 system.pipe_file(str(path), uuid.uuid4().bytes)
 
     renewing = threading.Thread(target=renew, daemon=True)

@@ -1,4 +1,4 @@
-"""What lies where in a run folder, and the records of its annotation files."""
+"""The layout of a run folder, and the records in its annotation files."""
 
 import dataclasses
 from collections.abc import Iterator, Mapping, Sequence
@@ -9,36 +9,47 @@ from toolformer_jax.calls import Call
 from toolformer_jax.data import files
 from toolformer_jax.errors import UserError
 
+# The steps of annotation at which calls are counted, and the faults of distinct calls. A cut result is used.
 FUNNEL = ("documents", "positions", "sampled", "parsed", "executed", "kept")
-FAULTS = ("looked_ahead", "failed", "timed_out", "cut")  # Of distinct calls. One that is cut goes on.
+FAULTS = ("looked_ahead", "failed", "timed_out", "cut")
 
-Funnels = dict[str, dict[str, int]]  # For each tool.
+Funnels = dict[str, dict[str, int]]  # Those counts, for each tool.
 
 
 class Decoys(NamedTuple):
     """What a tool's calls gained in texts where none can be of use."""
 
     documents: int
-    gains: list[float]  # The best at each position.
+    gains: list[float]  # The highest gain at each position.
 
 
 class AnnotatedDocument(NamedTuple):
+    """A document with calls, which are candidates or those that were kept."""
+
     number: int  # Its place in the corpus.
     text: str
     calls: list[Call]
     unpruned: bool = False  # All three losses were computed for every call.
 
     def to_json(self) -> dict[str, Any]:
+        """Returns the record that is stored."""
         return {"document": self.number, "text": self.text, "calls": [call.to_json() for call in self.calls]}
 
     @classmethod
     def from_json(cls, record: Mapping[str, Any]) -> "AnnotatedDocument":
+        """Reads a stored record."""
         calls = [Call.from_json(call) for call in record["calls"]]
         return cls(record["document"], record["text"], calls, record.get("unpruned", False))
 
 
 @dataclasses.dataclass(frozen=True)
 class RunFolder:
+    """The folder of a run. `run / name` is a path in it.
+
+    Attributes:
+        root: The folder's own path.
+    """
+
     root: Path
 
     def __truediv__(self, name: str) -> Path:
@@ -46,17 +57,20 @@ class RunFolder:
 
     @property
     def plain(self) -> "RunFolder":
-        """Where the control is finetuned: the same documents without their calls."""
+        """The folder of the control, which is finetuned on the same documents without their calls."""
         return RunFolder(self / "plain")
 
     def shards(self, stage: str) -> list[Path]:
+        """Returns the files of `candidates` or `annotated`, in order."""
         return sorted((self / stage).glob("[0-9]*.jsonl"), key=lambda path: (len(path.name), path.name))
 
     def missing_shards(self, stage: str, total: int) -> list[int]:
+        """Returns the numbers below `total` of the shards that are still to be written."""
         present = {path.name for path in self.shards(stage)}
         return [index for index in range(total) if _shard_name(index) not in present]
 
     def documents(self, stage: str) -> Iterator[AnnotatedDocument]:
+        """Yields the documents of `candidates` or `annotated`, in order."""
         for shard in self.shards(stage):
             is_headed = stage == "candidates"
             yield from (
@@ -77,7 +91,7 @@ def write_shard(
     documents: Sequence[AnnotatedDocument],
     decoys: Mapping[str, Decoys],
 ) -> None:
-    """A shard of candidates. Its first line has the counts, and says how many documents follow."""
+    """Writes a shard of candidates. Its first line has the counts, and says how many documents follow."""
     records = (document.to_json() | {"unpruned": document.unpruned} for document in documents)
     head = {
         "funnel": funnels,
@@ -88,6 +102,7 @@ def write_shard(
 
 
 def read_shard(path: Path) -> tuple[Funnels, list[AnnotatedDocument], dict[str, Decoys]]:
+    """Reads what `write_shard` wrote."""
     try:
         head, *records = list(files.read_stored_lines(path)) or [{"documents": None}]
         if head.get("documents") != len(records):

@@ -11,12 +11,13 @@ from toolformer_jax.data import files
 
 
 def remove(path: Path) -> None:
+    """Removes a file or a folder, if it is there."""
     if path.exists():
         files.filesystem(path).rm(str(path), recursive=True)
 
 
 def move(source: Path, target: Path) -> None:
-    """In a store, nothing is deleted until all has been copied."""
+    """Moves a file or a folder. In a store, nothing is deleted until all has been copied."""
     if not files.is_url(source):
         target.parent.mkdir(parents=True, exist_ok=True)
         source.rename(target)
@@ -28,7 +29,7 @@ def move(source: Path, target: Path) -> None:
 
 @contextlib.contextmanager
 def mirrored(folder: Path) -> Iterator[tuple[Path, Callable[[], None]]]:
-    """A local folder for a library to write in, and a function that brings `folder` up to date with it."""
+    """Gives a local folder for a library to write in, and a function that copies it to `folder`."""
     if not files.is_url(folder):
         folder.mkdir(parents=True, exist_ok=True)
         yield folder, lambda: None
@@ -47,7 +48,7 @@ def mirrored(folder: Path) -> Iterator[tuple[Path, Callable[[], None]]]:
 
 
 def on_disk(folder: Path) -> Path:
-    """The folder itself, or for one in a store, a cached copy of the files at its top."""
+    """Returns the folder itself, or for one in a store, a cached copy of the files at its top."""
     if not files.is_url(folder):
         return folder
     system = files.filesystem(folder)

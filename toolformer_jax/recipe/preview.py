@@ -1,4 +1,4 @@
-"""What annotation would find in a few documents, shown at once and stored nowhere."""
+"""Shows what annotation would find in a few documents, and stores nothing."""
 
 import dataclasses
 import itertools
@@ -16,16 +16,24 @@ from toolformer_jax.recipe.config import Recipe
 from toolformer_jax.report import summary
 from toolformer_jax.tools import find_tool
 
-_SEARCHED = 10_000  # Documents that are read, to find those that a tool's heuristics select.
-_BEFORE, _AFTER = 70, 30  # Characters around a call.
+_SEARCHED = 10_000  # So many documents are read to find those that a tool's heuristics select.
+_BEFORE, _AFTER = 70, 30  # The characters shown around a call.
 
 
 class Preview(NamedTuple):
+    """The calls found in a few documents. `print` shows them.
+
+    Attributes:
+        funnels: For each tool, how many calls reached each step.
+        kept: The documents with the calls that annotation would keep.
+        rejected: The documents that keep none, each with its best call.
+        advice: What to change, for each tool that keeps no call.
+    """
+
     funnels: dict[str, dict[str, int]]
-    kept: list[AnnotatedDocument]  # With the calls that annotation would keep.
-    rejected: list[AnnotatedDocument]  # Those that keep none, each with its best call.
-    faults: list[str]
-    advice: list[str]  # What to change, for each tool that keeps no call.
+    kept: list[AnnotatedDocument]
+    rejected: list[AnnotatedDocument]
+    advice: list[str]
 
     def __str__(self) -> str:
         lines = [
@@ -34,22 +42,29 @@ class Preview(NamedTuple):
             for document in documents
             for call in document.calls
         ]
-        return "\n".join([*lines, "", summary.funnel_rows(self.funnels), *self.faults, *self.advice]).lstrip(
-            "\n"
-        )
+        return "\n".join([*lines, "", summary.funnel_rows(self.funnels), *self.advice]).lstrip("\n")
 
 
 def preview_calls(recipe: Recipe, documents: int = 20) -> Preview:
-    """Annotates the first documents that each tool selects, with every gain computed."""
+    """Annotates the first documents that each tool selects, with every gain computed.
+
+    Args:
+        recipe: What `load_recipe` returns. Its tools are run, so they must be read-only.
+        documents: How many documents to annotate for each tool.
+
+    Returns:
+        The calls that would be kept and rejected.
+    """
     tools = [find_tool(name, settings) for name, settings in recipe.tools.items()]
     inputs.check_tools(tools)
     model = loading.load_model(inputs.check_model(recipe, tools), recipe.model.dtype, recipe.model.mesh)
     settings = dataclasses.replace(recipe.annotate, filter=True, unpruned_every=1)
-    found = Preview({}, [], [], [], [])
+    found = Preview({}, [], [], [])
     for job in (proposals.Job(model, tool, tool.settings, settings, recipe.seed) for tool in tools):
         name, texts = job.tool.name, corpus.read_documents(recipe.corpus, recipe.data_dir, recipe.seed)
-        unit = candidates.prepare([job], dict(itertools.islice(_selected(job, texts), documents)))
-        shard, kept = candidates.annotate([job], [proposals.make_proposer(job)], unit), 0
+        prepared = candidates.prepare([job], dict(itertools.islice(_selected(job, texts), documents)))
+        shard, kept = candidates.annotate([job], [proposals.make_proposer(job)], prepared), 0
+        job.executor.check()
         for document in shard.documents:
             if calls := merge.best_calls(document, {name: job.per_tool.threshold}, {name: job.per_tool.cost}):
                 found.kept.append(document._replace(calls=calls))
@@ -59,7 +74,6 @@ def preview_calls(recipe: Recipe, documents: int = 20) -> Preview:
                     document._replace(calls=[max(document.calls, key=lambda c: c.gain or 0.0)])
                 )
         found.funnels[name] = shard.funnels[name] | {"kept": kept}
-        found.faults.extend(shard.faults.values())
         if not kept:
             found.advice.append(merge.advice(job.tool, found.funnels[name]))
     return found

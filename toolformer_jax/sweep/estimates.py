@@ -1,4 +1,4 @@
-"""What a sweep concludes from its runs. Every interval is at 95%."""
+"""The means and power laws that a sweep estimates from its runs. Every interval is at 95%."""
 
 import math
 import statistics
@@ -14,7 +14,7 @@ LEAST_SIZES = 3  # A line passes through any two.
 
 
 def mean_accuracy(results: Sequence[Mapping[str, Any]]) -> dict[str, Any]:
-    """Every task weighs the same. Tasks are independent, so their Wilson intervals add in quadrature."""
+    """Returns the plain mean of tasks. They are independent, so their Wilson intervals add in quadrature."""
     mean = statistics.fmean(result["accuracy"] for result in results)
     below, above = (
         math.hypot(*(result["interval"][end] - result["accuracy"] for result in results)) / len(results)
@@ -24,29 +24,30 @@ def mean_accuracy(results: Sequence[Mapping[str, Any]]) -> dict[str, Any]:
 
 
 class PowerLaw(NamedTuple):
-    """loss = coefficient * size ** -exponent: a straight line through the logarithms.
+    """The law `loss = coefficient * size ** -exponent`, a straight line through the logarithms.
 
     Its intervals are Student's. They take the runs' distances from the line as independent, normal errors.
     """
 
     coefficient: float
     exponent: float
-    interval: Interval  # Of the exponent.
-    centre: float  # The geometric mean of the sizes, where the line is known best,
-    margin: float  # and there, half the width of the interval of the loss's logarithm.
+    interval: Interval  # The interval of the exponent.
+    centre: float  # The geometric mean of the sizes, where the line is known best.
+    margin: float  # Half the width, at the centre, of the interval of the loss's logarithm.
 
     def loss(self, size: float) -> float:
+        """Returns the loss that the law predicts at a size."""
         return self.coefficient * size**-self.exponent
 
     def band(self, size: float) -> Interval:
-        """Where the line lies at this size. A further run would scatter around it."""
+        """Returns the interval of the line at a size. A further run would scatter around it."""
         tilt = (self.interval[1] - self.exponent) * math.log(size / self.centre)
         factor = math.exp(math.hypot(self.margin, tilt))
         return self.loss(size) / factor, self.loss(size) * factor
 
 
 def fit_power_law(sizes: Sequence[float], losses: Sequence[float]) -> PowerLaw | None:
-    """None where there are too few sizes to say how well it fits."""
+    """Fits a law by least squares. Returns None if there are too few sizes to say how well it fits."""
     if len(set(sizes)) < LEAST_SIZES:
         return None
     x, y = np.log(np.array([sizes, losses], np.float64))

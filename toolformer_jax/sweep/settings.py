@@ -24,12 +24,16 @@ _SHARED = {"tools": ("hosts", "evaluate.tasks"), "scratch": ("hosts", "data_dir"
 
 @settings
 class VocabularySettings:
+    """The tokenizer that a sweep from random weights trains."""
+
     size: Annotated[int, Field(ge=300)] = 32_000  # 256 of them are bytes.
-    documents: PositiveInt = 100_000  # It is trained on the first of the corpus.
+    documents: PositiveInt = 100_000  # It is trained on so many of the corpus's first documents.
 
 
 @settings
 class ShapeSettings:
+    """The size of a model that starts from random weights, and how it is run."""
+
     layers: PositiveInt
     width: PositiveInt
     heads: PositiveInt
@@ -59,12 +63,21 @@ class Pretraining(RunSettings):
 
 
 class Sweep(NamedTuple):
+    """Several models to run and compare.
+
+    Attributes:
+        run_dir: The sweep's folder.
+        kind: `tools` for recipes, or `scratch` for training from random weights.
+        models: Each model's settings by its name, in the order in which they run.
+    """
+
     run_dir: str
     kind: str
-    models: dict[str, Recipe | Pretraining]  # All of one type, in the order in which they run.
+    models: dict[str, Recipe | Pretraining]
 
     @property
     def hosts(self) -> HostSettings:
+        """The hosts, which all models share."""
         return next(iter(self.models.values())).hosts
 
 
@@ -76,9 +89,15 @@ class _Outline:
 
 
 def load_sweep(config: str | Path, overrides: Iterable[str] = ()) -> Sweep:
-    """Reads a YAML file, or a shipped sweep by its name.
+    """Reads a sweep and checks its keys.
 
-    An override holds for every model, whatever the file says of it, unless it starts with `models.NAME.`.
+    Args:
+        config: A YAML file, or the name of a shipped sweep such as `scratch_cpu`.
+        overrides: Changes as on the command line. One holds for every model, whatever the file says of it,
+            unless it starts with `models.NAME.`.
+
+    Returns:
+        The sweep, with each model's settings in full.
     """
     path, overrides = configs.find(str(config), "sweeps/*.yaml"), list(overrides)
     raw = configs.overridden({"run_dir": f"runs/{path.stem}"} | configs.read(path), overrides)

@@ -12,12 +12,12 @@ from toolformer_jax.errors import UserError
 
 BOS, EOS = 1, 2
 
-_SENTENCE = 1000  # Characters. The trainer passes over a sentence of more than 4,192 bytes.
+_SENTENCE = 1000  # Lines are cut to so many characters, as the trainer skips any over 4,192 bytes.
 _ENCODED_TOGETHER = 4096
 
 
 def train(texts: Iterable[str], size: int) -> bytes:
-    """The bytes of a `tokenizer.model` that does not normalise text, and opens a call in one token."""
+    """Returns a `tokenizer.model` that does not normalise text, and opens a call in one token."""
     lines = (line for text in texts for line in text.splitlines())
     sentences = [line[at : at + _SENTENCE] for line in lines for at in range(0, len(line), _SENTENCE)]
     written = io.BytesIO()
@@ -43,7 +43,7 @@ def train(texts: Iterable[str], size: int) -> bytes:
 
 
 def sequences(vocabulary: bytes, texts: Iterable[str]) -> Iterator[np.ndarray]:
-    """Each text as the training loop takes it, encoded on every core."""
+    """Yields each text's tokens between BOS and EOS. Texts are encoded on every core."""
     processor = sentencepiece.SentencePieceProcessor(model_proto=vocabulary)
     for chunk in streams.chunks(texts, _ENCODED_TOGETHER):
         yield from processor.encode(chunk, return_type="numpy", add_bos=True, add_eos=True)
