@@ -116,7 +116,12 @@ def test_a_recipe_drops_inherited_keys(tmp_path):
 
 
 def test_one_value_is_a_list_of_one():
-    overrides = ["corpus.fields=content", "corpus.tools=Calculator", "evaluate.top_k.stories=3"]
+    overrides = [
+        "corpus.path=a",
+        "corpus.fields=content",
+        "corpus.tools=Calculator",
+        "evaluate.top_k.stories=3",
+    ]
     recipe = api.load_recipe("quickstart", overrides)
     assert (recipe.corpus.fields, recipe.corpus.tools) == (("content",), ("Calculator",))
     assert recipe.evaluate.top_k == {"stories": (3,)}
@@ -152,7 +157,7 @@ def test_a_key_that_is_set_takes_effect_or_is_refused(tmp_path_factory, base, in
     try:
         recipe = load(tmp_path_factory.mktemp("recipe"), json.dumps(raw), *overrides)
     except api.UserError as error:
-        assert "mix" in str(error)
+        assert "mix" in str(error) or "built-in" in str(error)
         assert of_a_path & {*in_file, *overridden}
         return
     replaced = (

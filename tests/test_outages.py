@@ -111,8 +111,8 @@ def recipe(tmp_path):
     (tmp_path / "shop.py").write_text(
         "import pathlib, time\n"
         "def order(count: int) -> int:\n"
-        "    pathlib.Path(__file__).with_name('ran').touch()\n"
-        "    time.sleep(60 * pathlib.Path(__file__).with_name('hang').exists())\n"
+        f"    pathlib.Path({str(tmp_path)!r}, 'ran').touch()\n"
+        f"    time.sleep(60 * pathlib.Path({str(tmp_path)!r}, 'hang').exists())\n"
         "    return count\n"
     )
     (tmp_path / "recipe.yaml").write_text(f"""
