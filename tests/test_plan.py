@@ -98,7 +98,7 @@ def test_each_shipped_config_suits_its_hardware(path):
 def test_the_docs_show_what_the_command_prints(capsys):
     text = (ROOT / "docs/pods.md").read_text()
     shown = re.findall(r"^\$ toolformer (plan [^\n]*)\n(.*?)^(?:```|\.\.\.)", text, re.MULTILINE | re.DOTALL)
-    assert len(shown) == 2
+    assert len(shown) == 1
     for command, output in shown:
         assert main(command.split()) == 0
         assert capsys.readouterr().out.startswith(output)

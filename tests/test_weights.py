@@ -17,6 +17,7 @@ import pytest
 from safetensors.numpy import load_file
 
 import toolformer_jax as api
+from toolformer_jax.data import model_files
 from toolformer_jax.model import architecture, loading, tensor_files
 
 from conftest import FIXTURES, load
@@ -95,7 +96,7 @@ def test_shards_are_bounded_and_load_again(model, tmp_path):
     api.save_model(load(model.arch.family, fsdp=2, tensor=2), tmp_path / "saved", limit)
     loading.export_model(model.folder, tmp_path / "exported", limit)
     for folder in (tmp_path / "saved", tmp_path / "exported"):
-        shards = [load_file(path) for path in tensor_files.weight_files(folder)]
+        shards = [load_file(path) for path in model_files.weight_files(folder)]
         assert len(shards) > 1
         assert all(sum(x.nbytes for x in shard.values()) <= limit for shard in shards)
         np.testing.assert_equal({name: x for shard in shards for name, x in shard.items()}, whole)
@@ -125,7 +126,7 @@ def test_only_the_shards_of_the_index_count(gptj, tmp_path, refused):
     api.save_model(gptj, tmp_path, 30_000)
     (tmp_path / "model-of-an-earlier-save.safetensors").write_bytes(b"stale")
     assert_same(load(tmp_path).params, gptj.params)
-    lost = tensor_files.weight_files(tmp_path)[1]
+    lost = model_files.weight_files(tmp_path)[1]
     lost.unlink()
     assert f"lacks {lost.name}" in refused("generate", "--model", tmp_path, "Hello")
     (tmp_path / "model.safetensors.index.json").write_text(json.dumps({"weight_map": {"x": "../other"}}))
@@ -251,7 +252,7 @@ def test_one_format_of_the_named_revision_is_fetched(hub, gptj, tmp_path):
     assert hub == ["float16/config.json", "float16/tokenizer.json", "float16/pytorch_model.bin"]
 
     hub.clear()
-    lost = tensor_files.weight_files(folder)[-1]
+    lost = model_files.weight_files(folder)[-1]
     lost.unlink()  # As after an interrupted download.
     loading.find_model("a/gpt-j")
     assert hub == [f"main/{lost.name}"]

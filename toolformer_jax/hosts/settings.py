@@ -21,5 +21,5 @@ class HostSettings:
             raise ValueError("index must be below count")
         if self.count > 1 and not self.coordinator:
             raise ValueError("several hosts need a coordinator, as HOST:PORT")
-        if self.detect and self.coordinator:
-            raise ValueError("give a coordinator or detect one, not both")
+        if self.detect and (self.coordinator or self.count > 1):
+            raise ValueError("give a coordinator and a count, or detect them, not both")

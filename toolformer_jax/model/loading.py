@@ -14,14 +14,13 @@ import jax.numpy as jnp
 from huggingface_hub import errors as hub_errors
 from jax.typing import ArrayLike, DTypeLike
 
-from toolformer_jax.data import files, storage
+from toolformer_jax.data import files, model_files, storage
+from toolformer_jax.data.model_files import RUN_SUBFOLDER
 from toolformer_jax.errors import UserError
 from toolformer_jax.hosts import team
 from toolformer_jax.model import architecture, runtime, sharding, tensor_files, tokenizer, weights
 from toolformer_jax.model.decoder import Decoder, Inputs, Params
 from toolformer_jax.model.settings import DTypeName, MeshSettings
-
-RUN_SUBFOLDER = "model"  # Where a run folder keeps its finetuned model.
 
 _COMPANIONS = (
     *("config.json", "generation_config.json", "chat_template.jinja"),
@@ -106,7 +105,7 @@ def _download(name: str, with_weights: bool = True) -> Path:
         with contextlib.suppress(hub_errors.LocalEntryNotFoundError, FileNotFoundError, UserError):
             folder = Path(snapshot(allow_patterns=["config.json"], local_files_only=True))
             has_tokenizer = any((folder / file).exists() for file in tokenizer.FILES)
-            if (has_tokenizer and tensor_files.weight_files(folder)) if with_weights else read_config(folder):
+            if (has_tokenizer and model_files.weight_files(folder)) if with_weights else read_config(folder):
                 return folder
         config = huggingface_hub.hf_hub_download(repository, "config.json", revision=revision or None)
         folder = Path(config).parent  # Named after the commit, from which everything else is taken.
@@ -122,11 +121,11 @@ def _download(name: str, with_weights: bool = True) -> Path:
 
 def _download_weights(repository: str, commit: str) -> None:
     """Fetches the first format that the repository has, and no other."""
-    for entry in tensor_files.ENTRIES:
+    for entry in model_files.ENTRIES:
         with contextlib.suppress(hub_errors.RemoteEntryNotFoundError):
             path = Path(huggingface_hub.hf_hub_download(repository, entry, revision=commit))
-            if entry.endswith(tensor_files.INDEX):
-                shards = tensor_files.shard_names(path)
+            if entry.endswith(model_files.INDEX):
+                shards = model_files.shard_names(path)
                 huggingface_hub.snapshot_download(repository, revision=commit, allow_patterns=shards)
             return
 
@@ -183,14 +182,6 @@ def load_model(
     decoder = Decoder(arch, runtime.resolve_dtype(dtype), mesh)
     params = weights.read_params(folder, decoder, param_dtype or decoder.dtype)
     return Model(decoder, params, vocabulary, folder)
-
-
-def model_files(folder: Path) -> list[Path]:
-    """Returns every file that the model's behaviour depends on."""
-    return [
-        *(folder / name for name in _COMPANIONS if (folder / name).exists()),
-        *tensor_files.weight_files(folder),
-    ]
 
 
 def save_model(model: Model, folder: str | Path, shard_bytes: int = tensor_files.SHARD_BYTES) -> None:

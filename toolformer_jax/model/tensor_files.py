@@ -19,12 +19,9 @@ import numpy as np
 import safetensors
 import safetensors.numpy
 
-from toolformer_jax.data import files
+from toolformer_jax.data.model_files import ENTRIES, weight_files
 from toolformer_jax.errors import UserError
 
-INDEX = ".index.json"
-# In the order of transformers' preference. A model's weights are the first that it has.
-ENTRIES = tuple(name + end for name in ("model.safetensors", "pytorch_model.bin") for end in ("", INDEX))
 SHARD_BYTES = 2 << 30
 
 _SAFETENSORS_TYPES = {"F64": "f8", "F32": "f4", "F16": "f2", "BF16": ml_dtypes.bfloat16}
@@ -53,27 +50,6 @@ class Tensor(NamedTuple):
             )
         except (TypeError, ValueError):
             raise UserError(f"{self.path} is damaged: a tensor lies outside the file") from None
-
-
-def weight_files(folder: Path) -> list[Path]:
-    """Returns the files of one format: the single file, or the shards that its index names."""
-    entry = next((folder / name for name in ENTRIES if (folder / name).exists()), None)
-    if entry is None:
-        raise UserError(f"{folder} has no weights: expected one of {', '.join(ENTRIES)}")
-    paths = [folder / name for name in shard_names(entry)] if entry.name.endswith(INDEX) else [entry]
-    for path in paths:
-        if not path.is_file():
-            raise UserError(f"{folder} lacks {path.name}, which {entry.name} lists")
-    return paths
-
-
-def shard_names(index: Path) -> list[str]:
-    """Returns the files that an index lists."""
-    shards = files.validate(dict[str, str], files.read_json(dict, index).get("weight_map"), index)
-    for name in shards.values():
-        if Path(name).name != name:
-            raise UserError(f"{index}: the shard {name!r} is not a file beside it")
-    return sorted(set(shards.values()))
 
 
 def find_tensors(folder: Path) -> dict[str, Tensor]:

@@ -18,7 +18,7 @@ from toolformer_jax.model.settings import MeshSettings
 _HOST_SECONDS = 0.002  # To launch a step and read its result.
 
 
-class Share(NamedTuple):
+class Shard(NamedTuple):
     """One device's share of a parameter."""
 
     shape: tuple[int, ...]
@@ -41,6 +41,8 @@ def _parameters(arch: Architecture) -> dict[tuple[str, ...], jax.ShapeDtypeStruc
 
 @dataclasses.dataclass(frozen=True)
 class Layout:
+    """A decoder on a mesh of some accelerators."""
+
     decoder: Decoder  # On an abstract mesh.
     accelerator: Accelerator
 
@@ -73,9 +75,9 @@ class Layout:
         return 1 if self.arch.kv_heads % self.tensor else self.tensor
 
     @functools.cached_property
-    def shares(self) -> list[Share]:
+    def shares(self) -> list[Shard]:
         return [
-            Share(
+            Shard(
                 sharding.of_parameter(self.decoder.mesh, path, x.shape).shard_shape(x.shape),
                 x.shape,
                 self.arch.layers if path[0] == "blocks_0" else 1,
@@ -95,13 +97,13 @@ class Layout:
         return 2 * arch.layers * arch.kv_heads * arch.head_size * self.itemsize / self.head_shards
 
     def own_rows(self, rows: int) -> int:
-        """Rows that do not divide among the shards are computed by all of them."""
+        """Returns one device's rows. Rows that do not divide among the shards are computed by all."""
         return rows if rows % self.row_shards else rows // self.row_shards
 
     def seconds(
         self, tokens: int, flops: float, efficiency: float, passes: int = 1, slots: float = 0
     ) -> float:
-        """For a step in which a device takes `tokens`, of `flops` each, and reads `slots` of a cache.
+        """Estimates a step in which a device takes `tokens`, of `flops` each, and reads `slots` of a cache.
 
         Training makes several `passes` over the weights. Traffic between devices is taken not to overlap.
         """
@@ -119,5 +121,5 @@ class Layout:
 
 
 def _all_reduce(devices: int) -> float:
-    """Bytes that each device receives for a byte summed."""
+    """Returns the bytes that each device receives for a byte summed."""
     return 2 * (devices - 1) / devices

@@ -8,7 +8,7 @@ import math
 import jax.numpy as jnp
 
 from toolformer_jax.finetune.settings import FinetuneSettings
-from toolformer_jax.plan.layout import Layout, Share
+from toolformer_jax.plan.layout import Layout, Shard
 
 Parts = dict[str, float]
 
@@ -16,7 +16,7 @@ _LEAST_FACTORED = 128  # Adafactor keeps the whole second moment of anything nar
 
 
 def of_training(layout: Layout, settings: FinetuneSettings, rows: int) -> Parts:
-    """For micro-batches of `rows`."""
+    """Returns the memory of training on micro-batches of `rows`."""
     arch, decoder = layout.arch, layout.decoder.for_training(settings.remat, settings.scan)
     matrices = [share for share in layout.shares if share.in_block and share.is_operand]
     trained = (
@@ -44,20 +44,20 @@ def of_training(layout: Layout, settings: FinetuneSettings, rows: int) -> Parts:
     }
 
 
-def _adapters(matrix: Share, rank: int) -> list[Share]:
+def _adapters(matrix: Shard, rank: int) -> list[Shard]:
     return [
         matrix._replace(shape=(rank, matrix.shape[1]), whole=(rank, matrix.whole[1])),
         matrix._replace(shape=(matrix.shape[0], rank), whole=(matrix.whole[0], rank)),
     ]
 
 
-def _factored(share: Share) -> int:
+def _factored(share: Shard) -> int:
     is_factored = len(share.whole) == 2 and min(share.whole) >= _LEAST_FACTORED
     return share.copies * sum(share.whole) if is_factored else share.size
 
 
 def of_scoring(layout: Layout, tokens: int, length: int) -> Parts:
-    """For `tokens` on a device, in rows of `length`."""
+    """Returns the memory of scoring `tokens` on a device, in rows of `length`."""
     activations = max(
         _layer(layout, tokens, _stored_scores(layout, length)), _logits(layout, layout.sizes.head_tokens)
     )
@@ -65,7 +65,7 @@ def of_scoring(layout: Layout, tokens: int, length: int) -> Parts:
 
 
 def of_stepping(layout: Layout, tokens: int, seen: int, slots: float) -> Parts:
-    """For a step of sampling or decoding, whose `tokens` each see `seen` of a device's `slots`."""
+    """Returns the memory of a cached step, whose `tokens` each see `seen` of a device's `slots`."""
     return _inference(layout, slots, _layer(layout, tokens, seen) + _logits(layout, tokens))
 
 
@@ -79,18 +79,18 @@ def _inference(layout: Layout, slots: float, activations: float) -> Parts:
 
 
 def _in_use(layout: Layout, itemsize: int) -> float:
-    """Two layers and the head, gathered over fsdp: one is fetched while another is used."""
+    """Counts the head and two layers gathered over fsdp, as one is fetched while another is used."""
     block = sum(math.prod(share.whole) for share in layout.shares if share.in_block)
     return (2 * block + layout.arch.padded_vocab_size * layout.arch.width) * itemsize / layout.tensor
 
 
 def _stored_scores(layout: Layout, length: int) -> int:
-    """For each query and head. The TPU's kernel stores none."""
+    """Returns the scores stored for each query and head. The TPU's kernel stores none."""
     return 0 if layout.decoder.platform == "tpu" and layout.decoder.dtype == jnp.bfloat16 else length
 
 
 def _layer(layout: Layout, tokens: int, scores: int) -> float:
-    """What one block makes, each thing in float32 and perhaps again as a bfloat16 operand."""
+    """Counts what one block makes, each thing in float32 and perhaps again as a bfloat16 operand."""
     arch = layout.arch
     heads = 2 * (arch.heads + arch.kv_heads) * arch.head_size + arch.heads * scores
     hidden = arch.mlp_width * (2 if arch.mlp == "swiglu" else 1)

@@ -1,4 +1,4 @@
-"""Does a recipe fit, which mesh suits it best, and how long will it take?"""
+"""Works out whether a recipe fits, which mesh suits it best, and how long it will take."""
 
 import dataclasses
 import functools
@@ -26,6 +26,8 @@ _AS_QUICK = 1.05  # Estimates within this factor are not told apart.
 
 
 class Estimate(NamedTuple):
+    """The memory and the time that one recipe should take."""
+
     recipe: Recipe
     stages: dict[str, Stage]
     training: Layout
@@ -46,6 +48,8 @@ class Estimate(NamedTuple):
 
 
 class Plan(NamedTuple):
+    """The estimate for a recipe as it is given, and for the best variant of it that fits."""
+
     hardware: Slice
     assumptions: Assumptions
     given: Estimate
@@ -53,7 +57,7 @@ class Plan(NamedTuple):
 
     @property
     def overrides(self) -> list[str]:
-        """What turns the recipe into the suggested one. They change results by rounding at most."""
+        """What turns the recipe into the suggested one. Results change by rounding at most."""
         return _overrides(self.given.recipe, (self.suggested or self.given).recipe)
 
 
@@ -63,7 +67,16 @@ def _overrides(recipe: Recipe, other: Recipe) -> list[str]:
 
 
 def make_plan(recipe: Recipe, accelerator: str, assumptions: Assumptions | None = None) -> Plan:
-    """For a slice such as `v5e-32`, or GPUs such as `h100-8`. No weights and no corpus are read."""
+    """Estimates a recipe's memory and hours on some hardware, without reading weights or the corpus.
+
+    Args:
+        recipe: The recipe to plan.
+        accelerator: A TPU slice such as `v5e-32`, or GPUs such as `h100-8`.
+        assumptions: What to assume of the corpus and the hardware, if not the defaults.
+
+    Returns:
+        The plan, which `describe_plan` turns into text.
+    """
     hardware, assumptions = accelerators.find_slice(accelerator), assumptions or Assumptions()
     arch = find_architecture(recipe.model.name)
     estimate = functools.partial(_estimate, arch, hardware, assumptions)
@@ -76,6 +89,7 @@ def make_plan(recipe: Recipe, accelerator: str, assumptions: Assumptions | None 
 
 
 def find_architecture(name: str) -> Architecture:
+    """Returns a model's architecture. GPT-J's is known without the hub."""
     if name.lower().partition("@")[0] == "eleutherai/gpt-j-6b":
         return architecture.from_transformers(architecture.GPTJ_6B)
     return loading.find_config(name).arch

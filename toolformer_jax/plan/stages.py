@@ -13,7 +13,7 @@ from toolformer_jax.plan import memory
 from toolformer_jax.plan.layout import Layout
 from toolformer_jax.recipe.config import Recipe
 
-Share = Annotated[float, Field(gt=0, le=1)]
+Fraction = Annotated[float, Field(gt=0, le=1)]
 
 # The documents that a tool's heuristics select. Calendar's share is the paper's; the others are of C4.
 SELECTED = {"Calculator": 0.18, "Calendar": 0.18, "MT": 0.05}
@@ -26,16 +26,27 @@ _PASSES_A_CALL = 1.25  # With its result; then without, if it can still pass.
 
 @settings
 class Assumptions:
-    documents: PositiveInt | None = None  # None is `corpus.limit`, or else a million.
+    """What a plan takes for granted.
+
+    Attributes:
+        documents: The size of the corpus. None is `corpus.limit`, or else a million.
+        document_tokens: The mean length of a document.
+        scored: The share of a window's k x m samples that are distinct calls.
+        efficiency: The share of its peak FLOP/s that a device reaches while it computes.
+    """
+
+    documents: PositiveInt | None = None
     document_tokens: PositiveInt = 480
-    scored: Share = 0.5  # Of the k x m samples that a window may have, those that are distinct calls.
-    efficiency: Share = 0.5  # Of the peak FLOP/s, while a device computes.
+    scored: Fraction = 0.5
+    efficiency: Fraction = 0.5
 
     def documents_of(self, recipe: Recipe) -> int:
         return self.documents or recipe.corpus.limit or 10**6
 
 
 class Stage(NamedTuple):
+    """The estimate for one stage of a run."""
+
     memory: memory.Parts  # On one device, at the peak.
     hours: float
     work: str
@@ -50,7 +61,7 @@ def _token(layout: Layout, seen: float) -> float:
 
 
 def _reading(layout: Layout, tokens: float, length: int, efficiency: float) -> float:
-    """The seconds that one replica takes over packed rows."""
+    """Returns the seconds that one replica takes over packed rows."""
     batch = layout.sizes.packed_tokens
     return (
         tokens / (batch * layout.row_shards) * layout.seconds(batch, _token(layout, length / 2), efficiency)
@@ -58,6 +69,7 @@ def _reading(layout: Layout, tokens: float, length: int, efficiency: float) -> f
 
 
 def annotate(layout: Layout, replicas: int, recipe: Recipe, assumed: Assumptions) -> Stage:
+    """Estimates annotation, shared among the replicas."""
     window, width = min(recipe.annotate.window_tokens, assumed.document_tokens), layout.sizes.sampled_tokens
     longest, seconds, total = 2 * recipe.annotate.window_tokens, 0.0, 0.0
     steps = [memory.of_scoring(layout, layout.sizes.packed_tokens, packing.bucket(longest, 128))]
@@ -90,6 +102,7 @@ def _runs(recipe: Recipe) -> int:
 
 
 def finetune(layout: Layout, recipe: Recipe, assumed: Assumptions) -> Stage:
+    """Estimates finetuning, with its control."""
     given, rows = recipe.finetune, micro_batch(layout, recipe)
     documents = min(assumed.documents_of(recipe), sum(tool.max_documents for tool in recipe.tools.values()))
     tokens, steps = given.batch_size * given.sequence_length, given.max_steps
@@ -106,6 +119,7 @@ def finetune(layout: Layout, recipe: Recipe, assumed: Assumptions) -> Stage:
 
 
 def evaluate(layout: Layout, replicas: int, recipe: Recipe, assumed: Assumptions) -> Stage:
+    """Estimates evaluation, shared among the replicas."""
     swept = sum(len(set(ks) - {0, recipe.decode.top_k}) for ks in recipe.evaluate.top_k.values())
     cells, sizes = len(recipe.evaluate.tasks) * (2 + _runs(recipe)) + swept, layout.sizes
     problems, added = (
