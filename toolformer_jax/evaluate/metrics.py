@@ -100,7 +100,7 @@ def holds_answer(text: str, answers: Iterable[str]) -> bool:
 
     An answer of one Latin letter, as in multiple choice, must be the first letter that stands alone.
     """
-    written, letter = f" {' '.join(_terms(text))} ", _LETTER.search(text)
+    written, letter = f" {' '.join(_terms(text))} ", _LETTER.search(unicodedata.normalize("NFKC", text))
     for answer in answers:
         terms = _terms(_ARTICLE.sub("", answer.strip()))
         if len(terms) == 1 and re.fullmatch("[a-z]", terms[0]):
