@@ -150,6 +150,7 @@ def test_a_template_runs_in_the_sandbox(chat_model):
         ('Or <tool_call>{"name": "f"}</tool_call>?</think>No', None, []),
         ('<think>Or <tool_call>{"name": "f"}</tool_call>', None, []),
         ('<think>Hm</think> {"name": "convert"}', "<think>Hm</think>", [("convert", "{}")]),
+        (r'<tool_call>{"name": "\ud83d", "arguments": ["\ud83d"]}', "", [(r"\ud83d", r'["\ud83d"]')]),
         ("<b>1 <tool 2</b>", "<b>1 <tool 2</b>", []),
     ],
 )

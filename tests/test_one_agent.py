@@ -7,6 +7,7 @@ import shutil
 import sys
 
 import pytest
+from test_corpus import bucket  # noqa: F401
 from test_serving import ask, running
 
 import toolformer_jax as api
@@ -17,9 +18,8 @@ from toolformer_jax.cli import main
 from toolformer_jax.engine import decoding
 from toolformer_jax.engine.vocabulary import Prediction
 from toolformer_jax.evaluate.problems import Problem, Task
-from toolformer_jax.tools.calculator import CALCULATOR
 
-from conftest import FIXTURES
+from conftest import FIXTURES, read_jsonl
 
 QUESTION = "Ada has 12 bags of 7 beads and gives 3 away. How many are left?"
 PROMPT = f"Question: {QUESTION}\nAnswer:"
@@ -71,13 +71,22 @@ def test_all_five_make_the_same_calls(tmp_path, monkeypatch, settings, count):
     assert [(json.loads(call["arguments"])["expression"], call["result"]) for call in served] == expected
     assert [(call["arguments"], call["result"]) for call in completed] == expected
 
-    # The sandbox gives the model schemas, and runs the calls itself.
-    messages, played = [Message("user", QUESTION)], []
-    while calls := (said := model.answer([Request(messages, [CALCULATOR.schema()], 50)])[0].message).calls:
-        arguments = json.loads(calls[0].arguments)
-        played.append((arguments["expression"], CALCULATOR.run(arguments).result))
-        messages += [said, Message("tool", played[-1][1], call_id=calls[0].id)]
-    assert played == expected
+    scenario = {"request": QUESTION, "solution": ["Calculator(12 * 7 - 3)", "81"], "expect": {"reply": [81]}}
+    file = tmp_path / "scenarios.yaml"
+    file.write_text(json.dumps({"version": 1, "system_prompt": "", "scenarios": {"beads": scenario}}))
+    api.run_sandbox(
+        str(run), tmp_path / "out", scenarios=[file], variants=["plain"], dtype="float32", max_tokens=50
+    )
+    [dialogue] = read_jsonl(tmp_path / "out" / "dialogues.jsonl")
+    traces = [event["trace"] for event in dialogue["messages"] if event.get("trace")]
+    assert [(arguments["expression"], result) for _, arguments, result in traces] == expected
+
+
+def test_a_run_in_a_bucket_has_its_settings(bucket, tmp_path):  # noqa: F811
+    bucket.put(str(make_run(tmp_path / "run", cost=2, chain=3)), "gs://b/run", recursive=True)
+    agent, model = api.load_agent("gs://b/run", "float32"), api.open_chat_model("gs://b/run", "float32")
+    assert (agent.settings.chain, agent.tools[0].settings.cost) == (3, 2)
+    assert model.settings == agent.settings
 
 
 def search_contacts(person_id: str = "", name: str = "") -> str:

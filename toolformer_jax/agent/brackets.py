@@ -82,8 +82,10 @@ def _pieces(
     """Yields the transcript, split before and after each result."""
     text, is_answering = "", False
     for message, calls in results(messages):
-        if message.role != "assistant":
-            text += f"\n{_USER} {message.content}" if message.role == "user" else f"\n{message.content}"
+        if message.role == "user":
+            text += f"\n{_USER} {message.content}"
+        elif message.role == "system":
+            text += message.content and f"\n{message.content}"
         elif not is_answering:
             text += f"\n{_ASSISTANT}"
         is_answering = message.role == "assistant"

@@ -11,7 +11,7 @@ from toolformer_jax.tools.tool import Context, Guide, Tool
 Pending = Callable[[], Outcome]  # Waits for a call's outcome.
 
 
-class Offer(NamedTuple):
+class Callee(NamedTuple):
     """A tool that the model may call. Of a client's tool, only the schema is known."""
 
     fits: Callable[[str], bool]  # Whether an input gives it valid arguments.
@@ -20,9 +20,9 @@ class Offer(NamedTuple):
     tool: Tool | None = None
 
 
-def offer(tool: Tool) -> Offer:
-    """Returns the offer of a tool whose code is at hand."""
-    return Offer(tool.fits, tool.settings.cost, tool.guide, tool)
+def callee(tool: Tool) -> Callee:
+    """Returns a tool whose code is at hand as a callee."""
+    return Callee(tool.fits, tool.settings.cost, tool.guide, tool)
 
 
 def start(model: Model, tool: Tool, input: str, context: Context) -> Pending:

@@ -160,7 +160,8 @@ def text_of(content: str | list[Json] | None) -> str:
 
 def as_json(arguments: Any) -> str:
     """Returns a call's arguments as JSON text, which they may be already."""
-    return arguments if isinstance(arguments, str) else json.dumps(arguments, ensure_ascii=False)
+    text = arguments if isinstance(arguments, str) else json.dumps(arguments, ensure_ascii=False)
+    return text.encode(errors="backslashreplace").decode()  # UTF-8 cannot hold half of a surrogate pair.
 
 
 def _extra(record: Json) -> Json | None:

@@ -102,7 +102,7 @@ def _call(item: Any, tools: Collection[str] | None) -> Found | None:
         return None
     arguments = item.get("arguments", item.get("parameters"))
     if tools is None or (set(item) <= _KEYS and (item["name"] in tools or isinstance(arguments, dict))):
-        return item["name"], chat.as_json({} if arguments is None else arguments)
+        return chat.as_json(item["name"]), chat.as_json({} if arguments is None else arguments)
     return None
 
 

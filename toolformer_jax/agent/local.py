@@ -6,7 +6,7 @@ from collections.abc import Callable, Mapping, Sequence, Set
 from typing import Protocol
 
 from toolformer_jax.agent import brackets, calling, chat, machine, template
-from toolformer_jax.agent.calling import Offer
+from toolformer_jax.agent.calling import Callee
 from toolformer_jax.agent.chat import Message, Reply, Request, Schema, ToolCall, Write
 from toolformer_jax.agent.settings import DecodeSettings
 from toolformer_jax.data import streams
@@ -72,7 +72,7 @@ class LocalModel:
         return reply
 
     def _decode(self, requests: Sequence[Request], show: Write | None) -> list[Reply]:
-        replies, jobs, limit = dict[int, Reply](), dict[int, machine.Job](), self.model.arch.max_seq_len
+        replies, jobs, limit = dict[int, Reply](), dict[int, machine.DecodeJob](), self.model.arch.max_seq_len
         for i, request in enumerate(requests):
             try:
                 if request.is_cancelled():
@@ -91,7 +91,7 @@ class LocalModel:
             replies[order[n]] = self._reply(requests[order[n]], state)
         return [replies[i] for i in range(len(requests))]
 
-    def _job(self, request: Request, prompt: list[int], show: Write | None) -> machine.Job:
+    def _job(self, request: Request, prompt: list[int], show: Write | None) -> machine.DecodeJob:
         def finished(whole: str) -> bool:
             text = chat.before(whole, request.stop)
             is_over = text != whole or self.format.is_over(request, text)
@@ -101,11 +101,11 @@ class LocalModel:
             return is_over or request.is_cancelled()
 
         temperature = self._temperature if request.temperature is None else request.temperature
-        job = machine.Job(
+        job = machine.DecodeJob(
             prompt,
             dataclasses.replace(self.settings, max_tokens=max(request.max_tokens, 1)),
             self.format.ends,
-            offers={},
+            callees={},
             sampling=machine.sampling(temperature, request.seed),
             is_chat=True,
             finished=finished,
@@ -117,13 +117,13 @@ class LocalModel:
         words = [message._replace(calls=()) for message in turn if message.role == "assistant"]
         earlier = request.messages[: len(request.messages) - len(turn)]
         text = brackets.transcript([*earlier, *words], request.tools)
-        return job._replace(offers=self._offers(request), text=text, calls_made=self._count(turn))
+        return job._replace(callees=self._callees(request), text=text, calls_made=self._count(turn))
 
-    def _offers(self, request: Request) -> dict[str, Offer]:
-        known = {tool.name: calling.offer(tool) for tool in (*self._tools, *request.definitions)}
+    def _callees(self, request: Request) -> dict[str, Callee]:
+        known = {tool.name: calling.callee(tool) for tool in (*self._tools, *request.definitions)}
         schemas = {schema["function"]["name"]: schema for schema in request.tools}
         return {
-            name: known.get(name) or Offer(_checker(schema), self._costs.get(name, 0.0))
+            name: known.get(name) or Callee(_checker(schema), self._costs.get(name, 0.0))
             for name, schema in schemas.items()
         }
 

@@ -15,7 +15,7 @@ import numpy as np
 
 from toolformer_jax import calls as syntax
 from toolformer_jax.agent import calling, markers
-from toolformer_jax.agent.calling import Offer
+from toolformer_jax.agent.calling import Callee
 from toolformer_jax.agent.settings import DecodeSettings
 from toolformer_jax.calls import Call
 from toolformer_jax.engine import decoding, scoring
@@ -50,14 +50,14 @@ class CallCount(NamedTuple):
         return CallCount(self.chains + (not is_chained), self.in_a_row + 1 if is_chained else 1, result)
 
 
-class Job(NamedTuple):
+class DecodeJob(NamedTuple):
     """One prompt, and the rules by which it is continued."""
 
     prompt: list[int]
     settings: DecodeSettings
     ends: Set[int]  # The tokens that end the text.
-    offers: Mapping[str, Offer]  # The tools that may be called, by name.
-    off: Set[str] = frozenset()  # A call to one of these goes to the likeliest tool on offer.
+    callees: Mapping[str, Callee]  # The tools that may be called, by name.
+    off: Set[str] = frozenset()  # A call to one of these goes to the likeliest other tool.
     text: str = ""  # The prompt as the tools' guides read it.
     calls_made: CallCount = CallCount()  # In the turn of a chat that the prompt ends in.
     context: Context = NOWHERE
@@ -72,7 +72,7 @@ class _OpenCall(NamedTuple):
     """A call that is being written."""
 
     start: int  # The index of the token after its opener.
-    offers: dict[str, Offer]  # The tools that are worth their cost here.
+    callees: dict[str, Callee]  # The tools that are worth their cost here.
     is_chained: bool
     is_renamed: bool = False
 
@@ -89,7 +89,7 @@ class WrittenCall(NamedTuple):
 class DecodeState:
     """One job's progress: its tokens so far, and the call that it is writing or waiting for."""
 
-    def __init__(self, model: Model, job: Job) -> None:
+    def __init__(self, model: Model, job: DecodeJob) -> None:
         self.job, self._model, self._tokenizer = job, model, model.tokenizer
         self._read = model.tokenizer.decode_continuation
         self._room = model.arch.max_seq_len - len(job.prompt)
@@ -155,8 +155,8 @@ class DecodeState:
             return None
         # What doing without a call would cost the model in nats, if the token were its only other choice.
         worth = np.logaddexp(0, prediction.margin)
-        offers = {name: offer for name, offer in self.job.offers.items() if offer.cost <= worth}
-        return _OpenCall(len(self.tokens) + 1, offers, is_chained) if offers else None
+        callees = {name: callee for name, callee in self.job.callees.items() if callee.cost <= worth}
+        return _OpenCall(len(self.tokens) + 1, callees, is_chained) if callees else None
 
     def _write_text(self, prediction: Prediction) -> None:
         job, self._open = self.job, self._trigger(prediction)
@@ -181,12 +181,12 @@ class DecodeState:
         text = self._read(tokens)
         name, bracket, _ = (part.strip() for part in text.partition("("))
         is_over = not last or len(tokens) >= job.settings.call_tokens or syntax.request_is_over(text)
-        is_barred = name not in call.offers and (
-            job.settings.constrained or name in job.off or name in job.offers
+        is_barred = name not in call.callees and (
+            job.settings.constrained or name in job.off or name in job.callees
         )
         if bracket and is_barred and not call.is_renamed:
             del self.tokens[call.start :]
-            self._open, self._options = call._replace(is_renamed=True), list(call.offers)
+            self._open, self._options = call._replace(is_renamed=True), list(call.callees)
         elif not is_over:
             self.tokens += last
         elif job.settings.constrained and not self._is_sound(call, syntax.parse_request(text)):
@@ -207,15 +207,15 @@ class DecodeState:
         return self.job.text + self._read(self._plain) + result
 
     def _is_sound(self, call: _OpenCall, parsed: tuple[str, str] | None) -> bool:
-        if parsed is None or (offer := call.offers.get(parsed[0])) is None or not offer.fits(parsed[1]):
+        if parsed is None or (callee := call.callees.get(parsed[0])) is None or not callee.fits(parsed[1]):
             return False
-        accepts = offer.guide and offer.guide.accepts
+        accepts = callee.guide and callee.guide.accepts
         return not accepts or accepts(self._text_before(call), parsed[1])
 
     def _replacements(self, call: _OpenCall, named: str) -> Iterator[str]:
         """Yields the sound guided proposals of the tool that was named, or else of every tool."""
-        for name in [named] if named in call.offers else call.offers:
-            inputs = guide.inputs(self._text_before(call)) if (guide := call.offers[name].guide) else ()
+        for name in [named] if named in call.callees else call.callees:
+            inputs = guide.inputs(self._text_before(call)) if (guide := call.callees[name].guide) else ()
             for input in itertools.islice(inputs, _REPLACEMENTS):
                 if self._is_sound(call, (name, input)):
                     yield syntax.request(name, input).removeprefix(syntax.OPEN)
@@ -243,14 +243,14 @@ class DecodeState:
     def _close(self, opened: _OpenCall, text: str) -> None:
         """Starts the tool on a call that has reached its arrow, or leaves that to the caller."""
         name, input = syntax.parse_request(text) or ("", text)
-        call, offer = Call(len(self._read(self._plain)), name, input, ""), opened.offers.get(name)
+        call, callee = Call(len(self._read(self._plain)), name, input, ""), opened.callees.get(name)
         self._open, self.last_call = None, WrittenCall(call, opened.is_chained)
         if self.job.is_chat:
             self.finish = "calls"
-        elif offer and offer.tool and offer.fits(input):
-            pending = calling.start(self._model, offer.tool, input, self.job.context)
+        elif callee and callee.tool and callee.fits(input):
+            pending = calling.start(self._model, callee.tool, input, self.job.context)
             self.last_call = WrittenCall(
-                call, opened.is_chained, pending, offer.tool.settings.timeout is None
+                call, opened.is_chained, pending, callee.tool.settings.timeout is None
             )
 
     def receive(self) -> None:
@@ -269,7 +269,9 @@ class DecodeState:
             self._faults.append(fault)
 
 
-def run(model: Model, jobs: Sequence[Job], has_opener: bool = True) -> Iterator[tuple[int, DecodeState]]:
+def run(
+    model: Model, jobs: Sequence[DecodeJob], has_opener: bool = True
+) -> Iterator[tuple[int, DecodeState]]:
     """Decodes the jobs together, and yields each one's index and last state as it ends.
 
     Without `has_opener`, the token that opens a bracket call is a token like any other.
@@ -277,7 +279,7 @@ def run(model: Model, jobs: Sequence[Job], has_opener: bool = True) -> Iterator[
     states = [DecodeState(model, job) for job in jobs]
     top_k = max((job.settings.top_k for job in jobs), default=0)
     opener = RankedToken(markers.opener_token(model.tokenizer), top_k) if has_opener else None
-    names = dict.fromkeys(name for job in jobs for name in job.offers)
+    names = dict.fromkeys(name for job in jobs for name in job.callees)
     phrases = markers.around_inputs(model.tokenizer, names)
     max_new_tokens = max(map(_max_new_tokens, jobs), default=0)
     active = list(range(len(jobs)))
@@ -306,6 +308,6 @@ def sampling(temperature: float, seed: int | None) -> Sampling:
     return Sampling(temperature, secrets.randbits(31) if seed is None else seed % 2**31)
 
 
-def _max_new_tokens(job: Job) -> int:
+def _max_new_tokens(job: DecodeJob) -> int:
     calls = 0 if job.is_chat else job.settings.max_calls * job.settings.chain
     return job.settings.max_tokens + calls * (job.settings.call_tokens + markers.RESULT_TOKENS)

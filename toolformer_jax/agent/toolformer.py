@@ -70,7 +70,7 @@ class Agent:
         show((generation := state.generation()).text)
         return generation
 
-    def job(self, prompt: str, context: Context = NOWHERE) -> machine.Job:
+    def job(self, prompt: str, context: Context = NOWHERE) -> machine.DecodeJob:
         """Returns the state machine's job for one prompt."""
         tokenizer, limit = self.model.tokenizer, self.model.arch.max_seq_len
         tokens = [tokenizer.bos, *tokenizer.encode(prompt).ids]
@@ -78,11 +78,11 @@ class Agent:
             raise UserError(
                 f"the prompt {prompt[:40]!r}... has {len(tokens)} tokens, and the model's context is {limit}"
             )
-        return machine.Job(
+        return machine.DecodeJob(
             tokens,
             self.settings,
             tokenizer.ends,
-            {tool.name: calling.offer(tool) for tool in self.tools if tool.name not in self.off},
+            {tool.name: calling.callee(tool) for tool in self.tools if tool.name not in self.off},
             self.off,
             text=prompt,
             context=context._replace(date=context.date or self.settings.today or datetime.date.today()),
