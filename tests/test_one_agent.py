@@ -78,8 +78,8 @@ def test_all_five_make_the_same_calls(tmp_path, monkeypatch, settings, count):
         str(run), tmp_path / "out", scenarios=[file], variants=["plain"], dtype="float32", max_tokens=50
     )
     [dialogue] = read_jsonl(tmp_path / "out" / "dialogues.jsonl")
-    traces = [event["trace"] for event in dialogue["messages"] if event.get("trace")]
-    assert [(arguments["expression"], result) for _, arguments, result in traces] == expected
+    results = [event for event in dialogue["messages"] if "trace" in event and event["recipient"] == "agent"]
+    assert [(event["trace"]["arguments"]["expression"], event["content"]) for event in results] == expected
 
 
 def test_a_run_in_a_bucket_has_its_settings(bucket, tmp_path):  # noqa: F811

@@ -58,7 +58,7 @@ class TemplateTokenizer:
         size = inner.get_vocab_size()
         inner.add_tokens([tokenizers.AddedToken(**self._added[i]) for i in sorted(self._added) if i >= size])
         if str(config.get("tokenizer_class")).startswith("Llama") and getattr(
-            inner.model, "byte_fallback", 0
+            inner.model, "byte_fallback", False
         ):
             inner.normalizer = None
             inner.pre_tokenizer = tokenizers.pre_tokenizers.Metaspace(
