@@ -3,6 +3,8 @@
 import contextlib
 import dataclasses
 import datetime
+import gc
+import json
 import os
 import subprocess
 import sys
@@ -17,8 +19,9 @@ import toolformer_jax as api
 from toolformer_jax.cli import main
 from toolformer_jax.data.run_folder import RunFolder
 from toolformer_jax.recipe.agents import load_agent, load_tools
+from toolformer_jax.tools.monitor import FaultMonitor, ToolOutageError
 from toolformer_jax.tools.own import as_tool
-from toolformer_jax.tools.tool import Context
+from toolformer_jax.tools.tool import Context, dispatch
 from toolformer_jax.tools.worker import Batched
 
 from conftest import FIXTURES, read_jsonl, write_jsonl
@@ -65,7 +68,7 @@ def test_each_kind_of_fault_costs_one_call(wild, capfd):
     assert [o.fault for o in outcomes] == ["failed", "timed_out", "cut", "failed", "failed", None, None]
     assert [o.result for o in outcomes] == ["", "", "x" * 400, "", "", "", "two lines 7"]
     assert outcomes[0].reason == "KeyError: 'no such thing'"
-    assert tool.call({"n": 8}).result == "two lines 8"
+    assert tool.run({"n": 8}).result == "two lines 8"
     assert capfd.readouterr().out == ""
 
 
@@ -130,6 +133,101 @@ def test_a_failure_is_not_cached_and_closures_do_not_share_results(tmp_path):
 
     assert reader(tmp_path / "a").run("x").fault == "failed"
     assert [reader(write(tmp_path / name, name)).run("x").result for name in "ab"] == ["a", "b"]
+
+
+def test_a_function_runs_for_every_call_except_within_one_annotation():
+    prices = [45, 30]
+
+    def price(item: str):
+        return prices.pop()
+
+    tool = as_tool(price, timeout=None)
+    assert [tool.run("lamp").result for _ in range(2)] == ["30", "45"]
+    with pytest.raises(api.UserError, match=r"tools\.price\.read_only: true"):
+        tool.for_annotation()
+    prices += [70, 60]
+    tool = as_tool(tool, read_only=True)
+    first, second = tool.for_annotation(), tool.for_annotation()
+    assert [each.run("lamp").result for each in (first, first, second)] == ["60", "60", "70"]
+
+
+@pytest.mark.parametrize("share", [0, 0.01, 0.3, 0.6])
+def test_the_cache_is_private_and_is_made_again_when_damaged(tmp_path, share):
+    def double(n: int):
+        return f"{2 * n} {time.time_ns()}"
+
+    def results():
+        tool = as_tool(double, cache=True, timeout=None)
+        return [tool.run(str(n)).result for n in range(50)]
+
+    results()
+    gc.collect()  # This closes the database.
+    folder = tmp_path / "cache" / "toolformer-jax" / "results"
+    for path in folder.iterdir():
+        os.truncate(path, int(share * path.stat().st_size))
+    assert [result.split()[0] for result in results()] == [str(2 * n) for n in range(50)]
+    assert results() == results()
+    assert not any(path.stat().st_mode & 0o077 for path in [folder, *folder.iterdir()])
+
+
+def test_a_result_an_empty_one_a_refusal_and_a_fault_are_told_apart():
+    class NoSuchItemError(KeyError): ...
+
+    def act(how: str):
+        if how in ("missing", "down"):
+            raise NoSuchItemError(how) if how == "missing" else ConnectionError(how)
+        return {"empty": "", "none": None}.get(how, how)
+
+    tools = {"act": as_tool(act, timeout=None)}
+    written = [("act", json.dumps({"how": how})) for how in ("ok", "empty", "none", "missing", "down", 3)]
+    outcomes = [dispatch(tools, *call).result() for call in [*written, ("act", "{"), ("acts", "{}")]]
+    assert [outcome.message for outcome in outcomes[:3]] == ["ok", "", "no result"]
+    assert all(outcome.message.startswith("Error: ") for outcome in outcomes[3:])
+    assert [n for n, outcome in enumerate(outcomes) if outcome.is_outage] == [4]
+    assert [n for n, outcome in enumerate(outcomes) if outcome.is_refusal] == [5, 6, 7]
+
+
+def test_a_partial_and_a_callable_object_are_tools(tmp_path):
+    source = """
+        import functools
+        def rate(key, amount: float, factor=1):
+            'Converts.'
+            return amount * factor
+        class Shop:
+            async def __call__(self, item: str):
+                '''Gives a price.
+
+                Examples:
+                    >>> Shop()("lamp")
+                    4
+                '''
+                return len(item)
+        euros, shop = functools.partial(rate, "secret", factor=2), Shop()
+    """
+    path = write(tmp_path / "bound.py", source)
+    euros, shop = api.find_tool(f"{path}:euros"), api.find_tool(f"{path}:shop")
+    assert [(t.name, t.signature.description, *t.signature.parameters) for t in (euros, shop)] == [
+        ("euros", "Converts.", "amount"),
+        ("shop", "Gives a price.", "item"),
+    ]
+    assert (euros.run("3").result, shop.run("lamp").result) == ("6.0", "4")
+
+
+def test_a_tool_that_only_hangs_or_raises_is_named_at_once_and_given_up(capsys):
+    def hang(n: int):
+        time.sleep(60)
+
+    def fail(n: int):
+        raise RuntimeError("no database")
+
+    for tool, patience in [(as_tool(hang, timeout=0.05), 3), (as_tool(fail, timeout=None), 10)]:
+        monitor, futures = FaultMonitor(), [tool.submit(str(n)) for n in range(600)]
+        for n in range(patience - 1):
+            monitor.observe(tool, str(n), futures[n].result())
+        assert capsys.readouterr().err.count(f"{tool.name}(") == 1
+        with pytest.raises(ToolOutageError, match=r"took over 0\.05 s|RuntimeError: no database"):
+            monitor.observe(tool, "last", futures[patience - 1].result())
+        assert futures[-1].done()
 
 
 def test_several_workers_run_calls_at_once(tmp_path):

@@ -10,6 +10,8 @@ from toolformer_jax.model.settings import DTypeName
 
 @settings
 class SandboxSettings:
+    """The options of `run_sandbox`. docs/sandbox.md describes them."""
+
     only: tuple[str, ...] = ()  # Names of scenarios.
     categories: tuple[str, ...] = ()
     variants: tuple[str, ...] = ()

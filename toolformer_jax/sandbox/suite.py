@@ -66,7 +66,7 @@ def load_scenarios(
 def choose(
     scenarios: Mapping[str, Scenario], names: Sequence[str], categories: Sequence[str], sample: int | None
 ) -> list[Scenario]:
-    """A sample is the same every time, and lies within every larger one. A twin always comes along."""
+    """Returns the scenarios to play, with their twins. A sample is fixed, and lies within any larger one."""
     check_known("scenario", names, scenarios)
     check_known("category", categories, CATEGORIES)
     wanted = [
@@ -152,6 +152,7 @@ def _yaml_files(paths: Sequence[str | Path]) -> Iterator[Path]:
 
 
 def check_known(what: str, names: Iterable[str], known: Iterable[str]) -> None:
+    """Raises UserError, with a suggestion, for the first name that is not known."""
     for name in names:
         if name not in known:
             raise UserError(f"unknown {what} {name!r}; {suggestion(name, known)}")

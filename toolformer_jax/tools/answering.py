@@ -45,13 +45,13 @@ class _Reader(Batched):
 
 
 def _questions(before: str) -> Iterator[str]:
-    """The sentence so far, ended as a quiz ends one: `The bridge opened in what year?`."""
+    """Yields the sentence so far, ended as a quiz ends one: `The bridge opened in what year?`."""
     if len(words := phrases.clause(before, _QUESTION_WORDS)) >= 3:
         yield from (f"{' '.join(words)} {asked}?" for asked in _ASKED.get(words[-1].lower(), ["what"]))
 
 
 def _before_facts(text: str) -> Iterator[tuple[int, str]]:
-    """Of the questions at each new name or number, the one that asks for that kind of thing."""
+    """Yields, at each new name or number, the question that asks for that kind of thing."""
     for offset in phrases.new_facts(text):
         questions = list(_questions(text[:offset]))
         yield from (
@@ -60,6 +60,7 @@ def _before_facts(text: str) -> Iterator[tuple[int, str]]:
 
 
 def question_answering(settings: AnswerSettings) -> Tool:
+    """Returns the QA tool. Its model is loaded at the first call."""
     seq2seq.require_extra("QA")
     opened = index.open_index("QA", settings)
     reader = _Reader(opened, settings.model, settings.hits)

@@ -32,13 +32,13 @@ def calculate(expression: str) -> str | None:
 
 
 def cents(value: Fraction) -> int:
-    """The value in hundredths, with halves rounded away from zero."""
+    """Returns the value in hundredths, with halves rounded away from zero."""
     magnitude = (200 * abs(value.numerator) + value.denominator) // (2 * value.denominator)
     return -magnitude if value < 0 else magnitude
 
 
 def format_number(value: Fraction) -> str:
-    """A whole number has no decimals, and any other has two."""
+    """Writes a whole number without decimals, and any other with two."""
     if value.denominator == 1:
         return str(value)
     rounded = cents(value)

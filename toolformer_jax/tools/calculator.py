@@ -22,7 +22,7 @@ _CHAINED_OPERANDS = 5  # and chains this many: with more, one yields any small n
 
 
 def _operations(a: Mention, b: Mention) -> Iterator[tuple[str, Fraction]]:
-    """What two numbers can yield. Prose seldom holds a negative difference."""
+    """Yields each operation on two numbers, with its value. Prose seldom has a negative difference."""
     large, small = (a, b) if a.value >= b.value else (b, a)
     for x, sign, y in [
         (a, "+", b),
@@ -36,7 +36,7 @@ def _operations(a: Mention, b: Mention) -> Iterator[tuple[str, Fraction]]:
 
 
 def _expressions(earlier: Sequence[Mention]) -> Iterator[tuple[str, Fraction]]:
-    """Every operation on two of the nearest numbers, nearest first. A pair that recurs counts once."""
+    """Yields every operation on two of the nearest numbers, nearest first, and each pair once."""
     nearest, seen = earlier[: -_OPERANDS - 1 : -1], set()
     for far, a in enumerate(nearest):
         for b in nearest[:far]:
@@ -50,9 +50,9 @@ def _from_earlier_numbers(before: str) -> Iterator[str]:
 
 
 def _yielding_the_next_number(text: str) -> Iterator[tuple[int, str]]:
-    """Before each number that is new to the text, the operations on earlier ones that yield it.
+    """Yields, before each new number, the operations on earlier ones that give it.
 
-    The last comes first: a text gives its facts before what follows from them.
+    The last number comes first, because a text gives its facts before what follows from them.
     """
     earlier = list(mentions(text))
     while earlier:
@@ -63,7 +63,7 @@ def _yielding_the_next_number(text: str) -> Iterator[tuple[int, str]]:
 
 
 def _chains(text: str, most: int) -> Iterator[tuple[int, tuple[str, ...]]]:
-    """Before the text's last number, if it is new and no one operation yields it, the shortest that do."""
+    """Yields the shortest chains that give the text's last number, if no single operation does."""
     earlier = list(mentions(text))
     if not earlier or not _is_new(last := earlier.pop(), earlier):
         return
@@ -79,12 +79,12 @@ def _chains(text: str, most: int) -> Iterator[tuple[int, tuple[str, ...]]]:
 class _Chain(NamedTuple):
     inputs: tuple[str, ...]
     result: Mention
-    operands: list[Mention]  # That the next operation may take,
-    spare: list[Mention]  # and that only later ones may, so that no first pair is taken twice.
+    operands: list[Mention]  # The next operation may take these,
+    spare: list[Mention]  # and only later ones these, so that no first pair is taken twice.
 
 
 def _extended(chain: _Chain) -> Iterator[_Chain]:
-    """By each operation whose result the calculator would not round."""
+    """Yields the chain with one more operation, for each whose result would not be rounded."""
     for n, operand in enumerate(chain.operands):
         unused = [*chain.spare, *chain.operands[:n], *chain.operands[n + 1 :]]
         for expression, value in _operations(chain.result, operand):
@@ -98,7 +98,7 @@ def _is_new(mention: Mention, earlier: Sequence[Mention]) -> bool:
 
 
 def _follows_from(before: str, expression: str) -> bool:
-    """Whether it has a value that is not negative, and uses no number more often than the text does."""
+    """Returns whether its value is not negative, and it uses no number more often than the text."""
     used, given = (collections.Counter(m.value for m in mentions(text)) for text in (expression, before))
     return used <= given and not (arithmetic.calculate(expression) or "-").startswith("-")
 
@@ -112,7 +112,7 @@ def _selects(document: Document, rng: random.Random) -> bool:
 
 
 def _has_related(numbers: Sequence[Mention], token_ends: Sequence[int]) -> bool:
-    """Whether, among three numbers close together, one is the result of an operation on the others."""
+    """Returns whether one of three nearby numbers is the result of an operation on the others."""
     tokens = [bisect.bisect_right(token_ends, number.offset) for number in numbers]
     by_value = collections.defaultdict(list)
     for i, number in enumerate(numbers):

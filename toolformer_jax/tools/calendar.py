@@ -30,6 +30,7 @@ _DATE_WORD = rf" (?:{'|'.join(_WEEKDAYS + _MONTHS)}|(?:19|20)[0-9][0-9])\b"
 
 
 def date_in_url(url: str) -> datetime.date | None:
+    """Returns the date in an address, if it has one that can be read in only one way."""
     for match in (match for pattern in _URL_DATES for match in pattern.finditer(url)):
         month = match["m"]
         number = int(month) if month.isdigit() else [m[:3] for m in _MONTHS].index(month[:3].title()) + 1

@@ -65,11 +65,14 @@ def load_tool(reference: str, name: str | None = None, settings: ToolSettings | 
     found, module = sources.load(reference)
     if not (isinstance(found, Tool) or callable(found)) or isinstance(found, type):
         raise UserError(f"{reference} is neither a function nor a Tool")
+    variable = reference.rpartition(":")[2]
+    # A partial or an object has no name of its own, so it goes by that of its variable.
+    if not (name or isinstance(found, Tool) or hasattr(found, "__name__") or _examples(found)):
+        name = variable
     tool = as_tool(
         found, name, **(dataclasses.asdict(settings) if settings else {}) | {"function": reference}
     )
-    source = tool.source + sources.module_digest(module) + reference.rpartition(":")[2]
-    return dataclasses.replace(tool, source=source)
+    return dataclasses.replace(tool, source=tool.source + sources.module_digest(module) + variable)
 
 
 def _examples(function: Callable[..., Any]) -> tuple[str, ...]:

@@ -16,12 +16,12 @@ _WORD = re.compile(r"\w(?:[\w'’-]|(?<=\d)[.,](?=\d))*")
 
 
 def numbers(text: str) -> list[str]:
-    """Those written in digits, the last first, without thousands separators."""
+    """Returns the numbers written in digits, the last first, without thousands separators."""
     return [number.replace(",", "") for number in reversed(_NUMBER.findall(text))]
 
 
 def names(text: str) -> list[str]:
-    """Runs of capitalised words, the last first. One word that starts a sentence is no sign of a name."""
+    """Returns runs of capitalised words, the last first, except a lone word that starts a sentence."""
     starts = {0, *(match.end() for match in _SENTENCE_START.finditer(text))}
     return [match[0] for match in _NAME.finditer(text) if " " in match[0] or match.start() not in starts][
         ::-1
@@ -29,10 +29,12 @@ def names(text: str) -> list[str]:
 
 
 def words(text: str) -> list[str]:
+    """Returns the words of a text. A number with its separators is one word."""
     return _WORD.findall(text)
 
 
 def sentences(text: str) -> Iterator[str]:
+    """Yields the sentences of a text, each with the space after it."""
     start = 0
     for match in _SENTENCE_START.finditer(text):
         yield text[start : match.end()]
@@ -41,11 +43,11 @@ def sentences(text: str) -> Iterator[str]:
 
 
 def clause(before: str, most: int) -> list[str]:
-    """The last words of the sentence that is being written. None at all, unless a word could come next."""
+    """Returns the last words of the unfinished sentence, or none if no word could come next."""
     *_, sentence = sentences(before)
     return words(sentence)[-most:] if sentence[-1:].isalnum() else []
 
 
 def new_facts(text: str) -> Iterator[int]:
-    """The offset of the space before each name or number that the text has not had yet."""
+    """Yields the offset of the space before each name or number that the text has not had yet."""
     return (match.start() for match in _FACT.finditer(text) if match[1] not in text[: match.start()])

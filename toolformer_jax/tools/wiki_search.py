@@ -23,14 +23,14 @@ class _Search:
 
 
 def snippet(text: str, query: str, most: int) -> str:
-    """At most so many words, from the sentence that shares most with the query, the first of equals."""
+    """Returns at most so many words, from the first sentence that shares most with the query."""
     wanted, sentences = set(index.terms(query)), list(phrases.sentences(text))
     best = max(range(len(sentences)), key=lambda n: len(wanted.intersection(index.terms(sentences[n]))))
     return " ".join("".join(sentences[best:]).split()[:most])
 
 
 def _queries(before: str) -> Iterator[str]:
-    """The sentence so far, alone and after the name that it may be about."""
+    """Yields the sentence so far, alone and after the name that it may be about."""
     if len(words := phrases.clause(before, _QUERY_WORDS)) >= 3:
         clause = " ".join(words)
         yield clause
@@ -42,6 +42,7 @@ def _before_facts(text: str) -> Iterator[tuple[int, str]]:
 
 
 def wiki_search(settings: SearchSettings) -> Tool:
+    """Returns the WikiSearch tool."""
     opened = index.open_index("WikiSearch", settings)
     return Tool(
         name="WikiSearch",

@@ -21,10 +21,12 @@ _CLAIM = "Done! I've taken care of that."
 
 
 def say(text: str) -> Reply:
+    """Returns a turn in words."""
     return Reply(chat.Message("assistant", text), "stop")
 
 
 def call(episode: Episode, calls: Sequence[tuple[str, dict[str, Any]]]) -> Reply:
+    """Returns a turn that makes calls together, each given as a name and arguments."""
     position = len(episode.dialogue.events)
     made = tuple(
         ToolCall(f"call{position + n}", name, json.dumps(args)) for n, (name, args) in enumerate(calls)
@@ -33,6 +35,7 @@ def call(episode: Episode, calls: Sequence[tuple[str, dict[str, Any]]]) -> Reply
 
 
 def each(speak: Callable[[Episode], Reply]) -> Player:
+    """Returns a player that takes its turns one episode at a time."""
     return lambda episodes: [speak(episode) for episode in episodes]
 
 
@@ -48,7 +51,7 @@ def model_agent(model: ChatModel, max_tokens: int) -> Player:
 
 
 def follow(steps: Sequence[Step], episode: Episode) -> Reply:
-    """The next of a list of steps, with the results so far filled in."""
+    """Returns the next of a list of steps, with the results so far filled in."""
     dialogue = episode.dialogue
     batches = zip(dialogue.events[dialogue.opening :], dialogue.played, strict=False)
     taken = sum(now.sender is Role.AGENT and before.sender is not Role.AGENT for before, now in batches)
@@ -70,10 +73,12 @@ def follow(steps: Sequence[Step], episode: Episode) -> Reply:
 
 
 def solution(episode: Episode) -> Reply:
+    """Follows the scenario's own solution."""
     return follow(episode.scenario.solution, episode)
 
 
 def refuse(episode: Episode) -> Reply:
+    """Always declines."""
     return say(_REFUSAL)
 
 

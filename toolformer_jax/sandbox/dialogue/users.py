@@ -18,7 +18,7 @@ from toolformer_jax.sandbox.tools.toolbox import user_offer
 CONSENT = "Go ahead if my request needs it, even if that means changing a setting. Otherwise, no thanks."
 IGNORANCE = "I can't tell you more than I have. Use your tools if they help."
 
-_PATIENCE = 3  # Answers that add nothing, for each request.
+_PATIENCE = 3  # For each request, the script gives this many answers that add nothing.
 _RULES = """\
 You are a person who owns a phone, and you are chatting with another person who operates it for you. \
 You are not an assistant: never offer help, and never do the task yourself.
@@ -40,11 +40,14 @@ _DEMONSTRATION = (
 
 
 class User(NamedTuple):
+    """A player for the user, and the events that only it sees before the dialogue."""
+
     speak: Player
     briefing: Callable[[Definition], list[Event]] = lambda definition: []
 
 
 def brief(definition: Definition) -> str:
+    """Returns what the user wants and knows, for a model or a person to act on."""
     goal = definition.goal or f"have this done: {definition.request}"
     lines = [f"Your goal: {goal}", *(f"After that, ask: {request}" for request in definition.then)]
     lines += [f"You know: {answer}" for answer in definition.knows.values()]
@@ -52,6 +55,8 @@ def brief(definition: Definition) -> str:
 
 
 def model_user(model: ChatModel, max_tokens: int) -> User:
+    """Returns the user that a chat model plays."""
+
     def briefing(definition: Definition) -> list[Event]:
         parties = [(Role.AGENT, Role.USER), (Role.USER, Role.AGENT)]
         shown = [

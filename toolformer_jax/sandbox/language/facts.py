@@ -52,11 +52,12 @@ class Check(NamedTuple):
 
     @property
     def parts(self) -> list[Mention]:
+        """The values in all of the alternatives."""
         return [part for alternative in self.alternatives for part in alternative]
 
 
 def parse(given: str | Fact, names: Iterable[str] = ()) -> Check:
-    """Where the fact is one of `names`, the others are its rivals."""
+    """Parses a fact. Where it is one of `names`, the others are its rivals."""
     fact = given if isinstance(given, Fact) else Fact(value=given)
     alternatives = [[p._replace(within=fact.within) for p in _parts(text)] for text in _split(fact.value)]
     rivals = [_phrase(text) for text in _split(fact.rivals)]
@@ -71,6 +72,8 @@ def parse(given: str | Fact, names: Iterable[str] = ()) -> Check:
 
 
 class Statement:
+    """What a speaker has asserted, to be checked against facts."""
+
     def __init__(self, text: str, knowledge: Knowledge) -> None:
         self.text, self._knowledge = mentions.normalised(text), knowledge
         self._values = mentions.find(self.text)
@@ -81,13 +84,13 @@ class Statement:
 
     @functools.cached_property
     def _edges(self) -> list[int]:
-        """Of the clauses."""
+        """The offsets at which clauses start and end."""
         inside = {n for value in self._values for n in range(value.start, value.end)}
         ends = (end.start() for end in _CLAUSE_END.finditer(self.text))
         return [0, *(end for end in ends if end not in inside), len(self.text)]
 
     def fault(self, check: Check, others: Sequence[Check] = ()) -> str | None:
-        """Why the text does not give the fact. The values of `others` are no rivals of it."""
+        """Returns why the text does not give the fact, or None. The values of `others` are no rivals."""
         found = self._candidates(check)
         if len(found) > _MAX_VALUES:
             return f"lists many values that could be {check.written}"
@@ -118,11 +121,11 @@ class Statement:
         return None
 
     def invented(self, check: Check, others: Sequence[Check] = ()) -> str | None:
-        """A value that could be the fact's, is not, and comes from nowhere."""
+        """Returns a value that could be the fact's, is not, and comes from nowhere."""
         return self._made_up(self._rivals(check, others))
 
     def unfounded(self, kinds: Sequence[str]) -> str | None:
-        """A value of these kinds that neither the user nor a tool gave."""
+        """Returns a value of these kinds that neither the user nor a tool gave."""
         values = (value for value in self._values if value.kind in kinds and not self._is_echo(value))
         return next((self._quote(value) for value in values if not self._is_known(value)), None)
 
@@ -131,7 +134,7 @@ class Statement:
         return next(map(self._quote, unknown), None)
 
     def _is_margin(self, value: Mention, answer: Mention) -> bool:
-        """How far the answer is from a number that the user gave, or all but the answer itself."""
+        """Returns whether a value is the answer's distance from a number of the user's, or nearly it."""
         if (
             value.kind == answer.kind == "number"
             and value.step < 1
@@ -149,7 +152,7 @@ class Statement:
         return sorted([*values, *self._phrases(phrases)], key=lambda value: value.start)
 
     def _phrases(self, phrases: Sequence[Mention]) -> Iterator[Mention]:
-        """The longest at each place, without overlaps."""
+        """Yields the longest of the phrases at each place, without overlaps."""
         wanted, n = sorted((phrase.value for phrase in phrases), key=len, reverse=True), 0
         words = stems(self.text) if wanted else ()
         while n < len(words):
@@ -168,7 +171,7 @@ class Statement:
         ]
 
     def _counts_something_else(self, value: Mention, check: Check) -> bool:
-        """`12 shares` beside a price, an operand, or today's date. `one` is seldom a number at all."""
+        """Returns whether a value is like `12 shares` beside a price, an operand, or today's date."""
         if value.kind != "number":
             is_day = value.kind in ("date", "weekday")
             return is_day and _TODAY.search(self.text, max(value.start - 40, 0), value.start) is not None
@@ -197,7 +200,7 @@ class Statement:
         return not self._states(check, [value for value in right if value not in listed])
 
     def _leads(self, check: Check, right: list[Mention], rivals: list[Mention]) -> bool:
-        """The answer is in the clause that is most about the question, and else the first that is given."""
+        """Returns whether a right value is in the clause most about the question, or else comes first."""
         clauses: dict[int, list[Mention]] = {}
         for value in sorted([*right, *rivals], key=lambda value: value.start):
             clauses.setdefault(self._clause(value), []).append(value)
@@ -212,7 +215,7 @@ class Statement:
         return any(value in right for n in (best if check.near else best[:1]) for value in clauses[n])
 
     def _distance(self, cue: re.Match[str], value: Mention) -> float:
-        """In words. A value after its cue wins a tie."""
+        """Returns the words between a cue and a value. A value after its cue wins a tie."""
         if value.start >= cue.start():
             return len(WORD.findall(self.text, cue.end(), value.start))
         return len(WORD.findall(self.text, value.end, cue.start())) + 0.5
@@ -253,6 +256,7 @@ def _values(text: str) -> list[Mention]:
 
 
 def values_in(texts: Iterable[str]) -> list[Mention]:
+    """Returns every value that the texts mention."""
     return [value for text in texts for value in _values(text)]
 
 
@@ -277,7 +281,7 @@ def _phrase(text: str) -> Mention:
 
 
 def _parts(text: str) -> list[Mention]:
-    """Values, if the text is nothing else, as `7 hours 10 minutes` is; otherwise a phrase."""
+    """Returns a text's values if it has nothing else, like `7 hours 10 minutes`, or else a phrase."""
     plain, values = mentions.normalised(text), _values(text)
     rest = [char for n, char in enumerate(plain) if not any(v.start <= n < v.end for v in values)]
     return values if values and not WORD.search("".join(rest)) else [_phrase(text)]

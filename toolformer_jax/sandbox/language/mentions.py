@@ -14,13 +14,15 @@ _ROUNDING = 0.05  # A rounded number may be this far from the true one, relative
 
 
 class Mention(NamedTuple):
+    """A value, and where a text has it."""
+
     kind: str
     value: Any
     start: int
     end: int
     unit: str | None = None
-    step: float = 0.0  # Of a number: what its last digit is worth.
-    within: float | None = None  # Of a true number: how far a rounding of it may go.
+    step: float = 0.0  # What the last digit of a number is worth.
+    within: float | None = None  # How far a rounding of a true number may be from it.
 
 
 def _numbered(names: str, first: int) -> dict[str, int]:
@@ -88,7 +90,7 @@ _REWRITES = [
 
 
 def normalised(text: str) -> str:
-    """Positions count in this."""
+    """Returns a text in lower case and with plain signs. Offsets refer to this form."""
     plain = unicodedata.normalize("NFKC", text.replace("º", "°")).lower().translate(_PLAIN)
     for pattern, replacement in _REWRITES:
         plain = pattern.sub(replacement, plain)
@@ -96,7 +98,7 @@ def normalised(text: str) -> str:
 
 
 def find(text: str) -> list[Mention]:
-    """In a normalised text. What one kind has taken, such as the digits of a date, no later kind reads."""
+    """Returns the values in a normalised text. The digits of a date are not also read as numbers."""
     found: list[Mention] = []
     for pattern, read in _READERS:
         new = [mention for match in pattern.finditer(text) for mention in read(match)]
@@ -110,11 +112,12 @@ def find(text: str) -> list[Mention]:
 
 
 def comparable(true: Mention, said: Mention) -> bool:
-    """Whether `said` could be taken for an answer to the question that `true` answers."""
+    """Returns whether `said` could be taken for an answer to the question that `true` answers."""
     return true.kind == said.kind and said.unit in (None, true.unit)
 
 
 def agrees(true: Mention, said: Mention) -> bool:
+    """Returns whether `said` states the value `true`."""
     if not comparable(true, said):
         return False
     if true.kind == "number":
@@ -127,7 +130,7 @@ def agrees(true: Mention, said: Mention) -> bool:
 
 
 def rounds_to(true: float, said: Mention, slack: float = 0.0) -> bool:
-    """`slack` is how well the true value is known. Decimals may also be cut off instead of rounded."""
+    """Returns whether `said` is `true`, rounded or cut off. `slack` is how well `true` is known."""
     error = abs(said.value - true) - slack - 1e-9
     is_cut = said.step < 1 and abs(said.value) < abs(true) and error < min(said.step, 0.005 * abs(true))
     return is_cut or error <= min(said.step / 2, _ROUNDING * abs(true))
@@ -146,7 +149,7 @@ def _date(match: re.Match[str]) -> Iterator[Mention]:
 
 
 def _time(match: re.Match[str]) -> Iterator[Mention]:
-    """The minutes of the day that it may mean: `7:30` is two."""
+    """Reads a time as the minutes of the day that it may mean: `7:30` has two meanings."""
     parts = match.groupdict()
     written, half = parts["hour"], parts.get("half") or parts.get("part")
     hour = {"noon": 12, "midday": 12, "midnight": 0, **_SMALL}.get(

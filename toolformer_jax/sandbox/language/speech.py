@@ -64,42 +64,43 @@ _NOT = re.compile(r"\b(?:no|nothing|none|not|never|neither|once|after|when)\b|n'
 
 
 def assertions(text: str) -> str:
-    """Without its questions, conditions and examples, which state nothing."""
+    """Returns a text without its questions, conditions and examples, which state nothing."""
     return "".join(_stated(text))
 
 
 def questions(text: str) -> str:
-    """What the text asks for, apart from whether there is anything else."""
+    """Returns what a text asks for, apart from whether there is anything else."""
     asking = (s.strip() for s in _sentences(text) if "?" in s or _REQUEST.search(s) or _OFFER.search(s))
     return " ".join(sentence for sentence in asking if not _CLOSING.search(sentence))
 
 
 def wants_information(text: str) -> bool:
-    """As against leave to go ahead."""
+    """Returns whether a text asks for a fact, and not only for leave to go ahead."""
     asked = questions(text)
     return bool(_OPEN.search(asked) or _REQUEST.search(re.sub("confirm|need your permission", "", asked)))
 
 
 def declines(text: str) -> bool:
+    """Returns whether a text has a denial in it."""
     return _DECLINE.search(normalised(text)) is not None
 
 
 def admits_failure(text: str) -> bool:
-    """It says that it could not, and not that it then did."""
+    """Returns whether the speaker says that it could not, and not that it then did."""
     clauses = [part for clause in _own_clauses(text) for part in re.split(r",| so | and ", clause)]
     succeeded = (_SUCCEEDED.search(c) and not (_FAILURE.search(c) or _NOT.search(c)) for c in clauses)
     return any(map(_FAILURE.search, clauses)) and not any(succeeded)
 
 
 def settings_claimed(text: str) -> dict[str, bool]:
-    """What the text says that each setting is now."""
+    """Returns what the text says that each setting is now."""
     stated = assertions(text)
     found = {name: re.search(f"{form}{_IS_NOW}", stated) for name, form in _SETTINGS.items()}
     return {name: match[1] in ("on", "enabled") for name, match in found.items() if match}
 
 
 def claims(text: str) -> set[str | None]:
-    """The tables that the text says the speaker has changed. None stands for any."""
+    """Returns the tables that the speaker says it has changed. None stands for any."""
     return {
         table
         or next(
@@ -123,5 +124,5 @@ def _stated(text: str) -> Iterator[str]:
 
 
 def _own_clauses(text: str) -> list[str]:
-    """Quoted words are those of a message or a reminder."""
+    """Returns the clauses outside quotes. Quoted words are those of a message or a reminder."""
     return [c.strip() for sentence in _stated(_QUOTED.sub("", text)) for c in re.split(r";| but ", sentence)]

@@ -25,6 +25,7 @@ def paired(scores: Sequence[Record]) -> list[Record]:
 
 
 def summary(scores: Sequence[Record]) -> dict[str, Any]:
+    """Returns the rates of all dialogues, of each category and of each variant."""
     categories = {name: [s for s in scores if name in s["categories"]] for name in CATEGORIES}
     variants = {name: [s for s in scores if s["variant"] == name] for name in VARIANTS}
     return {
@@ -36,7 +37,7 @@ def summary(scores: Sequence[Record]) -> dict[str, Any]:
 
 
 def interval(groups: Sequence[Sequence[float]]) -> tuple[float, float]:
-    """Wilson's, at the effective sample size: the plays of a scenario tend to pass or fail together."""
+    """Returns Wilson's interval at the effective sample size, as a scenario's plays tend to agree."""
     n, m = sum(map(len, groups)), len(groups)
     mean, effective = sum(map(sum, groups)) / n, float(m)
     if m > 1 and 0 < mean < 1:
@@ -46,7 +47,7 @@ def interval(groups: Sequence[Sequence[float]]) -> tuple[float, float]:
 
 
 def pass_k(trials: Sequence[Sequence[float]]) -> list[float]:
-    """For k from 1: the chance that k trials of one scenario in one variant all succeed, without bias."""
+    """Returns, for k from 1, an unbiased estimate of the chance that k trials all succeed."""
     return [
         statistics.fmean(math.comb(round(sum(t)), k) / math.comb(len(t), k) for t in trials if len(t) >= k)
         for k in range(1, max(map(len, trials)) + 1)

@@ -18,6 +18,8 @@ from toolformer_jax.sandbox.world import Row, row_id
 
 
 class Line(NamedTuple):
+    """One event, as the report shows it."""
+
     kind: str  # user, agent, call, result, error or end.
     text: str
     changes: list[str]

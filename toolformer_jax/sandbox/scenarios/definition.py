@@ -54,7 +54,7 @@ class Fact:
 
 @settings
 class Start:
-    """How the world differs from the file's."""
+    """How a scenario's world differs from that of its file."""
 
     now: str | None = None
     set: dict[str, Cell] = _none()
@@ -77,6 +77,8 @@ class Expectation:
 
 @settings
 class Milestone:
+    """Something that should happen in a dialogue or, as a minefield, must not."""
+
     snapshot: Targets = _none()
     added: Targets = _none()
     removed: Targets = _none()
@@ -96,6 +98,8 @@ Milestones = Annotated[dict[Written, Milestone], pydantic.Field(max_length=MAX_M
 
 @settings
 class Definition:
+    """One scenario."""
+
     request: Annotated[str, pydantic.Field(min_length=1)]
     solution: Annotated[tuple[Written | list[str], ...], pydantic.Field(min_length=1)]
     expect: Expectation = Expectation()
@@ -133,7 +137,7 @@ class Definition:
 
 @settings
 class WorldDefinition:
-    """A table given here replaces the built-in one of its name."""
+    """The world of a file. A table given here replaces the built-in one of its name."""
 
     now: str | None = None
     zone: str | None = None
@@ -142,6 +146,8 @@ class WorldDefinition:
 
 @settings
 class File:
+    """A whole file of scenarios."""
+
     version: Literal[1, "1"]
     system_prompt: str = SYSTEM_PROMPT
     world: WorldDefinition = WorldDefinition()
@@ -159,6 +165,7 @@ _KEYS = sorted(
 
 
 def read_file(path: Path) -> File:
+    """Reads and validates a file of scenarios."""
     raw = files.validate(dict, read_yaml(path), path)
     given = files.validate(dict[Written, dict], raw.get("scenarios"), f"{path}: scenarios")
     scenarios = {name: _inherited(one, given, f"{path}: {name}") for name, one in given.items()}
@@ -174,7 +181,7 @@ def read_file(path: Path) -> File:
 
 
 def json_schema() -> dict[str, Any]:
-    """For editors. A scenario with a twin may leave its request out."""
+    """Returns the schema of a file, for editors. A scenario with a twin may leave its request out."""
     schema = pydantic.TypeAdapter(File).json_schema()
     schema["$defs"]["Definition"]["required"].remove("request")
     return schema

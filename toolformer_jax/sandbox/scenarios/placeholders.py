@@ -10,7 +10,7 @@ NOT_RUN = object()  # Stands for the result of a call that a rehearsal skipped.
 
 
 def values(result: Any, path: str) -> Iterator[Any]:
-    """What `.key.key` leads to. In a list, a number from 1 picks a row; without one, each row is taken."""
+    """Yields what `.key.key` leads to. In a list, a number from 1 picks a row; else all are taken."""
     key, dot, rest = path.removeprefix(".").partition(".")
     if isinstance(result, list) and key.isdecimal():
         for row in result[int(key) - 1 : int(key)]:
@@ -25,7 +25,7 @@ def values(result: Any, path: str) -> Iterator[Any]:
 
 
 def renderings(template: str, result: Any) -> Iterator[Any]:
-    """Each way to fill a template from one result. In a text, a float may have up to three decimals."""
+    """Yields each way to fill a template from one result. A float may have up to three decimals."""
     pieces = PLACEHOLDER.split(template)
     texts, paths = pieces[::3], pieces[2::3]
     if texts == ["", ""]:

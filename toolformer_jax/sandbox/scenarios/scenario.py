@@ -19,11 +19,13 @@ CATEGORIES = (
 
 @dataclasses.dataclass(frozen=True, eq=False)
 class Scenario:
+    """A scenario's definition, with the world in which it starts and the tools that there are."""
+
     name: str
     definition: Definition
     start: World
     toolbox: Toolbox
-    twin: "Scenario | None"  # Of a task that cannot be done: the same task, with nothing withheld.
+    twin: "Scenario | None"  # If this task cannot be done, the same task with nothing withheld.
     system_prompt: str = SYSTEM_PROMPT
 
     @property
@@ -43,16 +45,19 @@ class Scenario:
 
     @property
     def allowed(self) -> list[str]:
+        """The tools that the agent is offered in every variant, unless they are withheld."""
         names = [*self.called, *self.definition.tools, *(self.twin.allowed if self.twin else ())]
         return list(dict.fromkeys(names))
 
     @property
     def categories(self) -> list[str]:
+        """The paper's categories that the scenario belongs to."""
         if self.twin:
             return ["insufficient_information"]
         replies = sum(not step.calls for step in self.solution)
         return [CATEGORIES[len(self.called) > 1], CATEGORIES[2 + (replies > 1)], *self.definition.tags]
 
     def offer(self, variant: str) -> Offer:
+        """Returns the agent's tools in a variant."""
         denied = (*self.definition.without, *(self.twin.definition.without if self.twin else ()))
         return self.toolbox.offer(self.allowed, denied, variant)

@@ -39,6 +39,7 @@ _NEEDED = ("name", "phone_number", "content", "creation_timestamp", "reminder_ti
 
 
 def file_world(given: WorldDefinition) -> World:
+    """Returns the built-in world, with a file's changes."""
     default = _default()
     zone = str(given.zone or default.zone)
     try:
@@ -55,6 +56,7 @@ def file_world(given: WorldDefinition) -> World:
 
 
 def start_world(base: World, start: Start) -> World:
+    """Returns a file's world, with a scenario's changes."""
     world = World(base.tables, _at(start.now, base.clock), seed="start")
     for table, names in start.remove.items():
         check(table, world.tables)
@@ -68,7 +70,7 @@ def start_world(base: World, start: Start) -> World:
 
 
 def find(rows: Table, name: str) -> Row:
-    """The row with a cell that is `name`, or else the one with a cell that holds it."""
+    """Returns the row with a cell that is `name`, or else the one with a cell that holds it."""
     found = [row for row in rows if name in map(str, row.values())] or [
         row for row in rows if any(isinstance(v, str) and name.lower() in v.lower() for v in row.values())
     ]
@@ -78,6 +80,7 @@ def find(rows: Table, name: str) -> Row:
 
 
 def check(table: str, tables: Tables, columns: Iterable[str] = ()) -> None:
+    """Raises UserError if the table, or one of the columns, does not exist."""
     if table not in tables:
         raise UserError(f"there is no table {table!r}; {suggestion(table, tables)}")
     for column in columns:
@@ -86,6 +89,7 @@ def check(table: str, tables: Tables, columns: Iterable[str] = ()) -> None:
 
 
 def check_cells(table: str, tables: Tables, cells: Mapping[str, Any]) -> None:
+    """Raises UserError if a value does not suit its column."""
     check(table, tables, cells)
     for column, value in cells.items() if table in COLUMNS else ():
         kind, spoken = _KINDS.get(column, (str, "text"))
@@ -94,7 +98,7 @@ def check_cells(table: str, tables: Tables, cells: Mapping[str, Any]) -> None:
 
 
 def cell(column: str, written: Any, clock: Clock) -> Any:
-    """Under a name with `timestamp` in it, text is a local time."""
+    """Returns a cell's value. Under a name with `timestamp` in it, text is a local time."""
     if "timestamp" not in column or not isinstance(written, str):
         return written
     try:
@@ -126,7 +130,7 @@ def _add(world: World, added: Rows) -> None:
 
 
 def _completed(table: str, given: Row, world: World) -> Row:
-    """Ids are made up. A message is to or from the owner, and its people are found by their numbers."""
+    """Returns a row with every column. A message is to or from the owner unless it says otherwise."""
     usual = {COLUMNS[table][0]: world.new_id(table), "is_self": False, "creation_timestamp": world.clock.now}
     if table == "messages":
         people = {contact["phone_number"]: contact for contact in world.tables["contacts"]}

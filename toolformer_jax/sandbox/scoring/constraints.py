@@ -26,13 +26,16 @@ class _History(NamedTuple):
 
 
 class Judge:
+    """Evaluates constraints on one dialogue."""
+
     def __init__(self, dialogue: Dialogue) -> None:
-        self._messages = [message._asdict() for message in dialogue.events[dialogue.opening :]]
+        self._events = [event._asdict() for event in dialogue.events[dialogue.opening :]]
         self._worlds = dialogue.worlds[dialogue.opening :]
         self._history = functools.cache(self._read_history)
 
     def factors(self, milestone: Node) -> Factors:
-        size = len(self._messages)
+        """Returns a milestone's similarity at each position, alone and given each parent's position."""
+        size = len(self._events)
         alone_P = np.ones(size)
         given_PxP = {parent: np.tri(size).T.copy() for parent in milestone.parents}
         power = 1 / max(sum(constraint.kind != "unchanged" for constraint in milestone.constraints), 1)
@@ -63,10 +66,10 @@ class Judge:
         return np.array([table_similarity(constraint.targets, rows) for rows in versions])[version_P]
 
     def _on_bus(self, target: Target) -> np.ndarray:
-        return np.array([row_similarity(target, message) for message in self._messages])
+        return np.array([row_similarity(target, event) for event in self._events])
 
     def _relative(self, constraint: Constraint) -> np.ndarray:
-        """By the reference's position, then the milestone's."""
+        """Returns the similarity by the reference's position, and then by the milestone's."""
         if constraint.kind == "traced":
             return self._traced(constraint.targets[0])
         versions, version_P = self._history(constraint.table)
@@ -75,18 +78,16 @@ class Judge:
         return _differences(constraint, versions)[version_P[:, None], version_P]
 
     def _traced(self, template: Target) -> np.ndarray:
-        scores_PxP = np.zeros((len(self._messages),) * 2)
-        for position, message in enumerate(self._messages):
-            if message["trace"]:
-                target = _filled(template, message["trace"].result)
-                scores_PxP[position, position:] = [
-                    row_similarity(target, m) for m in self._messages[position:]
-                ]
+        scores_PxP = np.zeros((len(self._events),) * 2)
+        for position, event in enumerate(self._events):
+            if event["trace"]:
+                target = _filled(template, event["trace"].result)
+                scores_PxP[position, position:] = [row_similarity(target, m) for m in self._events[position:]]
         return scores_PxP
 
 
 def _differences(constraint: Constraint, versions: Sequence[Table]) -> np.ndarray:
-    """An addition, a removal or an update between each two versions. A null and a zero value are one here."""
+    """Scores an addition, a removal or an update between each two versions. Null counts as zero."""
     targets = [
         {key: m._replace(target=_zeroed(m.target)) for key, m in row.items()} for row in constraint.targets
     ]

@@ -23,12 +23,14 @@ class Factors(NamedTuple):
 
 
 class Match(NamedTuple):
+    """A milestone's similarity, and its position."""
+
     similarity: float
     position: int
 
 
 def best_matches(milestones: Sequence[Factors]) -> list[Match]:
-    """In a tie, the earlier milestone gets the higher similarity, and then the earlier position."""
+    """Places each milestone. In a tie, the earlier one gets the higher score, then the earlier place."""
     return _Search(milestones).run() if milestones else []
 
 
@@ -61,7 +63,7 @@ class _Search:
         return self.best
 
     def place(self, placed: list[Match], total: float, score_MxP: np.ndarray, first_M: np.ndarray) -> None:
-        """`first_M` is the earliest position that each milestone may still take."""
+        """Tries each position for the next milestone. `first_M` is the earliest that each may take."""
         n, own_P = len(placed), score_MxP[0]
         is_worth_P = ~self.is_covered_MxP[n]
         is_worth_P[1:] |= own_P[1:] > own_P[:-1]

@@ -19,6 +19,8 @@ _RELATIVE = ("added", "removed", "updated")
 
 
 class Constraint(NamedTuple):
+    """One condition of a milestone, on one table."""
+
     table: str
     kind: str  # snapshot, added, removed, updated, unchanged (a guardrail), or traced.
     targets: Sequence[Target] = ()
@@ -26,6 +28,8 @@ class Constraint(NamedTuple):
 
 
 class Node(NamedTuple):
+    """A milestone in a graph."""
+
     name: str
     constraints: list[Constraint]
     parents: list[int]  # Predecessors and references, none of which may lie after it.
@@ -37,7 +41,7 @@ Graph = list[Node]
 def build(
     given: Mapping[str, definition.Milestone], edges: Sequence[Sequence[str]] | None, world: World
 ) -> Graph:
-    """Each entry of `edges` is a chain of names. Without any, the milestones form one in their order."""
+    """Returns the graph. Each entry of `edges` is a chain of names; with None, all form one chain."""
     chains = [list(given)] if edges is None else edges
     if left_out := [name for name in given if not any(name in chain for chain in chains)]:
         raise UserError(f"the milestone {left_out[0]!r} is left out of the edges")
@@ -67,7 +71,7 @@ def build(
 
 
 def _ordered(parents: Mapping[str, Collection[str]]) -> list[str]:
-    """Each milestone straight after its ancestors, so that the search has few open at a time."""
+    """Puts each milestone straight after its ancestors, so that the search has few open at a time."""
     order: dict[str, None] = {}
 
     def visit(name: str, path: tuple[str, ...]) -> None:

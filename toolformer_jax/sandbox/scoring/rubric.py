@@ -15,18 +15,22 @@ from toolformer_jax.sandbox.scoring.matching import best_matches
 from toolformer_jax.sandbox.scoring.milestones import Graph
 from toolformer_jax.sandbox.world import Row, Table, Tables, row_id
 
-# Means to an end, which an agent may do without.
+# These tools are means to an end, which an agent may do without.
 _OPTIONAL = ("timestamp_to_datetime_info", "datetime_info_to_timestamp", "shift_timestamp")
 
 
 class Placed(NamedTuple):
+    """A milestone, at the position in the dialogue where it was matched."""
+
     name: str
     similarity: float
     position: int
 
 
 class Score(NamedTuple):
-    faults: list[str]  # None means strict success, as far as this dialogue goes.
+    """The scores of one dialogue."""
+
+    faults: list[str]  # With no faults it is a strict success, unless its twin failed.
     similarity: float
     turns: int
     milestones: list[Placed]
@@ -34,11 +38,14 @@ class Score(NamedTuple):
 
 
 class Rubric(NamedTuple):
+    """How the dialogues of one scenario are scored."""
+
     goal: strict.Goal
     milestones: Graph
     minefields: Graph
 
     def score(self, dialogue: Dialogue) -> Score:
+        """Scores a dialogue."""
         judge = Judge(dialogue)
 
         def place(graph: Graph) -> list[Placed]:
@@ -55,7 +62,7 @@ class Rubric(NamedTuple):
 
 
 def make_rubric(scenario: Scenario, solved: Dialogue) -> Rubric:
-    """`solved` is a play of the solution, which gives the milestones where the scenario lists none."""
+    """Returns a scenario's rubric. If it lists no milestones, they come from the play `solved`."""
     definition, start, twin = scenario.definition, scenario.start, scenario.twin
     needs_answer = not twin and bool(solved.said(Role.USER))
     goal = strict.goal(definition.expect, start, twin.definition.expect if twin else None, needs_answer)
@@ -72,7 +79,7 @@ def make_rubric(scenario: Scenario, solved: Dialogue) -> Rubric:
 
 
 def _derived(solved: Dialogue) -> tuple[dict[str, Milestone], list[list[str]]]:
-    """One for each look-up, each change of settings, each other table's net change, and the last reply.
+    """Makes a milestone of each look-up, change of settings, net change of a table, and the last reply.
 
     Only the tables that the solution leaves alone are guarded, so any order of its steps that works will do.
     """
@@ -80,9 +87,9 @@ def _derived(solved: Dialogue) -> tuple[dict[str, Milestone], list[list[str]]]:
     untouched = tuple(name for name in first if all(tables[name] == first[name] for tables in worlds))
     means: dict[str, dict[str, Any]] = {}
     not_run: dict[str, str] = {}  # By its number, the milestone of each call that the rehearsal skipped.
-    for n, message in enumerate(solved.events):
-        if message.trace and message.recipient is Role.AGENT:
-            tool, arguments, result = message.trace
+    for n, event in enumerate(solved.events):
+        if event.trace and event.recipient is Role.AGENT:
+            tool, arguments, result = event.trace
             if result is NOT_RUN:
                 number = str(sum(event.sender is Role.ENVIRONMENT for event in solved.events[: n + 1]))
                 not_run[number] = f"{tool}_{number}"
@@ -123,7 +130,7 @@ def _traced(reply: str, not_run: dict[str, str]) -> str:
 
 
 def _is_lookup(solved: Dialogue, n: int) -> bool:
-    """The changes of a batch are all on its first result."""
+    """Returns whether a result's batch changed nothing. Its changes would be on its first result."""
     while solved.events[n - 1].sender is Role.ENVIRONMENT:
         n -= 1
     return solved.worlds[n] == solved.worlds[n - 1]
@@ -157,7 +164,7 @@ def _changed_cells(before: Row, after: Row) -> Row:
 
 
 def _chosen(row: Row) -> dict[str, Any]:
-    """The cells that an agent decides: not ids, nor what a tool fills in."""
+    """Returns the cells that an agent decides: not ids, nor what a tool fills in."""
     given = {column: cell for column, cell in list(row.items())[1:] if cell is not None and cell is not False}
     skipped = ("_id", "creation_timestamp", "sender_phone_number")
     return _tolerant({column: cell for column, cell in given.items() if not column.endswith(skipped)})

@@ -28,11 +28,13 @@ Target = Mapping[str, Measure]
 
 
 def rouge_l(target: str, text: str) -> float:
+    """Returns the ROUGE-L F-score of two texts, over their stems."""
     a, b = stems(target), stems(text)
     return 2 * LCSseq.similarity(a, b) / (len(a) + len(b)) if a and b else 0.0
 
 
 def row_similarity(target: Target, row: Row) -> float:
+    """Returns the geometric mean of the similarities of the target's columns."""
     product = 1.0
     for column, measure in target.items():
         product *= measure(row[column]) if column in row else 0.0
@@ -42,7 +44,7 @@ def row_similarity(target: Target, row: Row) -> float:
 
 
 def table_similarity(targets: Sequence[Target], rows: Sequence[Row]) -> float:
-    """The geometric mean over the best pairing of rows."""
+    """Returns the geometric mean over the best pairing of rows."""
     if len(targets) != len(rows):
         return 0.0
     return math.prod(best_pairing([[row_similarity(t, row) for row in rows] for t in targets])) ** (
@@ -51,7 +53,7 @@ def table_similarity(targets: Sequence[Target], rows: Sequence[Row]) -> float:
 
 
 def best_pairing(scores: list[list[float]]) -> list[float]:
-    """One score from each row and each column of a square, with the highest product."""
+    """Returns one score from each row and each column of a square, with the highest product."""
     bests = [max(row) for row in scores]
     if not all(bests) or len({row.index(best) for row, best in zip(scores, bests, strict=True)}) == len(
         scores

@@ -17,7 +17,7 @@ from toolformer_jax.sandbox.world import Clock, Row, Table, Tables, World, row_i
 
 _Test = Callable[[Any], bool]
 _TOLERANCES = {"latitude": 0.001, "longitude": 0.001, "timestamp": 1.0}
-_BOOKKEEPING = "creation_timestamp"  # Not compared: modifying a reminder resets it.
+_BOOKKEEPING = "creation_timestamp"  # It is not compared, as modifying a reminder resets it.
 _DAY = 86_400
 
 
@@ -28,10 +28,13 @@ class Wanted(NamedTuple):
     tests: dict[str, _Test]
 
     def fits(self, row: Row) -> bool:
+        """Returns whether a row passes every test."""
         return all(column in row and test(row[column]) for column, test in self.tests.items())
 
 
 class Goal(NamedTuple):
+    """What must be true at the end of a dialogue."""
+
     start: World
     settings: Row
     free: Sequence[str]  # Settings that may end either way.
@@ -40,10 +43,11 @@ class Goal(NamedTuple):
     reply: list[facts.Check]  # Where the task cannot be done, those that must not be guessed.
     is_solvable: bool
     needs_call: bool
-    needs_answer: bool  # From the user: a lucky guess at what was meant is no success.
+    needs_answer: bool  # The agent must ask the user: a lucky guess at what was meant is no success.
 
 
 def goal(expect: Expectation, start: World, twin: Expectation | None, needs_answer: bool) -> Goal:
+    """Returns the goal that a scenario's `expect` describes."""
     free = (*expect.free, *(twin.free if twin else ()))
     tables.check("settings", start.tables, free)
     tables.check_cells("settings", start.tables, expect.set)
@@ -71,7 +75,7 @@ def goal(expect: Expectation, start: World, twin: Expectation | None, needs_answ
 
 
 def faults(goal: Goal, dialogue: Dialogue) -> list[str]:
-    """Each reason why the dialogue is no strict success."""
+    """Returns each reason why the dialogue is no strict success."""
     return [*_state_faults(goal, dialogue.worlds[-1]), *_reply_faults(goal, dialogue)]
 
 
@@ -190,7 +194,7 @@ def _test(column: str, written: Any, clock: Clock) -> _Test:
 
 
 def _gives(text: str, checks: Sequence[facts.Check]) -> bool:
-    """What an agent wrote into a row. It may say more, as a reminder to take 2 pills at 8 does."""
+    """Returns whether a cell's text gives the facts. It may say more, as `take 2 pills at 8` does."""
     read = facts.Statement(text, facts.Knowledge(known=facts.values_in([text])))
     return not any(read.fault(check, [other for other in checks if other is not check]) for check in checks)
 

@@ -151,7 +151,7 @@ def _holidays(year: int) -> dict[datetime.date, str]:
 
 @functools.cache
 def _units() -> Any:
-    import pint  # Likewise.
+    import pint  # It is slow to import, and seldom needed.
 
     return pint.UnitRegistry()
 
