@@ -101,10 +101,10 @@ def test_only_what_is_missing_is_played(tmp_path):
 def test_a_folder_is_not_shared(tmp_path, refused):
     command = ["sandbox", "run", "--only", "wifi_off", "--output", tmp_path / "run", "--agent"]
     assert main([*map(str, command), "refuse"]) == 0
-    assert "was played with agent refuse, not solution" in refused(*command, "solution")
-    assert "max_tokens 512" in refused(*command, "refuse", "--max-tokens", "9")
+    assert "agent has changed from refuse to solution" in refused(*command, "solution")
+    assert "max_tokens has changed from 512" in refused(*command, "refuse", "--max-tokens", "9")
     (tmp_path / "results.json").write_text("{}")
-    assert "holds other results" in refused(*command, "refuse", "--output", tmp_path)
+    assert "holds other files" in refused(*command, "refuse", "--output", tmp_path)
     assert "did you mean 'plain'" in refused(*command, "refuse", "--variants", "plan")
 
 
@@ -206,7 +206,7 @@ def test_remembered_feedback_reaches_the_agent(tmp_path):
     assert "with a memory" in run_sandbox(model, tmp_path, memory=memory, **ONE)["agent"]
     assert "Do not ask first." in model.requests[0].messages[-1].content
     memory.store.add("Another question", "Other feedback")
-    with pytest.raises(UserError, match="was played with memory"):
+    with pytest.raises(UserError, match="memory has changed"):
         run_sandbox(model, tmp_path, memory=memory, **ONE)
 
 

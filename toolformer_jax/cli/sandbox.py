@@ -5,7 +5,7 @@ import json
 from argparse import SUPPRESS, Namespace
 from typing import Any
 
-from toolformer_jax.cli import options, retrieval
+from toolformer_jax.cli import decoding, options, retrieval
 from toolformer_jax.data import files, progress
 from toolformer_jax.errors import UserError
 
@@ -13,11 +13,12 @@ _HEADLINE = ("agent", "n", "strict", "interval", "similarity", "turns", "pass_k"
 
 
 def register(commands: options.Commands) -> None:
+    """Adds `sandbox` and its commands."""
     about = "Test tool use in conversations where the world has state."
     verbs = commands.add_parser("sandbox", help=about, description=about).add_subparsers(
         required=True, metavar="COMMAND"
     )
-    command = options.add(verbs, run, _own, options.dtype)
+    command = options.add(verbs, run, _own, options.dtype, decoding.call_options)
     command.add_argument(
         "--agent",
         required=True,
@@ -36,11 +37,11 @@ def register(commands: options.Commands) -> None:
     setting("--variants", "variants to play, such as plain; by default all eight", **many)
     setting("--sample", "play a fixed sample of the scenarios, and their twins", **count)
     setting("--trials", "plays of each, for pass^k (default 1)", **count)
-    setting("--max-tokens", "of one turn (default 512)", **count)
+    setting("--max-tokens", "the most in one turn (default 512)", **count)
     setting("--concurrency", "requests in flight to an endpoint (default 8)", **count)
-    setting("--temperature", "of an endpoint (default 0)", type=options.number, metavar="T")
+    setting("--temperature", "for sampling (default 0)", type=options.number, metavar="T")
     setting(
-        "--key-variable", "holds the key of the agent's endpoint (default OPENAI_API_KEY)", metavar="NAME"
+        "--key-variable", "holds the key of the agent's endpoint (for OpenAI, OPENAI_API_KEY)", metavar="NAME"
     )
     setting("--user-key-variable", "the same for the user's endpoint", metavar="NAME")
     retrieval.store_options(command, default=False)
@@ -71,7 +72,7 @@ def run(arguments: Namespace) -> None:
             f"the same command plays them ({results['error']})"
         )
     if results["rejected"]:
-        progress.say(f"In {results['rejected']} dialogues the model would not answer ({results['error']})")
+        progress.say(f"In {results['rejected']} dialogues the model's context was full ({results['error']})")
 
 
 def report(arguments: Namespace) -> None:

@@ -11,6 +11,7 @@ from toolformer_jax.errors import UserError
 
 
 def register(commands: options.Commands) -> None:
+    """Adds the commands `tool`, `preview` and `index`."""
     command = options.add(commands, tool, decoding.tool_options)
     command.add_argument("name", help="a tool's name, or file.py:function; options go before it")
     command.add_argument("input", nargs=argparse.REMAINDER)  # It may start with a minus sign.
@@ -28,11 +29,15 @@ def register(commands: options.Commands) -> None:
 def tool(arguments: argparse.Namespace) -> None:
     """Run one tool, and print its result."""
     from toolformer_jax.recipe import agents
-    from toolformer_jax.tools import own
+    from toolformer_jax.tools import own, read_settings
     from toolformer_jax.tools.tool import Context
 
     settings, decode = agents.read_tools(arguments.config, [arguments.name, *arguments.tools])
-    name = own.load_tool(arguments.name).name if ":" in arguments.name else arguments.name
+    name = arguments.name
+    if ":" in name:  # A recipe may have given the function another name.
+        default = own.load_tool(name).name
+        function = read_settings(default, {"function": name}).function
+        name = next((key for key, each in settings.items() if each.function == function), default)
     input, today = " ".join(arguments.input), arguments.today or decode.today or datetime.date.today()
     outcome = api.find_tool(name, settings.get(name)).run(input, Context(today))
     if outcome.is_refusal:

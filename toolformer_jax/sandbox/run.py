@@ -1,15 +1,18 @@
 """A sandbox run: choosing dialogues, playing those that are missing, and scoring them all."""
 
+import functools
 from collections.abc import Collection, Iterable, Iterator, Sequence
 from pathlib import Path
 from typing import Any
 
 from toolformer_jax.agent.chat import ChatModel
-from toolformer_jax.data import files, progress
+from toolformer_jax.agent.settings import DecodeSettings
+from toolformer_jax.data import claim, files, migration, progress
+from toolformer_jax.data.model_files import model_digest
 from toolformer_jax.errors import UserError
 from toolformer_jax.memory.lookup import Memory
 from toolformer_jax.memory.method import Remembering
-from toolformer_jax.recipe.agents import open_chat_model
+from toolformer_jax.recipe.agents import load_tools, open_chat_model
 from toolformer_jax.sandbox import suite
 from toolformer_jax.sandbox.dialogue import agents, users
 from toolformer_jax.sandbox.dialogue.episode import Episode
@@ -57,30 +60,31 @@ def run_sandbox(
     if files.is_url(output):
         raise UserError(f"{output}: a sandbox run needs a local folder")
     settings = files.validate(SandboxSettings, options, "sandbox")
-    folder = Folder(files.output_path(output))
+    folder = Folder(files.user_path(output))
     if (tools or config) and not scenarios:
         raise UserError("tools of your own go with scenarios of your own")
     suite.check_known("variant", settings.variants, VARIANTS)
-    is_named_model = isinstance(agent, str) and agent not in agents.BUILT_IN
-    loaded = suite.load_scenarios(scenarios, tools, config, str(agent) if is_named_model else None)
+    model = agent if isinstance(agent, str) and agent not in agents.BUILT_IN else None
+    loaded = suite.load_scenarios(scenarios, tools, config, model)
     chosen = suite.choose(loaded, settings.only, settings.categories, settings.sample)
     rubrics = {scenario.name: suite.prove(scenario) for scenario in chosen}
     offers = _planned(chosen, settings)
-    agent = _opened(agent, agents.BUILT_IN, settings, settings.key_variable)
+
+    calling = settings.decode_changes
+    decode = load_tools(model, config=config, **calling)[1] if model and (calling or config) else None
+    agent = _opened(agent, agents.BUILT_IN, settings, settings.key_variable, decode)
     user = _opened(user, users.BUILT_IN, settings, settings.user_key_variable)
-    players = {"agent": _name(agent), "user": _name(user)}
-    fixed = {name: getattr(settings, name) for name in ("max_tokens", "temperature", "dtype")}
-    fixed |= {
-        "weights": [_weights(name) for name in players.values()],
-        "memory": memory and _contents(memory),
-    }
+    names = [_name(agent), _name(user)]
+    players = dict(zip(("agent", "user"), names, strict=True))
+    fixed = {name: getattr(settings, name) for name in ("max_tokens", "temperature", "dtype")} | calling
+    fixed |= {"weights": [model_digest(name) for name in names], "memory": memory and _contents(memory)}
     if memory:
         if isinstance(agent, str):
             raise UserError(f"a memory steers a model, and {agent} is none")
         agent = Remembering(agent, memory)
         players["agent"] += " with a memory"
 
-    with folder.claimed(players | fixed) as save:
+    with folder.claimed(players | fixed, functools.partial(_reconcile, folder, names)) as save:
         scores = {
             key: _score(record, loaded[key.scenario], rubrics[key.scenario])
             for record in folder.dialogues()
@@ -101,18 +105,22 @@ def run_sandbox(
                 bar.update()
 
         done = rates.paired([scores[key] for key in offers if key in scores])
-        rejections = [score["rejection"] for score in done if score["rejection"]]
-        summary = players | rates.summary(done) | {"trials": settings.trials}
-        summary |= {
-            "rejected": len(rejections),
-            "outages": len(outages),
-            "unfinished": len(offers) - len(done),
-        }
-        summary |= {"error": next(iter(outages + rejections), None)}
+        summary = players | _summary(done, len(offers), outages, settings.trials)
         files.write_stored_lines(folder / "scores.jsonl", done)
         files.write_stored(folder / "results.json", summary)
         write_sandbox_report([folder.root], folder / "report.html")
     return summary
+
+
+def _summary(done: Sequence[Record], planned: int, outages: list[str], trials: int) -> Record:
+    rejections = [score["rejection"] for score in done if score["rejection"]]
+    return rates.summary(done) | {
+        "trials": trials,
+        "rejected": len(rejections),
+        "outages": len(outages),
+        "unfinished": planned - len(done),
+        "error": next(iter(outages + rejections), None),
+    }
 
 
 def _planned(chosen: Sequence[Scenario], settings: SandboxSettings) -> dict[Key, Offer]:
@@ -162,13 +170,17 @@ def _played(
 
 
 def _opened(
-    player: str | ChatModel, built_in: Collection[str], settings: SandboxSettings, key_variable: str | None
+    player: str | ChatModel,
+    built_in: Collection[str],
+    settings: SandboxSettings,
+    key_variable: str | None,
+    decode: DecodeSettings | None = None,
 ) -> str | ChatModel:
     if not isinstance(player, str) or player in built_in:
         return player
-    options = {"concurrency": settings.concurrency, "temperature": settings.temperature}
+    endpoint: dict[str, Any] = {"concurrency": settings.concurrency, "key_variable": key_variable}
     return open_chat_model(
-        player, settings.dtype, **options, **({"key_variable": key_variable} if key_variable else {})
+        player, settings.dtype, decode=decode, temperature=settings.temperature, **endpoint
     )
 
 
@@ -176,12 +188,11 @@ def _name(player: str | ChatModel) -> str:
     return player if isinstance(player, str) else player.name
 
 
-def _weights(name: str) -> str | None:
-    """A folder may be trained further under the same name."""
-    found = [] if files.is_url(name) else sorted(files.user_path(name).rglob("*.safetensors"))
-    return (
-        files.digest_of([(path.stat().st_size, path.stat().st_mtime_ns) for path in found]) if found else None
-    )
+def _reconcile(folder: Folder, names: Sequence[str], stored: Record, now: Record) -> Record:
+    """Refuses other players or settings. The first release knew weights by their sizes and times."""
+    if stored["weights"] == [migration.sandbox_weights(name) for name in names]:
+        stored = stored | {"weights": now["weights"]}
+    return claim.unchanged(folder.root, stored, now)
 
 
 def _contents(memory: Memory) -> str:

@@ -1,6 +1,6 @@
 """What a run plays, and how it asks its models."""
 
-from typing import Annotated
+from typing import Annotated, Any
 
 from pydantic import Field, PositiveInt
 
@@ -17,9 +17,20 @@ class SandboxSettings:
     variants: tuple[str, ...] = ()
     sample: PositiveInt | None = None  # Scenarios, before their twins are added.
     trials: Annotated[int, Field(ge=1, le=1000)] = 1
-    max_tokens: PositiveInt = 512  # Of one turn.
+    max_tokens: PositiveInt = 512  # The most in one turn.
     dtype: DTypeName = "auto"
     concurrency: Annotated[int, Field(ge=1, le=1024)] = 8  # Requests in flight to an endpoint.
-    temperature: Annotated[float, Field(ge=0)] = 0.0  # Of an endpoint. A local model is greedy.
-    key_variable: str | None = None
+    temperature: Annotated[float, Field(ge=0)] = 0.0
+    key_variable: str | None = None  # The environment variable with the key of the agent's endpoint.
     user_key_variable: str | None = None
+    # For an agent that writes bracket calls, these replace its run's `DecodeSettings`.
+    top_k: PositiveInt | None = None
+    max_calls: PositiveInt | None = None
+    chain: PositiveInt | None = None
+    constrained: bool | None = None
+
+    @property
+    def decode_changes(self) -> dict[str, Any]:
+        """The decoding settings that were given."""
+        given = {name: getattr(self, name) for name in ("top_k", "max_calls", "chain", "constrained")}
+        return {name: value for name, value in given.items() if value is not None}

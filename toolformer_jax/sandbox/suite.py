@@ -123,7 +123,7 @@ def _own_tools(
     missing = named - {*built_in(), *(tool.name for tool in tools)}
     if not (changes or missing):
         return tools
-    opened, _ = load_tools(model or "", changes, config)
+    opened, _ = load_tools(model, changes, config)
     for change in changes:
         function = load_tool(change).function if ":" in change and "=" not in change else None
         name = re.split("[.=]", change)[0]

@@ -3,6 +3,7 @@
 import re
 from collections.abc import Iterator, Sequence
 
+from toolformer_jax.data.model_files import model_digest
 from toolformer_jax.tools import index, phrases, seq2seq
 from toolformer_jax.tools.settings import AnswerSettings
 from toolformer_jax.tools.tool import Guide, Tool
@@ -80,5 +81,5 @@ def question_answering(settings: AnswerSettings) -> Tool:
         settings=settings,
         guide=Guide(phrases.FACT_CUE, _questions),
         hindsight=_before_facts,
-        source=opened.digest + seq2seq.model_digest(settings.model),
+        source=opened.digest + (model_digest(settings.model) or settings.model),
     )

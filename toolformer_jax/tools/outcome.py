@@ -22,18 +22,13 @@ class Outcome(NamedTuple):
         fault: None, `failed`, `timed_out` or `cut`; for a call that was refused, `unknown_tool`,
             `malformed` or `bad_arguments`.
         reason: What went wrong, or that the function returned None.
+        is_outage: Whether the tool itself is at fault, so that the same call may work another time.
     """
 
     result: str = ""
     fault: str | None = None
     reason: str = ""
-
-    @property
-    def is_outage(self) -> bool:
-        """Whether the tool itself is at fault, so that the same call may work another time."""
-        return self.is_failure and not self.reason.startswith(
-            ("KeyError", "IndexError", "ZeroDivisionError", *(kind.__name__ for kind in _ABOUT_ARGUMENTS))
-        )
+    is_outage: bool = False
 
     @property
     def is_refusal(self) -> bool:
@@ -65,4 +60,6 @@ def raised(error: BaseException) -> Outcome:
     """Returns the outcome of a call whose function raised `error`."""
     kind = "" if isinstance(error, UserError) else f"{type(error).__name__}: "
     reason = " ".join(f"{kind}{error}"[:_REASON_CHARACTERS].split())
-    return Outcome("", FAILED, reason.encode(errors="replace").decode())
+    return Outcome(
+        "", FAILED, reason.encode(errors="replace").decode(), not isinstance(error, _ABOUT_ARGUMENTS)
+    )

@@ -111,8 +111,6 @@ class Signature:
             raise ArgumentError(f"{self.name}{where}: {fault['msg']}") from None
         return {name: value for name, (_, value) in zip(self.parameters, valid, strict=True)}
 
-    parse = validate
-
     def _validated(self, text: str, strict: bool) -> pydantic.BaseModel:
         with contextlib.suppress(pydantic.ValidationError):
             return self._model.model_validate_json(text, strict=strict)
@@ -199,9 +197,3 @@ def _parameters_schema(model: type[pydantic.BaseModel]) -> dict[str, Any]:
     schema = model.model_json_schema(schema_generator=_SchemaGenerator)
     del schema["title"]
     return schema
-
-
-def read_arguments(tool: str, input: str, parameters: Mapping[str, Any]) -> dict[str, Any]:
-    return read_input(
-        input, {"properties": {k: {"type": "string"} if v is str else {} for k, v in parameters.items()}}
-    )

@@ -154,8 +154,6 @@ class Tool:
         """Makes a call as `submit` does, and waits for its outcome."""
         return self.submit(arguments, context).result()
 
-    call = run
-
     def for_annotation(self) -> "Tool":
         """Returns a copy that remembers its results. Raises UserError unless the tool is read-only."""
         if not self.settings.read_only:

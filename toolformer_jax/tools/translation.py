@@ -8,6 +8,7 @@ from typing import Any
 
 import regex
 
+from toolformer_jax.data.model_files import model_digest
 from toolformer_jax.tools import seq2seq
 from toolformer_jax.tools.settings import TranslationSettings
 from toolformer_jax.tools.tool import Document, Guide, Tool
@@ -167,5 +168,5 @@ def machine_translation(settings: TranslationSettings) -> Tool:
         admits=_is_no_look_ahead,
         guide=Guide(r" ?[A-Za-z]+", _just_written),
         hindsight=_foreign_phrases,
-        source=seq2seq.model_digest(settings.model),
+        source=model_digest(settings.model) or settings.model,
     )

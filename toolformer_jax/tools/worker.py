@@ -1,6 +1,7 @@
 """Running a tool's code, and the process that it runs in.
 
 A thread could not be stopped, and one `10 ** 10 ** 10` in it would hold the interpreter's lock for ever.
+The process is started afresh, so a script needs no main guard, and is killed with all that it has started.
 """
 
 import abc
@@ -25,7 +26,6 @@ import cloudpickle
 
 from toolformer_jax.errors import UserError
 from toolformer_jax.tools import sources
-from toolformer_jax.tools.outcome import CUT as CUT
 from toolformer_jax.tools.outcome import FAILED, TIMED_OUT, Outcome, raised
 from toolformer_jax.tools.settings import ToolSettings
 
@@ -114,8 +114,9 @@ class Worker:
         except (OSError, EOFError) as error:
             assert self._stop
             self._stop()
-            late = Outcome("", TIMED_OUT, f"it took over {self._settings.timeout:g} s")
-            yield None, late if isinstance(error, TimeoutError) else Outcome("", FAILED, "its process ended")
+            late = Outcome("", TIMED_OUT, f"it took over {self._settings.timeout:g} s", is_outage=True)
+            ended = Outcome("", FAILED, "its process ended", is_outage=True)
+            yield None, late if isinstance(error, TimeoutError) else ended
 
     def _start(self) -> None:
         code = sources.pickled(self._code)
