@@ -102,7 +102,10 @@ class Signature:
                 hint = suggestion(name, self.parameters) if self.parameters else "it takes none"
                 raise ArgumentError(f"{self.name} has no argument {name!r}; {hint}")
         # The schema shows a default even where it does not fit its type, as in `limit: int = None`.
-        text = json.dumps({k: v for k, v in given.items() if json.dumps(v) != self._defaults.get(k)})
+        defaults = self._defaults
+        text = json.dumps(
+            {k: v for k, v in given.items() if k not in defaults or json.dumps(v) != defaults[k]}
+        )
         try:
             valid = self._validated(text, strict=not isinstance(arguments, str))
         except pydantic.ValidationError as error:

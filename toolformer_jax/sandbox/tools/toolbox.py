@@ -63,7 +63,9 @@ class Toolbox:
             likeness = max((fuzz.ratio(name, other) for other in own), default=0)
             return self._modules[name] not in modules, -likeness, name
 
-        others = sorted((name for name in self.tools if name not in own and name not in denied), key=rank)
+        others = [name for name in self.tools if name not in own and name not in denied]
+        if VARIANTS[variant]:
+            others.sort(key=rank)
         # The order is fixed, and gives away neither the tools that are needed nor their turn.
         names = sorted(own + others[: VARIANTS[variant]], key=lambda name: (self._modules[name], name))
         schemas = [self.schema(name, variant) for name in names]
