@@ -308,7 +308,7 @@ def test_a_checkpoint_acts_by_bracket_calls(tmp_path, monkeypatch):
         prompts.append(tokenizer.decode(next(scripts[0])))
         try:
             for token in tokenizer.encode(next(turns)).ids:
-                scripts[0].send(Prediction(token, 99))
+                scripts[0].send(Prediction(token, 0 if tokenizer.decode([token]) == " [" else 99))
         except StopIteration as stop:
             yield 0, stop.value
 
