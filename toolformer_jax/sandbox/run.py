@@ -129,7 +129,7 @@ def _planned(chosen: Sequence[Scenario], settings: SandboxSettings) -> dict[Key,
     planned = []
     for scenario in chosen:
         given, start = scenario.definition, scenario.start
-        script = [scenario.system_prompt, given.history, given.request]
+        script: list[object] = [scenario.system_prompt, given.history, given.request]
         script += [given.goal, given.knows, given.then, given.limit]
         setting = files.digest_of(
             [script, given.solution, start.tables, start.clock.now, start.clock.zone.key, code]

@@ -124,5 +124,5 @@ def pickled(function: object) -> bytes:
     except (TypeError, pickle.PicklingError) as error:
         raise UserError(
             f"a tool cannot be copied to another process ({error}); "
-            "define it in a module, or give it timeout=None"
+            "define it in a module, or give it timeout=None and no cache"
         ) from None

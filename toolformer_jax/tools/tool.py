@@ -169,7 +169,8 @@ class Tool:
 
     @functools.cached_property
     def _runner(self) -> Runner:
-        settings, cache = self.settings, None
+        settings = self.settings
+        cache: DiskCache | MemoryCache | None = None
         render = self.render or functools.partial(outcome.returned, max_characters=settings.max_characters)
         if self.takes_state:  # The caller reads the changes, so they must be made here and every time.
             settings = dataclasses.replace(settings, timeout=None)

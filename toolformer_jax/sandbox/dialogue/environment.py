@@ -3,7 +3,7 @@
 import functools
 import json
 from collections.abc import Callable, Hashable, Mapping
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from toolformer_jax.agent.chat import ToolCall
 from toolformer_jax.sandbox.dialogue.episode import Episode
@@ -109,7 +109,7 @@ def _reported(call: ToolCall, tool: Tool | None, outcome: Outcome) -> tuple[str,
     if outcome.fault or tool is None:
         return reason, None
     arguments = toolbox.as_json(tool.signature.validate(read_json_arguments(call.arguments) or {}))
-    result = NOT_RUN if outcome is _SKIPPED else json.loads(outcome.result)
+    result: Any = NOT_RUN if outcome is _SKIPPED else json.loads(outcome.result)
     # A real tool's text reaches the model without quotes, as it does in chat.
     is_text = isinstance(result, str) and not (tool.takes_state or toolbox.is_built_in(tool))
     return result if is_text else outcome.result, Trace(tool.name, arguments, result)
