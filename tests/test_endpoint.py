@@ -202,6 +202,6 @@ def test_a_call_that_is_cut_off_is_no_call():
 
 
 def test_an_endpoint_needs_no_jax():
-    modules = "toolformer_jax.agent.endpoint, toolformer_jax.recipe.agents"
+    modules = "toolformer_jax.agent.endpoint, toolformer_jax.recipe.agents, toolformer_jax.serving.app"
     code = f"import sys, {modules}; sys.exit('jax' in sys.modules)"
     subprocess.run([sys.executable, "-c", code], check=True)

@@ -29,7 +29,7 @@ def score(arguments: Namespace) -> None:
     """Add the filter's losses and gain to calls of your own."""
     from toolformer_jax.data import files
 
-    output = files.output_path(arguments.output, [arguments.input, arguments.model])
+    output = files.output_path(arguments.output, [arguments.input, *options.input_files(arguments)])
     model = api.load_model(arguments.model, arguments.dtype)
     api.score_file(model, files.user_path(arguments.input), output, arguments.threshold)
 

@@ -10,6 +10,7 @@ from toolformer_jax import tools as catalogue
 from toolformer_jax.agent import chat
 from toolformer_jax.agent.settings import DecodeSettings
 from toolformer_jax.data import files
+from toolformer_jax.data.model_files import RUN_SUBFOLDER
 from toolformer_jax.errors import UserError
 from toolformer_jax.model.settings import DTypeName
 from toolformer_jax.recipe.config import load_recipe
@@ -136,7 +137,7 @@ def open_chat_model(
         return Endpoint(name, temperature=temperature, **endpoint_options)
     from toolformer_jax.agent.brackets import BracketFormat
     from toolformer_jax.agent.local import LocalModel
-    from toolformer_jax.model.loading import RUN_SUBFOLDER, load_model
+    from toolformer_jax.model.loading import load_model
 
     path = files.user_path(name)
     run = _run_config(path) or (_run_config(path.parent) if path.name == RUN_SUBFOLDER else None)
