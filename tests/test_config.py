@@ -102,6 +102,7 @@ def test_a_path_and_a_mix_replace_each_other(tmp_path):
     ):
         assert [(s.path, s.fields) for s in recipe.corpus.sources] == [("a", None), ("b", ("body",))]
     assert api.load_recipe("all_tools", ["corpus.path=a"]).corpus.mix == ()
+    assert api.load_recipe("gpt2_math", ["corpus.path=built-in"]).corpus.fields is None
     for both in (["corpus.path=a", f"corpus.mix={mix}"], ["corpus.fields=a", f"corpus.mix={mix}"]):
         with pytest.raises(api.UserError, match="mix"):
             api.load_recipe("quickstart", both)

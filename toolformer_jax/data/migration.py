@@ -4,7 +4,8 @@ import fnmatch
 from collections.abc import Iterable
 from typing import Any
 
-from toolformer_jax.data import files
+from toolformer_jax.data import files, tfds
+from toolformer_jax.data.corpus import BUILT_IN
 from toolformer_jax.data.model_files import model_digest
 
 # Each recipe key that is new or has a new default, with the value that does what the first release did. A run
@@ -37,9 +38,21 @@ def run_config(stored: dict[str, Any]) -> dict[str, Any]:
     for tool in tools.values():
         if tool["function"]:  # It cached by default, which would make a served model quote old results.
             del tool["cache"]
-    if stored["corpus"]["path"]:  # It ignored a mix beside a path.
-        del stored["corpus"]["mix"]
+    _drop_ignored(stored["corpus"])
     return stored
+
+
+def _drop_ignored(corpus: dict[str, Any]) -> None:
+    """Removes the keys of a corpus that the first release ignored, and that are now refused."""
+    path = corpus["path"] or ""
+    if path:
+        corpus["mix"] = []
+    if not path.startswith(tfds.PREFIX):
+        del corpus["split"]
+    if path == BUILT_IN:
+        corpus |= dict.fromkeys(("fields", "url_field", "date_field"))
+    for member in corpus["mix"]:
+        _drop_ignored(member)
 
 
 def sandbox_weights(name: str) -> str | None:

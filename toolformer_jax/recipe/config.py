@@ -2,7 +2,6 @@
 
 import copy
 import dataclasses
-import fnmatch
 import os
 import typing
 from collections.abc import Iterable, Mapping
@@ -13,9 +12,9 @@ from pydantic import Field
 
 from toolformer_jax.agent.settings import DecodeSettings
 from toolformer_jax.annotate.settings import AnnotateSettings
-from toolformer_jax.data import files, migration
+from toolformer_jax.data import files, migration, tfds
 from toolformer_jax.data.claim import flatten
-from toolformer_jax.data.corpus import CorpusSettings
+from toolformer_jax.data.corpus import BUILT_IN, CorpusSettings
 from toolformer_jax.errors import ONE_OR_MORE, UserError, settings, suggestion
 from toolformer_jax.evaluate.settings import EvaluateSettings
 from toolformer_jax.finetune.settings import FinetuneSettings
@@ -30,13 +29,7 @@ R = TypeVar("R", bound="RunSettings")
 
 _SHIPPED = Path(__file__).parents[1] / "configs"
 _PROVENANCE = ("version", "packages")  # A run's config.yaml has these too, and is itself a recipe.
-# Setting one of these keys drops the inherited keys beside it that stand for the alternative.
-_ALTERNATIVES = {
-    "corpus.path": ("mix",),
-    "corpus.mix": ("path", "fields", "url_field", "date_field", "split", "tools"),
-    "tools.*.index": ("passages",),
-    "tools.*.passages": ("index",),
-}
+_FIELDS = ("fields", "url_field", "date_field")
 
 
 @settings
@@ -192,12 +185,21 @@ def _inherited(base: Raw, over: Raw) -> Raw:
         if name not in section:
             raise UserError(f"drop: there is no inherited key {key}")
         del section[name]
-    set_keys = [key for key, value in flatten(over).items() if value]
-    for pattern, alternatives in _ALTERNATIVES.items():
-        for key in fnmatch.filter(set_keys, pattern):
-            for name in alternatives:
-                _section(base, key)[0].pop(name, None)
+    for key, value in flatten(over).items():
+        for name in _displaced(key, value) if value else ():
+            _section(base, key)[0].pop(name, None)
     return base
+
+
+def _displaced(key: str, value: Any) -> tuple[str, ...]:
+    """Returns the keys beside this one that could take no effect once it has this value."""
+    if key == "corpus.mix":
+        return ("path", "split", "tools", *_FIELDS)
+    if key == "corpus.path":
+        is_tfds = str(value).startswith(tfds.PREFIX)
+        return ("mix", *([] if is_tfds else ["split"]), *(_FIELDS if value == BUILT_IN else []))
+    section, name = key.partition(".")[0], key.rpartition(".")[2]
+    return {"index": ("passages",), "passages": ("index",)}.get(name, ()) if section == "tools" else ()
 
 
 def _listed(keys: Any) -> tuple[str, ...]:
