@@ -99,6 +99,13 @@ def test_a_function_has_the_name_and_schema_that_it_has_in_its_run(play, tmp_pat
     assert play(model, ["Cost(lamp)", "It is <1>."], config=tmp_path / "recipe.yaml")["strict"] == 1
     settings = tj.load_recipe(tmp_path / "recipe.yaml").tools["Cost"]
     assert model.requests[0].tools == [tj.find_tool("Cost", settings).schema()]
+    (tmp_path / "run").mkdir()
+    (tmp_path / "run" / "stages.json").write_text("{}")
+    (tmp_path / "run" / "config.yaml").write_text(
+        (tmp_path / "recipe.yaml").read_text().replace("shop.py", str(tmp_path / "shop.py"))
+    )
+    scenario = tj.load_scenarios([tmp_path / "s.yaml"], model=str(tmp_path / "run"))["mine"]
+    assert scenario.offer("plain").schemas == model.requests[0].tools
     with pytest.raises(tj.UserError, match="price_of is the tool Price"):
         play("solution", ["price_of(lamp)", "It is <1>."], reference)
     with pytest.raises(tj.UserError, match="solution fails"):

@@ -71,8 +71,8 @@ def _from_file(path: Path) -> ModuleType:
     if not path.is_file():
         raise UserError(f"{path}: no such file")
     path = path.resolve()
-    # Named by its contents, so that `calendar.py` hides nothing and an edited file is read again.
-    name = f"toolformer_tool_{files.digest([path])}"
+    # It is named by its path and contents, so `calendar.py` hides nothing and an edited file is read again.
+    name = f"toolformer_tool_{files.digest_of([path, files.digest([path])])}"
     if name not in sys.modules:
         if str(path.parent) not in sys.path:
             sys.path.append(str(path.parent))  # It may import the files beside it.

@@ -91,7 +91,7 @@ def language_tag(code: str, text: str, tags: Collection[str]) -> str | None:
     code = "gsw" if code == "als" else code  # Wikipedia's code for Alemannic is ISO's for Tosk Albanian.
     names = {tag: tag.partition("_")[0] for tag in tags}
     found = (
-        [tag for tag in tags if names[tag] == code]
+        [tag for tag in tags if code in (names[tag], langcodes.standardize_tag(names[tag]))]
         or [tag for tag in tags if broad(names[tag]) == broad(code)]
         or [tag for tag in tags if MACROLANGUAGES.get(names[tag]) == code]  # NLLB's Pashto is the Southern.
     )
