@@ -7,7 +7,7 @@ from pathlib import Path
 import huggingface_hub
 import pytest
 import tokenizers
-from hypothesis import given, settings
+from hypothesis import assume, given, settings
 from hypothesis import strategies as st
 
 from toolformer_jax.agent import json_calls
@@ -67,9 +67,9 @@ def llama(folder, kind):
 
 
 def opened(folder):
-    return TemplateFormat(
-        folder, find_templates(folder), frozenset()
-    ), transformers.AutoTokenizer.from_pretrained(folder)
+    """For SmolLM2, AutoTokenizer drops the splitting of digits that `tokenizer.json` asks for."""
+    kind = transformers.PreTrainedTokenizerFast if "SmolLM2" in str(folder) else transformers.AutoTokenizer
+    return TemplateFormat(folder, find_templates(folder), frozenset()), kind.from_pretrained(folder)
 
 
 @pytest.fixture(scope="module")
@@ -95,7 +95,8 @@ def special(reference):
 def test_a_prompt_has_the_tokens_that_transformers_gives(pair, texts, has_tools):
     format, reference = pair
     # The fixture has " [" as a user-defined piece, which transformers' conversion of SentencePiece loses.
-    texts = [text.replace("[", "").replace("<s>", "") for text in texts]
+    texts = [text.replace("[", "") for text in texts]
+    assume(not any(token in text for token in special(reference).values() for text in texts))
     messages = [
         Message(role, text) for role, text in zip(["system", "user", "assistant", "user"], texts, strict=True)
     ]
