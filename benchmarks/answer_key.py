@@ -16,7 +16,7 @@ from toolformer_jax.annotate import merge
 from toolformer_jax.calls import Call
 from toolformer_jax.data import corpus, files, numbers, records
 from toolformer_jax.data.run_folder import AnnotatedDocument, RunFolder
-from toolformer_jax.report import summary
+from toolformer_jax.report.text import table
 from toolformer_jax.tools import arithmetic
 
 _MARKED = re.compile(r"<<([^<>=]*)=[^<>]*>>")
@@ -122,4 +122,4 @@ def _measure(
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("runs", nargs="+", type=files.user_path)
-    print("\n\n".join(summary.table(list(rows(folder))) for folder in parser.parse_args().runs))
+    print("\n\n".join(table(list(rows(folder))) for folder in parser.parse_args().runs))

@@ -16,7 +16,7 @@ from toolformer_jax.data import files, numbers
 from toolformer_jax.evaluate import metrics
 from toolformer_jax.evaluate.problems import Task
 from toolformer_jax.recipe.inputs import load_recipe_task
-from toolformer_jax.report import summary
+from toolformer_jax.report.text import table
 from toolformer_jax.tools.calculator import CALCULATOR
 
 Items = Sequence[dict[str, Any]]
@@ -111,7 +111,7 @@ def main() -> None:
         else:
             agent = agent or api.load_agent(given.run)
             rows = {"decoding": decoding, "wordings": wordings, "costs": costs}[name](agent, task)
-        print(summary.table(list(rows)), end="\n\n", flush=True)
+        print(table(list(rows)), end="\n\n", flush=True)
 
 
 if __name__ == "__main__":

@@ -11,6 +11,7 @@ from toolformer_jax.agent import markers
 from toolformer_jax.data import streams
 from toolformer_jax.data.run_folder import AnnotatedDocument
 from toolformer_jax.engine import packing
+from toolformer_jax.model import long_text
 from toolformer_jax.model.decoder import Decoder
 from toolformer_jax.model.tokenizer import Tokenizer
 
@@ -31,7 +32,7 @@ class Batch(NamedTuple):
 
 def tokenize(tokenizer: Tokenizer, document: AnnotatedDocument) -> np.ndarray:
     """Tokenises a document with its calls, as the filter saw the text and as decoding writes a call."""
-    ids, ends = tokenizer.encode(document.text)
+    ids, ends = long_text.encode(tokenizer, document.text)
     tokens, start = [tokenizer.bos], 0
     for call in document.calls:
         at = bisect.bisect_right(ends, call.offset)
