@@ -1,5 +1,7 @@
 """Feedback never crosses ids, quantities, names or negations, unless the stored question marks them free."""
 
+import time
+
 import numpy as np
 import pytest
 from hypothesis import assume, given
@@ -63,6 +65,8 @@ VARIED = [
     ("What is the balance of the account of *?", "Maria Lopez", "Mario Lopez"),
     ("what is the balance of *'s account", "john", "joan"),
     ("* wants to know the balance of the account", "Will", "Bill"),
+    ("* wants a refund for the order", "Sterling", "Stirling"),
+    ("cancel the booking * for me", "xkqjwert", "xkqjwart"),
     ("Which foods have a lot of vitamin *?", "a", "d"),
     ("Can I give to a patient of blood group *?", "AB-", "AB+"),
     ("How do I read a file line by line in *?", "C++", "C#"),
@@ -94,6 +98,8 @@ def test_a_particular_is_crossed_only_where_it_is_marked_free(frame, one, other)
         ("Is x<5 and y>3?", "Is x<7 and y>3?"),
         ("Is x <5 and y> 3?", "Is x <7 and y> 3?"),
         ("Show rows where age < limit and pay > floor", "Show rows where age < cap and pay > floor"),
+        ("Is weight <20 kg and age> five fine?", "Is weight <80 kg and age> five fine?"),
+        ("I have to receive my parcel", "I have yet to receive my parcel"),
         ("Is 1 < x > 0?", "Is 1 < y > 0?"),
         ("Is x <= 5 and y >= 3?", "Is x <= 6 and y >= 3?"),
         ("Is x < 5?", "Is x > 5?"),
@@ -132,6 +138,7 @@ def test_feedback_does_not_cross_order_signs_or_negations(one, other):
         ("Why can't I log in to my account?", "Why cant I log in to my account"),
         ("Where is my parcel <A-1042>?", "Where is my parcel B-2210?"),
         ("Where is my parcel <A-1042>?", "where is my parcel 555 9876"),
+        ("Where is my parcel <A-1042>?", "Where's my parcel #99812?"),
         ("What is like < good > ?", "What is like cold?"),
         ("Book a flight from <Paris> to <Rome> on <3 May>", "book a flight from New York to oslo on 4 July"),
     ],
@@ -199,6 +206,14 @@ def test_any_question_finds_itself_and_no_text_breaks_a_lookup(question, other):
     assume(question.strip())
     assert is_used(question, question)
     is_used(question, other, retriever=Credulous())
+
+
+def test_the_longest_questions_take_no_time():
+    memory, started = Memory(), time.process_time()
+    for question in ("字" * 9000 + "<x>", "ab cd " * 1600 + "<x>", "<" * 9999, '"a" means ' * 999):
+        memory.add(question, question)
+        memory.search(f"{question[:-3]} z")
+    assert time.process_time() - started < 20  # Comparing every pair of words takes minutes.
 
 
 def test_a_crowd_of_near_copies_does_not_hide_the_right_entry():

@@ -4,7 +4,6 @@ A score barely moves when an order number, a dose, a name or a "not" changes, an
 So these words, a question's particulars, must be the same in both questions and in the same order.
 """
 
-import difflib
 import itertools
 import re
 import unicodedata
@@ -13,7 +12,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 import regex
-from rapidfuzz.distance import OSA
+from rapidfuzz.distance import OSA, LCSseq
 
 from toolformer_jax.data import files
 from toolformer_jax.memory.wording import SLOT, SLOT_PATTERN, UNSPACED
@@ -23,6 +22,7 @@ Phrase = tuple[str, ...]
 _LONGEST_PHRASE = 8
 _LONGER_FILLER = 3  # What fills a slot may have this many words more than the stored example.
 _SHORTEST_STEM = 3
+_MAX_RESPELLED = 32  # Questions that differ in more words than this do not differ by typing errors.
 
 _LETTER = rf"[[\p{{L}}\p{{M}}]--[{UNSPACED}]]"
 _ALPHANUMERIC = rf"[{_LETTER}\p{{N}}]"
@@ -38,11 +38,16 @@ _WORD = regex.compile(
     """,
     regex.VERBOSE | regex.VERSION1,
 )
-_NEGATED_VERB = regex.compile(
-    r"\b(?:(can)(?:not|'?t)|(wo|do|does|did|is|are|was|were|has|have|had|[cw]ould|should|must|need|ai)n'?t)\b",
-    regex.IGNORECASE,
-)
-_CLITIC = regex.compile(r"(?<=[\w>])'(?:s|d|m|ll|re|ve)\b", regex.IGNORECASE)
+_REWRITES = {
+    regex.compile(pattern, regex.IGNORECASE): replacement
+    for pattern, replacement in {
+        r"\b(can)(?:not|'?t)\b": r"\1 not",
+        r"\b(wo|do|does|did|is|are|was|were|has|have|had|[cw]ould|should|must|need|ai)n'?t\b": r"\1 not",
+        r"\byet to\b": "not",
+        r"\b(what|where|when|who|how|it|that|there)'s\b": r"\1 is",
+        r"(?<=[\w>])'(?:s|d|m|ll|re|ve)\b": "",
+    }.items()
+}
 _QUOTED = regex.compile(r"""(?<!\w)(?:"([^"]+)"|'(.+?)'|“([^”]+)”|‘(.+?)’|«([^»]+)»)(?!\w)""")
 _DEFINES = regex.compile(
     r"[\s,]*(?:=|(?:I |we |here |always )?(?:means?|refers to|stands for)\b|ka matlab|का मतलब|ਦਾ ਮਤਲਬ)"
@@ -111,14 +116,16 @@ def defined_phrase(question: str, feedback: str) -> Phrase | None:
 
     A definition suits every question with the phrase, unless it draws on its own question's particulars.
     """
-    for quote in _QUOTED.finditer(feedback):
-        if not _DEFINES.match(feedback, quote.end()):
-            continue
+    quotes = [quote for quote in _QUOTED.finditer(feedback) if _DEFINES.match(feedback, quote.end())]
+    if not quotes:
+        return None
+    present, evident = set(phrases(question)), _evident(_words(_normalized(question))) - _NEGATIONS - {SLOT}
+    said = {word.text for word in _words(_normalized(feedback))}
+    has_number = any(map(_DIGITS.search, said))
+    for quote in quotes:
         phrase = tuple(word.text for word in _words(_normalized(quote[quote.lastindex])))
-        others = _evident(_words(_normalized(question))) - _NEGATIONS - {SLOT, *phrase}
-        said = _words(_normalized(feedback))
-        is_about_one_case = others and any(word.text in others or _DIGITS.search(word.text) for word in said)
-        if phrase in phrases(question) and not is_about_one_case:
+        others = evident.difference(phrase)
+        if phrase in present and not (others and (has_number or others & said)):
             return phrase
     return None
 
@@ -126,7 +133,9 @@ def defined_phrase(question: str, feedback: str) -> Phrase | None:
 def _normalized(text: str) -> str:
     text = regex.sub(r"\p{Decomposition_Type=Super}+", r"^\g<0>", text)  # NFKC would make 102 of 10².
     text = unicodedata.normalize("NFKC", text).replace("’", "'")
-    return _CLITIC.sub("", _NEGATED_VERB.sub(r"\1\2 not", text))
+    for pattern, replacement in _REWRITES.items():
+        text = pattern.sub(replacement, text)
+    return text
 
 
 def _words(text: str) -> list[_Word]:
@@ -176,7 +185,9 @@ def _is_same(one: _Word, other: _Word) -> bool:
 def _respelled(words: list[_Word], like: list[_Word]) -> list[_Word]:
     """Returns `words` with the other question's spelling wherever one word is a variant of another."""
     own, others = {word.text for word in words}, {word.text for word in like}
-    unmatched = [word for word in like if word.text not in own]
+    unmatched = {word.text: word for word in like if word.text not in own}.values()
+    if len(unmatched) > _MAX_RESPELLED:
+        return words
 
     def respelled(word: _Word) -> _Word:
         twin = next((other for other in unmatched if _is_variant(word, other)), word)
@@ -187,7 +198,10 @@ def _respelled(words: list[_Word], like: list[_Word]) -> list[_Word]:
 
 def _is_variant(one: _Word, other: _Word) -> bool:
     """Returns whether two words differ by an ending or a typing error, and not as maria and mario do."""
-    if one.is_exact or other.is_exact or (one.is_name and other.is_name):
+    are_capitalised = not (
+        one.written.islower() or other.written.islower() or {one.text, other.text} & _GENERAL
+    )
+    if one.is_exact or other.is_exact or are_capitalised:
         return False
     short, long = sorted((one.text, other.text), key=len)
     if len(short) >= _SHORTEST_STEM and long in _inflected(short):
@@ -197,7 +211,7 @@ def _is_variant(one: _Word, other: _Word) -> bool:
     is_replaced = len(short) == len(long) and sorted(short) != sorted(long)
     if short in _GENERAL or long in _GENERAL:
         return not is_replaced or len(long) >= 5
-    return short[0] == long[0] and short[-1] == long[-1] and len(long) >= (8 if is_replaced else 5)
+    return short[0] == long[0] and short[-1] == long[-1] and len(long) >= 5 and not is_replaced
 
 
 def _negated(words: list[_Word]) -> Iterator[str]:
@@ -218,8 +232,9 @@ def _with_slots(stored: list[_Word], examples: list[list[_Word]], asked: str) ->
     if not 0 < len(examples) < len(stored):
         return None
     words, remaining, marked = _respelled(_words(asked), like=stored), list(examples), asked
-    matcher = difflib.SequenceMatcher(None, [w.text for w in stored], [w.text for w in words], autojunk=False)
-    for _, i, j, start, end in reversed(matcher.get_opcodes()):
+    blocks = LCSseq.editops([w.text for w in stored], [w.text for w in words]).as_matching_blocks()
+    for before, after in reversed(list(itertools.pairwise([(0, 0, 0), *map(tuple, blocks)]))):
+        i, j, start, end = before[0] + before[2], after[0], before[1] + before[2], after[1]
         if not (slots := [k for k in range(i, j) if stored[k].text == SLOT]):
             continue
         example = [word for _ in slots for word in remaining.pop()]

@@ -10,7 +10,7 @@ UNSPACED = r"\p{Han}\p{Hiragana}\p{Katakana}\p{Thai}"  # In these scripts each c
 SLOT_PATTERN = regex.compile(
     r"""
     (?<![\p{Cased}\d<]) <                         # Not the signs of `x<5` or `List<int>`.
-    (?! = | [^<>]*\s(?:and|or|&&|\|\|)\s[^<>]*> \s*(?:[-$(]?\d|\p{Latin}\b) )
+    (?! = | \d[^<>]*\s(?:and|or)\s | [^<>]*\s(?:and|or|&&|\|\|)\s[^<>]*> \s*(?:[-$(]?\d|\p{Latin}\b) )
     (?: (?!\s) [^<>\n]{1,60} (?<![\s=]|\s-)       # <good>
       | \ [^<>\s]{1,58}\ (?=> (?!\s*(?:[-$(]?\d|\p{Latin}\b)))    # < good >, but not `1 < x > 0`.
       | \ [^<>\n]{1,58}\ (?=> [\s.,;:!?]*$)       # < ice cream >, with no operand after it.

@@ -173,7 +173,7 @@ def _play(folder: Path, about: dict[str, Any], method: _Method, replies: ReplyCa
     run["inputs"] = files.digest_of([labels, _key(family.template), method.digests])
     title, items = f"{run['family']} {method.label} {method.probability or ''}", []
     with progress.bar(title, len(asked), "question") as bar:
-        for item in stream.play(method.learner, replies, method.probability or 0, run["seed"]):
+        for item in stream.play(method.learner, replies, method.probability or 0, about["seed"]):
             items.append(item)
             bar.update()
     files.write_stored(results.run_file(folder, run), {"run": run, "items": items})
