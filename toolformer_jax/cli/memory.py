@@ -166,7 +166,7 @@ def experiment(arguments: Namespace) -> None:
 
     named = (family.partition("=") for family in arguments.family or run.BUILT_IN)
     runs = run.run_experiments(
-        open_chat_model(arguments.model, arguments.dtype),
+        open_chat_model(arguments.model, arguments.dtype, key_variable=arguments.key_variable),
         {name: path or None for name, _, path in named},
         arguments.output,
         questions=arguments.questions,
