@@ -59,6 +59,20 @@ def is_right(call: Call, key: set[Calculation]) -> bool:
     return whole in key
 
 
+def right_story_calls(folder: Path) -> set[tuple[int, int]]:
+    """Returns the document and offset of each right call that a run on the built-in stories has kept.
+
+    A right call stands before the story's answer, its last number, and computes it from two earlier ones.
+    """
+    return {
+        (document.number, call.offset)
+        for document in RunFolder(folder).documents("annotated")
+        for *_, answer in [numbers.mentions(document.text)]
+        for call in document.calls
+        if call.offset == answer.offset and Fraction(call.result) == answer.value
+    }
+
+
 def wanted(text: str, key: set[Calculation], is_excerpt: bool) -> set[Fraction]:
     """The results for which a call should be found: an excerpt's answer, or all of a whole solution's."""
     mentioned = [mention.value for mention in numbers.mentions(text)]

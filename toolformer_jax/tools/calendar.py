@@ -10,10 +10,10 @@ from toolformer_jax.tools.settings import ToolSettings
 from toolformer_jax.tools.tool import Context, Document, Guide, Tool
 
 # Spelled out, because `strftime` follows the locale.
-_WEEKDAYS = ["Monday", "Tuesday", "Wednesday", "Thursday", "Friday", "Saturday", "Sunday"]
-_MONTHS = "January February March April May June July August September October November December".split()  # noqa: SIM905
+WEEKDAYS = ["Monday", "Tuesday", "Wednesday", "Thursday", "Friday", "Saturday", "Sunday"]
+MONTHS = "January February March April May June July August September October November December".split()  # noqa: SIM905
 
-_YEAR, _NAMED = r"(?P<y>199\d|20\d\d)", "(?P<m>" + "|".join(f"{m[:3]}(?:{m[3:]})?" for m in _MONTHS) + ")"
+_YEAR, _NAMED = r"(?P<y>199\d|20\d\d)", "(?P<m>" + "|".join(f"{m[:3]}(?:{m[3:]})?" for m in MONTHS) + ")"
 # The year comes first or the month is a word: `03-04-2019` could be either of two days.
 _URL_DATES = [
     re.compile(rf"(?<![0-9a-z]){pattern}(?![0-9a-z])", re.IGNORECASE | re.ASCII)
@@ -26,14 +26,14 @@ _URL_DATES = [
         rf"(?<=/){_YEAR}/?(?P<m>\d\d)(?P<d>\d\d)",
     )
 ]
-_DATE_WORD = rf" (?:{'|'.join(_WEEKDAYS + _MONTHS)}|(?:19|20)[0-9][0-9])\b"
+_DATE_WORD = rf" (?:{'|'.join(WEEKDAYS + MONTHS)}|(?:19|20)[0-9][0-9])\b"
 
 
 def date_in_url(url: str) -> datetime.date | None:
     """Returns the date in an address, if it has one that can be read in only one way."""
     for match in (match for pattern in _URL_DATES for match in pattern.finditer(url)):
         month = match["m"]
-        number = int(month) if month.isdigit() else [m[:3] for m in _MONTHS].index(month[:3].title()) + 1
+        number = int(month) if month.isdigit() else [m[:3] for m in MONTHS].index(month[:3].title()) + 1
         with contextlib.suppress(ValueError):
             return datetime.date(int(match["y"]), number, int(match["d"]))
     return None
@@ -43,7 +43,7 @@ def calendar(context: Context) -> str | None:
     """Says what day it is."""
     if (day := context.date) is None:
         return None
-    return f"Today is {_WEEKDAYS[day.weekday()]}, {_MONTHS[day.month - 1]} {day.day}, {day.year}."
+    return f"Today is {WEEKDAYS[day.weekday()]}, {MONTHS[day.month - 1]} {day.day}, {day.year}."
 
 
 def _is_dated(document: Document, rng: random.Random) -> bool:
