@@ -19,6 +19,8 @@ import transformers
 import toolformer_jax as api
 from benchmarks import workloads
 from toolformer_jax.engine import decoding, scoring
+from toolformer_jax.engine.step import Script
+from toolformer_jax.engine.vocabulary import RankedToken
 from toolformer_jax.finetune import data, trainer
 from toolformer_jax.model import weights
 from toolformer_jax.report import text
@@ -34,7 +36,7 @@ def _error(ours: np.ndarray, theirs: np.ndarray) -> float:
     return float(np.linalg.norm(ours - theirs) / np.linalg.norm(theirs))
 
 
-def _margins(tokens: list[int]) -> decoding.Script[list[float]]:
+def _margins(tokens: list[int]) -> Script[list[float]]:
     """Forces the last tokens one by one, and returns the ranked token's margin after each."""
     margins = [(yield tokens[:-_DECODED]).margin]
     for token in tokens[-_DECODED:]:
@@ -60,7 +62,7 @@ def errors(folder: Path) -> Iterator[tuple[str, dict[str, float]]]:
     for dtype in TOLERANCE:
         model = api.load_model(folder, dtype)
         scored = scoring.token_losses(model, [scoring.Query(s, range(1, len(s))) for s in sequences])
-        decoded = sorted(decoding.decode(model, list(map(_margins, sequences)), decoding.RankedToken(0), 8))
+        decoded = sorted(decoding.decode(model, list(map(_margins, sequences)), RankedToken(0), 8))
         margins = np.array([x[:, 0] - x[:, 1 : model.tokenizer.size].max(-1) for x in logits])
         found = {
             "scoring": _error(np.concatenate(list(scored)), np.concatenate(losses)),

@@ -5,7 +5,7 @@ from typing import Any, NamedTuple
 import jax
 import jax.numpy as jnp
 
-from toolformer_jax.engine import decoding, forward, packing, sampling, scheduling, vocabulary
+from toolformer_jax.engine import budget, forward, packing, sampling, step, vocabulary
 from toolformer_jax.finetune import data, lora, trainer
 from toolformer_jax.finetune.settings import FinetuneSettings
 from toolformer_jax.model import sharding
@@ -70,15 +70,17 @@ def sampling_step(decoder: Decoder, tokens: int, slots: int) -> Step:
 def decoding_step(decoder: Decoder, rows: int, slots: int) -> Step:
     """Returns the widest kind of step."""
 
-    def run(decoder: Decoder, params: Params, cache: Cache, step: scheduling.StepTokens) -> Any:
-        ranked, size = vocabulary.RankedToken(0, decoding._LEAST_RANKS), decoder.arch.vocab_size
-        return decoding.run_step(decoder, params, cache, decoding.SharedPrefix(), step, None, size, ranked)
+    def run(
+        decoder: Decoder, params: Params, cache: Cache, tokens: budget.StepTokens, choices: step.Choices
+    ) -> Any:
+        sizes = decoder.arch.vocab_size, step.LEAST_RANKS
+        return step.compute(decoder, params, cache, step.SharedPrefix(), tokens, choices, *sizes)
 
-    (mean, width), shards = scheduling.shapes(rows)[-1], sharding.row_shards(decoder.mesh)
+    (mean, width), shards = budget.shapes(rows)[-1], sharding.row_shards(decoder.mesh)
     each = _whole(decoder, rows, width)
     ragged = Ragged(_whole(decoder, shards, mean * rows // shards), each)
-    step = scheduling.StepTokens(each, _whole(decoder, rows), ragged)
-    return _inference(decoder, run, _cache(decoder, rows, slots), step)
+    tokens = budget.StepTokens(each, _whole(decoder, rows), ragged)
+    return _inference(decoder, run, _cache(decoder, rows, slots), tokens, step.Choices(_whole(decoder, rows)))
 
 
 def training_steps(decoder: Decoder, settings: FinetuneSettings, rows: int) -> tuple[Step, Step]:

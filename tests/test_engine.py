@@ -11,14 +11,15 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from toolformer_jax.engine import (
+    budget,
     cache,
     decoding,
     forward,
     packing,
     sampling,
-    scheduling,
     scoring,
     speculation,
+    step,
     vocabulary,
 )
 from toolformer_jax.model import decoder, runtime, sharding
@@ -188,9 +189,8 @@ def test_a_prediction_from_the_best_blocks_is_that_from_all_logits(model, ranks)
     true_ranks = (others > own[:, None]).sum(-1)
     assert {0, 1, 2, 3} < set(true_ranks) and true_ranks.max() > 1000
 
-    watched = vocabulary.RankedToken(OPENER, ranks)
     tokens, found_ranks, leads = vocabulary.predict(
-        network.logits(params, hidden.astype("f"), None), 5000, watched
+        network.logits(params, hidden.astype("f"), None), 5000, np.full(400, OPENER), ranks
     )
     assert tokens.tolist() == others.argmax(-1).tolist()
     assert np.minimum(found_ranks, ranks).tolist() == np.minimum(true_ranks, ranks).tolist()
@@ -200,10 +200,10 @@ def test_a_prediction_from_the_best_blocks_is_that_from_all_logits(model, ranks)
 def script(prompt, steps):
     """Greedy, with two tokens forced after the second step."""
     fed, log = prompt, []
-    for step in range(steps):
+    for number in range(steps):
         prediction = yield fed
         log.append(prediction)
-        fed = [prediction.token, 11, 12] if step == 1 else [prediction.token]
+        fed = [prediction.token, 11, 12] if number == 1 else [prediction.token]
     return log
 
 
@@ -243,13 +243,13 @@ def test_prompts_that_start_alike_in_groups_are_decoded_as_each_alone(model):
 @pytest.fixture
 def steps(monkeypatch):
     """What each step of decoding was fed."""
-    fed, feed = [], scheduling.schedule
+    fed, feed = [], budget.plan_step
 
     def noting(*given):
         fed.append((found := feed(*given))[0])
         return found
 
-    monkeypatch.setattr(scheduling, "schedule", noting)
+    monkeypatch.setattr(budget, "plan_step", noting)
     return fed
 
 
@@ -316,7 +316,7 @@ def test_a_step_grows_with_the_guesses_that_are_worth_computing(sure, computed):
         ]
         for r in range(32)
     }
-    fed, counts = scheduling.schedule(upcoming, np.zeros(32, np.int32), 1)
+    fed, counts = budget.plan_step(upcoming, np.zeros(32, np.int32), 1)
     assert counts.sum() == computed and counts.min() >= 1 and counts.max() <= fed.tokens_BxT.shape[1]
     assert counts[:sure].min(initial=8) >= counts[sure:].max(initial=0)
 
@@ -329,7 +329,7 @@ def sampled(prompt, steps):
 
 
 def test_sampled_tokens_follow_the_tempered_distribution_of_real_tokens(gptj):
-    draws = [decoding.Sampling(0.3, seed) for seed in range(4000)]
+    draws = [step.Sampling(0.3, seed) for seed in range(4000)]
     found = decoding.decode(gptj, [sampled([1, 2, 3], 1) for _ in draws], None, 1, sampling=draws)
     shares = np.bincount([token for _, [token] in found], minlength=500) / len(draws)
     expected = scipy.special.softmax(naive.log_probabilities(gptj, [1, 2, 3])[-1, :500] / 0.3)
@@ -338,7 +338,7 @@ def test_sampled_tokens_follow_the_tempered_distribution_of_real_tokens(gptj):
 
 
 def test_a_seed_gives_the_same_tokens_alone_and_in_any_batch(gptj):
-    draws = [decoding.Sampling(n % 3, seed=n) for n in range(40)]
+    draws = [step.Sampling(n % 3, seed=n) for n in range(40)]
     prompts = [[*range(20), n] for n in range(40)]
     together = dict(decoding.decode(gptj, [sampled(p, 6) for p in prompts], None, 6, sampling=draws))
     for n in range(3):

@@ -22,6 +22,7 @@ from toolformer_jax.agent.chat import Message, Reply, Request, ToolCall, failure
 from toolformer_jax.agent.local import LocalModel
 from toolformer_jax.agent.toolformer import Agent
 from toolformer_jax.cli import main
+from toolformer_jax.engine import step
 from toolformer_jax.memory.lookup import Memory
 from toolformer_jax.memory.store import Store
 from toolformer_jax.recipe.agents import open_chat_model
@@ -38,13 +39,7 @@ class Puppet:
 
     name = "puppet"
 
-    def __init__(self):
-        self.batches, self.gate = [], threading.Event()
-        self.gate.set()
-
     def answer(self, requests):
-        self.batches.append(len(requests))
-        self.gate.wait(20)
         return [self._reply(request) for request in requests]
 
     def stream(self, request, write):
@@ -239,15 +234,24 @@ def test_a_key_is_needed_beyond_loopback(refused, monkeypatch):
             ask(client.with_options(api_key="wrong"), "Hi")
 
 
-def test_requests_that_wait_are_answered_together():
-    model = Puppet()
-    model.gate.clear()
-    with running(model) as client, ThreadPoolExecutor(8) as pool:
-        answers = pool.map(lambda n: ask(client, str(n)).choices[0].message.content, range(8))
-        time.sleep(2)
-        model.gate.set()
-        assert list(answers) == list("01234567")
-    assert sum(model.batches) == 8 > len(model.batches)
+def test_streams_and_plain_requests_share_their_steps(gptj, monkeypatch):
+    def slowly(model, rows, *others):
+        time.sleep(0.05)
+        batches.append(len(rows))
+        return advance(model, rows, *others)
+
+    def answer(n):
+        if n % 2:
+            return ask(client, f"Question {n}", max_tokens=8).choices[0].message.content
+        chunks = ask(client, f"Question {n}", max_tokens=8, stream=True)
+        return "".join(chunk.choices[0].delta.content or "" for chunk in chunks)
+
+    advance, batches = step.advance, []
+    with running(LocalModel(gptj)) as client, ThreadPoolExecutor(4) as pool:
+        alone = list(map(answer, range(4)))
+        monkeypatch.setattr(step, "advance", slowly)
+        assert list(pool.map(answer, range(4))) == alone
+    assert max(batches) == 4
 
 
 @pytest.mark.filterwarnings("ignore:deprecated")

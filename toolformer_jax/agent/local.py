@@ -10,6 +10,7 @@ from toolformer_jax.agent.calling import Callee
 from toolformer_jax.agent.chat import Message, Reply, Request, Schema, ToolCall, Write
 from toolformer_jax.agent.settings import DecodeSettings
 from toolformer_jax.data import streams
+from toolformer_jax.engine.scheduler import Scheduler
 from toolformer_jax.errors import UserError
 from toolformer_jax.model.loading import Model
 from toolformer_jax.tools.tool import Tool
@@ -42,6 +43,7 @@ class Format(Protocol):
 class LocalModel:
     """A chat model on our engine. By default it uses its chat template, or else bracket calls.
 
+    Any number of threads may call it, and their requests are decoded together.
     `tools` and `costs` are those of the model's run. They steer calls to a request's tools of the same name.
     """
 
@@ -59,6 +61,7 @@ class LocalModel:
         self.model, self.name, self.settings = model, name, settings or DecodeSettings()
         self.format = format or template.find_format(model) or brackets.BracketFormat(model.tokenizer)
         self._tools, self._costs, self._temperature = tools, costs or {}, temperature
+        self.scheduler = Scheduler(model)
 
     def answer(self, requests: Sequence[Request]) -> list[Reply]:
         """Decodes the requests as one batch, and returns the replies in their order."""
@@ -87,7 +90,7 @@ class LocalModel:
                 reason = f"the conversation has {len(prompt)} tokens, and the model's context is {limit}"
                 replies[i] = chat.failure("rejected", reason, is_context_full=True)
         order = list(jobs)
-        for n, state in machine.run(self.model, list(jobs.values()), self.format.has_opener):
+        for n, state in machine.run(self.model, list(jobs.values()), self.format.has_opener, self.scheduler):
             replies[order[n]] = self._reply(requests[order[n]], state)
         return [replies[i] for i in range(len(requests))]
 

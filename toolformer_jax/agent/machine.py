@@ -19,7 +19,8 @@ from toolformer_jax.agent.calling import Callee
 from toolformer_jax.agent.settings import DecodeSettings
 from toolformer_jax.calls import Call
 from toolformer_jax.engine import decoding, scoring
-from toolformer_jax.engine.decoding import Sampling
+from toolformer_jax.engine.scheduler import Scheduler
+from toolformer_jax.engine.step import Sampling, Script
 from toolformer_jax.engine.vocabulary import Prediction, RankedToken
 from toolformer_jax.model.loading import Model
 from toolformer_jax.tools.outcome import CUT, FAILED, Outcome
@@ -115,7 +116,7 @@ class DecodeState:
         """Returns what has been written."""
         return Generation(self._read(self.tokens), self._read(self._plain), self._calls, tuple(self._faults))
 
-    def script(self, is_alone: bool) -> decoding.Script[None]:
+    def script(self, is_alone: bool) -> Script[None]:
         """Steers the engine until the end, or until it has to wait. Alone, it waits for a tool in place."""
         fed = self.job.prompt + self.tokens
         while True:
@@ -270,11 +271,12 @@ class DecodeState:
 
 
 def run(
-    model: Model, jobs: Sequence[DecodeJob], has_opener: bool = True
+    model: Model, jobs: Sequence[DecodeJob], has_opener: bool = True, scheduler: Scheduler | None = None
 ) -> Iterator[tuple[int, DecodeState]]:
     """Decodes the jobs together, and yields each one's index and last state as it ends.
 
-    Without `has_opener`, the token that opens a bracket call is a token like any other.
+    Without `has_opener`, the token that opens a bracket call is a token like any other. A `scheduler`
+    keeps the jobs' prefixes for later ones, and decodes them together with other threads' jobs.
     """
     states = [DecodeState(model, job) for job in jobs]
     top_k = max((job.settings.top_k for job in jobs), default=0)
@@ -284,9 +286,9 @@ def run(
     max_new_tokens = max(map(_max_new_tokens, jobs), default=0)
     active = list(range(len(jobs)))
     while active:
-        scripts = [states[i].script(is_alone=len(jobs) == 1) for i in active]
+        scripts = [states[i].script(is_alone=len(jobs) == 1 and not scheduler) for i in active]
         samplings, waiting = [jobs[i].sampling for i in active], []
-        for n, _ in decoding.decode(model, scripts, opener, max_new_tokens, phrases, samplings):
+        for n, _ in decoding.decode(model, scripts, opener, max_new_tokens, phrases, samplings, scheduler):
             if states[active[n]].is_waiting:
                 waiting.append(active[n])
             else:

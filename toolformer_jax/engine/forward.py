@@ -47,9 +47,12 @@ def extend(
     cache: Cache,
     prefix: tuple[Prefix, ...] = (),
 ) -> tuple[jax.Array, Cache]:
-    """Adds tokens to a cache, which is donated. Returns their residuals and the new cache."""
+    """Adds tokens to a cache, which is donated. Returns their residuals and the new cache.
+
+    Only the layers that the cache has are run.
+    """
     block, written = compiled_block(decoder.platform, "decode"), []
-    for i, layer in enumerate(decoder.layers(params)):
+    for i, layer in enumerate(decoder.layers(params)[: len(cache)]):
         x_BxTxD, seen = block(
             decoder, "both", layer, x_BxTxD, inputs, cache[i], prefix[i] if prefix else None
         )

@@ -114,7 +114,7 @@ class Sampler:
         self._hold(idle)
 
     def _hold(self, slots: int) -> None:
-        self._cache = caches.resize(self._cache, np.arange(1), slots)
+        self._cache = caches.resize(self._model.decoder, self._cache, np.arange(1), slots)
 
     def _free(self, branches: Sequence[_Branch[Key]]) -> np.ndarray:
         return np.flatnonzero(~functools.reduce(np.logical_or, (b.sees_S for b in branches), self._root_S))

@@ -89,35 +89,36 @@ class Prediction(NamedTuple):
     margin: float = 0.0  # The ranked token's logit, less the highest of the others.
 
 
-def predict(logits_NxV: jax.Array, vocab_size: int, ranked: RankedToken | None) -> tuple[jax.Array, ...]:
-    """Returns the fields of a greedy `Prediction` for each row, among the first `vocab_size` tokens."""
-    token, ranks = ranked or (-1, 0)
+def predict(logits_NxV: jax.Array, vocab_size: int, ranked_N: jax.Array, ranks: int) -> tuple[jax.Array, ...]:
+    """Returns the fields of a greedy `Prediction` for each row, among the first `vocab_size` tokens.
+
+    `ranked_N` has each row's ranked token, or -1. Its rank is exact if it is below `ranks`.
+    """
     blocks, rows = _blocks(logits_NxV), jnp.arange(len(logits_NxV))
     peaks = blocks.max(-1)[:, : -(-vocab_size // VOCAB_BLOCK)]
     # Only the K best blocks are searched. The ranked token and the padding may each put one among them.
     best_NxK = jax.lax.top_k(peaks, min(ranks + 2, peaks.shape[1]))[1]
     tokens = best_NxK[..., None] * VOCAB_BLOCK + jnp.arange(VOCAB_BLOCK)
-    others = jnp.where((tokens != token) & (tokens < vocab_size), blocks[rows[:, None], best_NxK], MASKED)
+    is_other = (tokens != ranked_N[:, None, None]) & (tokens < vocab_size)
+    others = jnp.where(is_other, blocks[rows[:, None], best_NxK], MASKED)
     block_N = others.max(-1).argmax(-1)
     index = rows, block_N, others[rows, block_N].argmax(-1)
-    if ranked is None:
-        return (tokens[index],)
-    own_N = logits_NxV[:, token]
+    own_N = logits_NxV[rows, ranked_N]
     return tokens[index], (others > own_N[:, None, None]).sum((1, 2)), own_N - others[index]
 
 
 def sample(
     logits_NxV: jax.Array,
     vocab_size: int,
-    ranked: RankedToken | None,
+    ranked_N: jax.Array,
     temperatures_N: jax.Array,
     uniforms_N: jax.Array,
 ) -> jax.Array:
     """Draws one token for each row, from those that `predict` chooses among."""
     tokens_V = jnp.arange(logits_NxV.shape[-1])
-    allowed_V = (tokens_V < vocab_size) & (tokens_V != (ranked.token if ranked else -1))
+    allowed_NxV = (tokens_V < vocab_size) & (tokens_V != ranked_N[:, None])
     scaled_NxV = logits_NxV / jnp.maximum(temperatures_N, 1e-4)[:, None]
-    return draw(jnp.where(allowed_V, scaled_NxV, MASKED), uniforms_N[:, None])[:, 0]
+    return draw(jnp.where(allowed_NxV, scaled_NxV, MASKED), uniforms_N[:, None])[:, 0]
 
 
 def _blocks(logits_NxV: jax.Array) -> jax.Array:

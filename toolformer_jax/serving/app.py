@@ -183,6 +183,7 @@ def listen(host: str = "127.0.0.1", port: int = 8000) -> socket.socket:
 
 def serve(listener: socket.socket, service: Service) -> None:
     """Answers requests until the process is stopped."""
+    service.warm_up()
     app = make_app(service, os.environ.get(KEY_VARIABLE))
     host, port = listener.getsockname()[:2]
     progress.say(f"serving {service.name} at http://{f'[{host}]' if ':' in host else host}:{port}/v1")

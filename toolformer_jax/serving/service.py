@@ -13,7 +13,6 @@ from toolformer_jax.memory import method
 from toolformer_jax.memory.lookup import Match, Memory
 from toolformer_jax.memory.store import Entry
 from toolformer_jax.serving import wire
-from toolformer_jax.serving.batching import SharedModel
 
 if TYPE_CHECKING:  # It needs JAX, which a server in front of an endpoint does without.
     from toolformer_jax.agent.toolformer import Agent
@@ -49,9 +48,13 @@ class Service:
         share_feedback: bool = False,
     ) -> None:
         self.name, self.memory, self._share_feedback = assistant.model.name, memory, share_feedback
-        self._shared, self._max_tokens, self._agent = SharedModel(assistant.model), max_tokens, agent
-        is_local = not chat.is_endpoint(self.name)
-        self._assistant = dataclasses.replace(assistant, model=self._shared) if is_local else assistant
+        self._assistant, self._max_tokens, self._agent = assistant, max_tokens, agent
+        self._scheduler = getattr(assistant.model, "scheduler", None)  # An endpoint has none.
+
+    def warm_up(self) -> None:
+        """Compiles all that a local model will need, so that no request waits for the compiler."""
+        if self._scheduler:
+            self._scheduler.warm_up()
 
     def remember(self, body: wire.FeedbackBody) -> Entry:
         """Stores a client's feedback."""
@@ -114,10 +117,7 @@ class Service:
             finished=lambda _: client.has_left() or chat.before(written, body.stop) != written,
             show=take,
         )
-        with self._shared.busy:
-            if client.has_left():
-                raise UserError("the client has left")
-            [(_, state)] = machine.run(agent.model, [job])
+        [(_, state)] = machine.run(agent.model, [job], scheduler=self._scheduler)
         generation = state.generation()
         show(text := chat.before(generation.text, body.stop))
         choice = {"text": text, "finish_reason": state.finish if text == generation.text else "stop"}

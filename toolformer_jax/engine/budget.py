@@ -16,7 +16,7 @@ from toolformer_jax.model.ragged import Ragged, best_cells
 
 LARGE_BATCH = 32  # From this size on, more shapes save more than compiling them costs.
 
-_WIDEST, _ABOVE_MEAN = 8, 3  # Limits on the tokens of one row.
+WIDEST, _ABOVE_MEAN = 8, 3  # Limits on the tokens of one row.
 _ROW_COST = 0.7  # Of reading a row's cache, in tokens computed.
 
 
@@ -36,12 +36,12 @@ class Shape(NamedTuple):
 def shapes(batch_size: int) -> Sequence[Shape]:
     """Returns the shapes that a step of this many rows chooses from, the widest last."""
     # A small batch waits for the weights, so some more tokens cost it nothing.
-    free = min(_WIDEST, max(1, runtime.sizes().free_tokens // batch_size))
-    means = range(free, max(free, _WIDEST // 2) + 1) if batch_size >= LARGE_BATCH else [max(2, free)]
-    return [Shape(mean, min(_WIDEST, mean + _ABOVE_MEAN)) for mean in means]
+    free = min(WIDEST, max(1, runtime.sizes().free_tokens // batch_size))
+    means = range(free, max(free, WIDEST // 2) + 1) if batch_size >= LARGE_BATCH else [max(2, free)]
+    return [Shape(mean, min(WIDEST, mean + _ABOVE_MEAN)) for mean in means]
 
 
-def schedule(
+def plan_step(
     upcoming: Mapping[int, Iterable[DraftToken]], slots_B: np.ndarray, shards: int
 ) -> tuple[StepTokens, np.ndarray]:
     """Returns the step that should accept the most tokens for its time, and each row's count of tokens."""
