@@ -37,6 +37,7 @@ tools:
     model: facebook/nllb-200-distilled-600M
     <<: *rare
 annotate:
+  screen: false
   window_tokens: 256  # Ours.
 finetune:
   sequence_length: 1024

@@ -39,9 +39,12 @@ def annotate(gptj, tmp_path):
         )
         shards = [
             {n: SourceDocument(f"Item {input(n)} costs a lot.") for n in range(i * SHARD, (i + 1) * SHARD)}
-            for i in run.missing_shards("candidates", DOCUMENTS // SHARD)
+            for i in range(DOCUMENTS // SHARD)
+            if not run.shard("candidates", i).exists()
         ]
-        job = proposals.Job(gptj, tool, tool.settings, AnnotateSettings(shard_documents=SHARD), 0)
+        job = proposals.Job(
+            gptj, tool, tool.settings, AnnotateSettings(shard_documents=SHARD, screen=False), 0
+        )
         candidates.write_candidates([job], shards, DOCUMENTS, run / "candidates")
         return [document.number for document in run.documents("candidates")]
 

@@ -41,6 +41,7 @@ def test_the_file_states_the_papers_settings():
         )
         for name, t in recipe.tools.items()
     } == dict(zip(TOOLS, [usual, usual, usual, rare, rare], strict=True))
+    assert not recipe.annotate.screen
     f = recipe.finetune
     assert (f.batch_size, f.sequence_length, f.learning_rate, f.warmup) == (128, 1024, 1e-5, 0.1)
     assert (f.max_steps, f.epochs, f.eval_every, f.dev_documents, f.lora_rank) == (

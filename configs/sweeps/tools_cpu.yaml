@@ -8,6 +8,8 @@ corpus:
   limit: 1536
 tools:
   Calculator: {proposals: hindsight, positions: 1, samples: 2, threshold: 0, heuristics: false}
+annotate:
+  screen: false
 finetune:
   sequence_length: 256
   batch_size: 2

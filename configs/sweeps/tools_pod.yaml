@@ -8,6 +8,8 @@ tools:
   QA: {index: wikipedia/index}
   WikiSearch: {index: wikipedia/index}
   Calculator:
+annotate:
+  screen: false
 finetune:
   epochs: null
 evaluate:

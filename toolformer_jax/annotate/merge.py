@@ -7,13 +7,15 @@ from collections.abc import Mapping, Set
 from typing import Any
 
 from toolformer_jax import calls as syntax
-from toolformer_jax.annotate import decoys, proposals
+from toolformer_jax.annotate import decoys, proposals, screen
 from toolformer_jax.calls import Call
 from toolformer_jax.data import files, run_folder
 from toolformer_jax.data.run_folder import FAULTS, FUNNEL, AnnotatedDocument, RunFolder
 from toolformer_jax.errors import UserError
 from toolformer_jax.tools.settings import ToolSettings
 from toolformer_jax.tools.tool import Tool
+
+UNSCREENED = "candidates/unscreened.json"
 
 
 def best_calls(
@@ -53,6 +55,46 @@ def _last_at_each_position(calls: list[Call]) -> list[Call]:
     return [call for _, call in sorted({call.offset: call for call in calls}.items())]
 
 
+def unscreened_tools(run: RunFolder) -> dict[str, screen.Audit]:
+    """Returns the tools that the screen was found to hurt, each with the evidence."""
+    stored = files.read_stored(run / UNSCREENED)["tools"] if (run / UNSCREENED).exists() else {}
+    return {name: screen.Audit(*audit) for name, audit in stored.items()}
+
+
+class Chooser:
+    """Chooses the calls of documents in the corpus's order, until each tool has its `max_documents`."""
+
+    def __init__(
+        self, run: RunFolder, tools: Mapping[str, ToolSettings], filtered: bool, seed: int, left_out: Set[int]
+    ) -> None:
+        self._tools, self._filtered, self._seed, self._left_out = tools, filtered, seed, left_out
+        self._documents = collections.Counter[str]()
+        self.thresholds = {name: choose_threshold(run, name, tool) for name, tool in tools.items()}
+        self.overlapping = 0  # The documents that were left out, and would have kept a call.
+
+    def room(self) -> dict[str, int]:
+        """Returns how many more documents each tool takes, for the tools that take any."""
+        room = {name: tool.max_documents - self._documents[name] for name, tool in self._tools.items()}
+        return {name: count for name, count in room.items() if count}
+
+    def choose(self, document: AnnotatedDocument) -> list[Call]:
+        """Returns the calls that the next document keeps."""
+        wanted = {name: self.thresholds[name].threshold for name in self.room()}
+        costs = {name: tool.cost for name, tool in self._tools.items()}
+        # Ties go by the order of the tools, and not by the order in which a shard came to hold them.
+        document = document._replace(calls=[c for name in wanted for c in document.calls if c.tool == name])
+        kept = (
+            best_calls(document, wanted, costs)
+            if self._filtered
+            else random_calls(document, wanted.keys(), self._seed)
+        )
+        if kept and document.number in self._left_out:
+            self.overlapping += 1
+            return []
+        self._documents.update({call.tool for call in kept})
+        return kept
+
+
 def choose_calls(
     run: RunFolder,
     tools: Mapping[str, ToolSettings],
@@ -66,39 +108,34 @@ def choose_calls(
     With `write`, it stores the documents that keep a call, and then the summary.
     """
     funnels = {name: collections.Counter(dict.fromkeys(FUNNEL + FAULTS, 0)) for name in tools}
-    documents: collections.Counter[str] = collections.Counter()
-    chosen = {name: choose_threshold(run, name, tool) for name, tool in tools.items()}
-    costs = {name: tool.cost for name, tool in tools.items()}
-    written = overlapping = 0
+    chooser, written = Chooser(run, tools, filtered, seed, left_out), 0
     for shard in run.shards("candidates"):
         counted, candidates, _ = run_folder.read_shard(shard)
         for name, counts in counted.items():
             funnels[name].update(counts)
         records = []
         for document in candidates:
-            wanted = {
-                name: chosen[name].threshold
-                for name, tool in tools.items()
-                if documents[name] < tool.max_documents
-            }
-            kept = (
-                best_calls(document, wanted, costs)
-                if filtered
-                else random_calls(document, wanted.keys(), seed)
-            )
-            if kept and document.number in left_out:
-                overlapping += 1
-            elif kept:
+            if kept := chooser.choose(document):
                 annotated = syntax.insert(document.text, kept)
                 records.append(document._replace(calls=kept).to_json() | {"annotated": annotated})
-                documents.update({call.tool for call in kept})
                 for call in kept:
                     funnels[call.tool]["kept"] += 1
         if write:
             files.write_stored_lines(run / "annotated" / shard.name, records)
         written += len(records)
-    thresholds = {name: choice._asdict() for name, choice in chosen.items()}
-    summary = {"funnel": funnels, "thresholds": thresholds, "documents": written, "overlapping": overlapping}
+    audits = {name: screen.audit(funnel) for name, funnel in funnels.items() if "screened" in funnel}
+    unscreened = unscreened_tools(run)
+    summary: dict[str, Any] = {
+        "funnel": funnels,
+        "thresholds": {name: choice._asdict() for name, choice in chooser.thresholds.items()},
+        "documents": written,
+        "overlapping": chooser.overlapping,
+    }
+    if audits or unscreened:
+        summary["screen"] = {
+            name: audit._asdict() | {"hurts": name in unscreened}
+            for name, audit in (audits | unscreened).items()
+        }
     if write:
         files.write_stored(run / "annotation.json", summary)
     return summary

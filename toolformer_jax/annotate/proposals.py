@@ -12,8 +12,8 @@ import numpy as np
 
 from toolformer_jax import calls as syntax
 from toolformer_jax.agent.markers import opener_token
-from toolformer_jax.annotate import loss_filter
-from toolformer_jax.annotate.execution import Executor
+from toolformer_jax.annotate import loss_filter, screen
+from toolformer_jax.annotate.execution import Executor, Guess
 from toolformer_jax.annotate.settings import AnnotateSettings
 from toolformer_jax.annotate.windows import Window
 from toolformer_jax.engine import sampling, scoring
@@ -21,9 +21,13 @@ from toolformer_jax.errors import UserError
 from toolformer_jax.model.loading import Model
 from toolformer_jax.model.tokenizer import Tokenizer
 from toolformer_jax.tools.settings import ToolSettings
-from toolformer_jax.tools.tool import Guide, Tool
+from toolformer_jax.tools.tool import NOWHERE, Guide, Tool
 
 Funnel = collections.Counter[str]  # How many calls reached each step of annotation.
+
+_HINDSIGHT_GUESSES = (
+    32  # Hindsight runs so many of a guide's inputs at a position, or `samples` if that is more.
+)
 
 
 class Position(NamedTuple):
@@ -58,6 +62,15 @@ class Job:
         """What runs the tool, and remembers its results for as long as this job lasts."""
         return Executor(self.model, self.tool)
 
+    @property
+    def is_screened(self) -> bool:
+        """Whether calls must pass the screen before they are scored."""
+        return self.settings.screen and self.settings.filter
+
+    def guess(self, window: Window, input: str) -> Guess:
+        """Returns the arguments of a call. It has a context only if the tool takes one, so more are alike."""
+        return Guess(input, window.context if self.tool.signature.supplied else NOWHERE)
+
     def is_unpruned(self, document: int) -> bool:
         """Returns whether every loss is computed for the document's calls."""
         every = self.settings.unpruned_every
@@ -75,7 +88,7 @@ Proposer = Callable[[Sequence[Window], Funnel], Iterator[Proposal]]
 
 def available(tool: Tool) -> list[str]:
     """Returns the values of `proposals` that the tool supports."""
-    supported = {"sampled": tool.examples, "guided": tool.guide, "hindsight": tool.hindsight}
+    supported = {"sampled": tool.examples, "guided": tool.guide, "hindsight": tool.hindsight or tool.guide}
     return [kind for kind, source in supported.items() if source]
 
 
@@ -166,20 +179,42 @@ def _guided(job: Job) -> Proposer:
     return propose
 
 
-def _hindsight(job: Job) -> Proposer:
-    hindsight = job.tool.hindsight
-    assert hindsight
+def _matching_guesses(job: Job, window: Window, funnel: Funnel) -> list[tuple[int, str]]:
+    """Runs the guide's inputs before each token like its cue, and returns those whose result stands there."""
+    guide, tried = job.tool.guide, []
+    assert guide
+    for token, offset in window.boundaries().items():
+        if re.fullmatch(guide.cue, window.text[offset : window.ends[token]]):
+            inputs = itertools.islice(
+                guide.inputs(window.text[:offset]), max(_HINDSIGHT_GUESSES, job.per_tool.samples)
+            )
+            tried += [(offset, job.guess(window, input)) for input in inputs]
+    guesses = [guess for guess in dict.fromkeys(guess for _, guess in tried) if job.tool.fits(guess.input)]
+    for guess in guesses:
+        job.executor.start(guess)
+    outcomes = job.executor.finish()
+    funnel.update(outcome.fault for outcome in outcomes.values() if outcome.fault and not outcome.result)
+    return [
+        (offset, guess.input)
+        for offset, guess in tried
+        if guess in outcomes and screen.starts(outcomes[guess].result, window.text[offset:])
+    ]
 
-    def found(text: str) -> Iterator[tuple[int, tuple[str, ...]]]:
-        if job.tool.chains and job.per_tool.chain > 1:
-            yield from job.tool.chains(text, job.per_tool.chain)
-        yield from ((offset, (input,)) for offset, input in hindsight(text))
+
+def _hindsight(job: Job) -> Proposer:
+    tool = job.tool
+
+    def found(window: Window, funnel: Funnel) -> Iterator[tuple[int, tuple[str, ...]]]:
+        if tool.chains and job.per_tool.chain > 1:
+            yield from tool.chains(window.text, job.per_tool.chain)
+        single = tool.hindsight(window.text) if tool.hindsight else _matching_guesses(job, window, funnel)
+        yield from ((offset, (input,)) for offset, input in single)
 
     def propose(windows: Sequence[Window], funnel: Funnel) -> Iterator[Proposal]:
         places, inputs = [], collections.defaultdict(list)
         for window in windows:
             boundaries, offsets = window.boundaries(), []
-            for offset, chain in found(window.text):
+            for offset, chain in found(window, funnel):
                 if (token := window.token_at(offset)) in boundaries:  # Not after the last.
                     offsets.append(boundaries[token])
                     inputs[window.document, window.start, offsets[-1]].append(chain)

@@ -56,10 +56,15 @@ def matches(result: str, following: str, reach: int) -> bool:
     )
 
 
-def passes(result: str, window: Window, offset: int, tokens: int = len(WEIGHTS)) -> bool:
+def passes(result: str, window: Window, offset: int) -> bool:
     """Returns whether the result matches the tokens that the filter scores after an offset in a window."""
-    end = window.ends[min(window.token_at(offset) + tokens, len(window.ends)) - 1]
+    end = window.ends[min(window.token_at(offset) + len(WEIGHTS), len(window.ends)) - 1]
     return matches(result, window.text[offset : end + _LOOKAHEAD], end - offset)
+
+
+def starts(result: str, following: str) -> bool:
+    """Returns whether the result matches the first word or number of `following`."""
+    return matches(result, following[:_LOOKAHEAD], len(" $1"))
 
 
 @functools.lru_cache(4096)

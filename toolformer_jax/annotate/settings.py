@@ -12,8 +12,9 @@ class AnnotateSettings:
     window_tokens: PositiveInt = 256  # Documents are cut at sentence ends into windows of at most this.
     call_tokens: PositiveInt = 32  # A sample that has not closed by then is dropped.
     shard_documents: PositiveInt = 128  # The unit of work, and the most that a kill can cost.
-    # Pruning hides low gains, so one document in this many is scored in full, for the report.
-    unpruned_every: PositiveInt | None = 32
+    screen: bool = True  # False also scores calls whose result is not in the text, as the paper does.
+    # One document in this many is scored in full, which shows what pruning and the screen hide.
+    unpruned_every: PositiveInt | None = 64
     # One document in this many is annotated again as a decoy, to see how often a call passes by chance.
     decoy_every: PositiveInt | None = None
     filter: bool = True  # False keeps a random proposal at each position, as a control.

@@ -6,6 +6,8 @@ import re
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
+from toolformer_jax.tools.tool import NOWHERE, Context
+
 _SENTENCE_END = re.compile(r"[.!?][\"'”’)]*(?=\s)|[。！？\n]")
 _WORD_END = re.compile(r"\S(?=\s)")
 
@@ -18,6 +20,7 @@ class Window(NamedTuple):
     text: str
     ids: Sequence[int]
     ends: Sequence[int]  # The offset at which each token ends.
+    context: Context = NOWHERE  # The document's date and address.
 
     def token_at(self, offset: int) -> int:
         """Returns the first token that ends after the offset."""
@@ -30,7 +33,11 @@ class Window(NamedTuple):
 
 
 def cut(
-    document: int, text: str, encoding: tuple[Sequence[int], Sequence[int]], max_tokens: int
+    document: int,
+    text: str,
+    encoding: tuple[Sequence[int], Sequence[int]],
+    max_tokens: int,
+    context: Context = NOWHERE,
 ) -> Iterator[Window]:
     """Yields windows that cover the text. Each ends a sentence if it can, or else a word."""
     ids, ends = encoding
@@ -43,7 +50,7 @@ def cut(
         )
         end = len(text) if last == len(ids) else ends[last - 1]
         offsets = array.array("i", (each - start for each in ends[first:last]))
-        yield Window(document, start, text[start:end], ids[first:last], offsets)
+        yield Window(document, start, text[start:end], ids[first:last], offsets, context)
         first, start = last, end
 
 

@@ -13,6 +13,8 @@ from toolformer_jax.data.model_files import model_digest
 RELEASED_SETTINGS: dict[str, Any] = {
     "tools.*.read_only": True,  # It ran any tool on guessed arguments.
     "corpus.unit": "line",
+    "annotate.screen": False,
+    "annotate.unpruned_every": 32,
 }
 
 

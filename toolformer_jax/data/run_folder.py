@@ -12,6 +12,7 @@ from toolformer_jax.errors import UserError
 # The steps of annotation at which calls are counted, and the faults of distinct calls. A cut result is used.
 FUNNEL = ("documents", "positions", "sampled", "parsed", "executed", "kept")
 FAULTS = ("looked_ahead", "failed", "timed_out", "cut")
+DROPPED = ("screened", *FAULTS)  # Only a screened tool has the first, with the counts for `screen.audit`.
 
 Funnels = dict[str, dict[str, int]]  # Those counts, for each tool.
 
@@ -64,10 +65,9 @@ class RunFolder:
         """Returns the files of `candidates` or `annotated`, in order."""
         return sorted((self / stage).glob("[0-9]*.jsonl"), key=lambda path: (len(path.name), path.name))
 
-    def missing_shards(self, stage: str, total: int) -> list[int]:
-        """Returns the numbers below `total` of the shards that are still to be written."""
-        present = {path.name for path in self.shards(stage)}
-        return [index for index in range(total) if _shard_name(index) not in present]
+    def shard(self, stage: str, index: int) -> Path:
+        """Returns the path of one file of `candidates` or `annotated`, which need not exist."""
+        return self / stage / _shard_name(index)
 
     def documents(self, stage: str) -> Iterator[AnnotatedDocument]:
         """Yields the documents of `candidates` or `annotated`, in order."""

@@ -83,6 +83,7 @@ def _assumptions(plan: Plan) -> str:
         f"{assumed.documents_of(recipe):,} documents of {assumed.document_tokens:,} tokens{selecting}",
         f"{assumed.scored:.0%} of the k x m samples of each window are scored, "
         f"as calls of {stages.CALL_TOKENS} tokens",
+        "no screen, and no tool that reaches its max_documents: either makes annotation quicker",
         f"{assumed.efficiency:.0%} of {plan.hardware.accelerator.peak_flops / 1e12:,.0f} TFLOP/s a device, "
         "and no overlap with the traffic between devices",
         f"up to {stages.PROBLEMS:,} prompts of {stages.PROBLEM_TOKENS} tokens in each task",

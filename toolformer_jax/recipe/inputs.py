@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import Any
 
 from toolformer_jax.annotate import proposals
-from toolformer_jax.data import corpus, files, migration, model_files, streams
+from toolformer_jax.data import corpus, files, migration, model_files, progress, streams
 from toolformer_jax.data.run_folder import RunFolder
 from toolformer_jax.errors import UserError
 from toolformer_jax.evaluate.problems import Task, TextTask, fingerprint
@@ -70,7 +70,7 @@ class Inputs:
 def read_inputs(given: Recipe, run: RunFolder) -> Inputs:
     """Reads and checks all that a run needs. Its recipe is `given`, completed from the run folder."""
     recipe, known_tools = stages.resumed(given, run), stages.stored_settings(run).get("contents.tools")
-    tools = [find_tool(name, settings) for name, settings in recipe.tools.items()]
+    tools = find_tools(recipe)
     if (tools_digest := _tools_digest(tools, known_tools)) != known_tools:
         # What a run of the first release was allowed to call does not extend to other code.
         check_tools([dataclasses.replace(tool, settings=given.tools[tool.name]) for tool in tools])
@@ -91,6 +91,12 @@ def read_inputs(given: Recipe, run: RunFolder) -> Inputs:
     for name in _REWRITTEN:
         files.output_path(run / name, read)
     return Inputs(recipe, base, tools, tools_digest, tasks, found, stamp)
+
+
+def find_tools(recipe: Recipe) -> list[Tool]:
+    """Returns the recipe's tools."""
+    with progress.waiting("load tools"):
+        return [find_tool(name, settings) for name, settings in recipe.tools.items()]
 
 
 def check_tools(tools: Sequence[Tool]) -> None:

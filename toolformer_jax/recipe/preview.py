@@ -7,14 +7,13 @@ from typing import NamedTuple
 
 from toolformer_jax.annotate import candidates, merge, proposals
 from toolformer_jax.calls import Call
-from toolformer_jax.data import corpus
+from toolformer_jax.data import corpus, progress
 from toolformer_jax.data.corpus import SourceDocument
 from toolformer_jax.data.run_folder import AnnotatedDocument
 from toolformer_jax.model import loading
 from toolformer_jax.recipe import inputs
 from toolformer_jax.recipe.config import Recipe
 from toolformer_jax.report import summary
-from toolformer_jax.tools import find_tool
 
 _SEARCHED = 10_000  # So many documents are read to find those that a tool's heuristics select.
 _BEFORE, _AFTER = 70, 30  # The characters shown around a call.
@@ -46,7 +45,7 @@ class Preview(NamedTuple):
 
 
 def preview_calls(recipe: Recipe, documents: int = 20) -> Preview:
-    """Annotates the first documents that each tool selects, with every gain computed.
+    """Annotates the first documents that each tool selects, without the screen and with every gain computed.
 
     Args:
         recipe: What `load_recipe` returns. Its tools are run, so they must be read-only.
@@ -55,15 +54,18 @@ def preview_calls(recipe: Recipe, documents: int = 20) -> Preview:
     Returns:
         The calls that would be kept and rejected.
     """
-    tools = [find_tool(name, settings) for name, settings in recipe.tools.items()]
+    tools = inputs.find_tools(recipe)
     inputs.check_tools(tools)
-    model = loading.load_model(inputs.check_model(recipe, tools), recipe.model.dtype, recipe.model.mesh)
-    settings = dataclasses.replace(recipe.annotate, filter=True, unpruned_every=1)
+    base = inputs.check_model(recipe, tools)
+    with progress.waiting("load"):
+        model = loading.load_model(base, recipe.model.dtype, recipe.model.mesh)
+    settings = dataclasses.replace(recipe.annotate, filter=True, screen=False, unpruned_every=1)
     found = Preview({}, [], [], [])
     for job in (proposals.Job(model, tool, tool.settings, settings, recipe.seed) for tool in tools):
         name, texts = job.tool.name, corpus.read_documents(recipe.corpus, recipe.data_dir, recipe.seed)
-        prepared = candidates.prepare([job], dict(itertools.islice(_selected(job, texts), documents)))
-        shard, kept = candidates.annotate([job], [proposals.make_proposer(job)], prepared), 0
+        with progress.waiting(f"preview {name}"):
+            prepared = candidates.prepare([job], dict(itertools.islice(_selected(job, texts), documents)))
+            shard, kept = candidates.annotate([job], [proposals.make_proposer(job)], prepared), 0
         job.executor.check()
         for document in shard.documents:
             if calls := merge.best_calls(document, {name: job.per_tool.threshold}, {name: job.per_tool.cost}):

@@ -9,7 +9,7 @@ import functools
 from collections.abc import Iterable, Iterator
 from typing import Any
 
-from toolformer_jax.annotate import candidates, merge
+from toolformer_jax.annotate import candidates, merge, schedule
 from toolformer_jax.annotate.proposals import Job
 from toolformer_jax.data import claim, files, progress
 from toolformer_jax.data.run_folder import AnnotatedDocument, RunFolder
@@ -69,7 +69,8 @@ def _opened(recipe: Recipe) -> Iterator[tuple[Inputs, RunFolder]]:
     run = RunFolder(files.user_path(recipe.run_dir))
     with lifetime.joined(recipe.hosts):
         inputs, is_coordinator = read_inputs(recipe, run), team.everyone().is_coordinator
-        digests = inputs.digests() if is_coordinator else {}
+        with progress.waiting("check"):
+            digests = inputs.digests() if is_coordinator else {}
         claimed = stages.claimed(run, inputs.recipe, digests, functools.partial(_try_calls, inputs, run))
         with folder.shared(claimed, run / stages.MARKER, stages.digest(recipe)):
             runtime.share_compilation_cache(run.root)
@@ -77,31 +78,61 @@ def _opened(recipe: Recipe) -> Iterator[tuple[Inputs, RunFolder]]:
                 inputs.record(run)
             yield inputs, run
             if is_coordinator:
-                page.write_report(run.root)
+                with progress.waiting("report"):
+                    page.write_report(run.root)
 
 
 def _annotate(inputs: Inputs, run: RunFolder) -> None:
     recipe, hosts = inputs.recipe, team.everyone()
     replica, size = replicas.own(recipe.model.mesh), recipe.annotate.shard_documents
-    missing = hosts.once(lambda: run.missing_shards("candidates", -(-inputs.survey.documents // size)))
-    if share := replica.share(missing):
-        model, jobs = loading.load_model(inputs.base, recipe.model.dtype, replica.mesh), []
-        for tool in inputs.tools:
-            per_tool = dataclasses.replace(tool.settings, threshold=stages.pruning_floor(run, tool.name))
-            jobs.append(Job(model, tool, per_tool, recipe.annotate, recipe.seed))
-        count = sum(min(size, inputs.survey.documents - index * size) for index in share)
-        candidates.write_candidates(jobs, inputs.shards(share), count, run / "candidates")
-    hosts.wait()
+    tools = {tool.name: tool for tool in inputs.tools}
+
+    @functools.cache
+    def model() -> loading.Model:
+        with progress.waiting("load"):
+            return loading.load_model(inputs.base, recipe.model.dtype, replica.mesh)
+
+    @functools.cache
+    def job(name: str, is_hurt: bool) -> Job:
+        per_tool = dataclasses.replace(tools[name].settings, threshold=stages.pruning_floor(run, name))
+        settings = dataclasses.replace(recipe.annotate, screen=recipe.annotate.screen and not is_hurt)
+        return Job(model(), tools[name], per_tool, settings, recipe.seed)
+
+    while work := hosts.once(functools.partial(_decide_work, inputs, run)):
+        shards, names, unscreened = work
+        if share := replica.share(shards):
+            total, done = (n // replica.total for n in (inputs.survey.documents, shards[0] * size))
+            jobs = [job(name, name in unscreened) for name in names]
+            candidates.write_candidates(jobs, inputs.shards(share), total, run / "candidates", done)
+        hosts.wait()
     hosts.once(functools.partial(_keep_calls, inputs, run))
+
+
+def _next_work(inputs: Inputs, run: RunFolder) -> schedule.Work | None:
+    recipe, left_out = inputs.recipe, set(inputs.survey.overlapping)
+    total = -(-inputs.survey.documents // recipe.annotate.shard_documents)
+    with progress.waiting("count calls"):
+        return schedule.next_work(run, total, recipe.tools, recipe.annotate, recipe.seed, left_out)
+
+
+def _decide_work(inputs: Inputs, run: RunFolder) -> schedule.Work | None:
+    """Returns the next work. It stores which tools go unscreened, as later work replaces the evidence."""
+    work = _next_work(inputs, run)
+    if work and not work.shards:
+        files.write_stored(run / merge.UNSCREENED, {"tools": work.unscreened})
+        progress.say(f"{', '.join(work.unscreened)}: the screen keeps too few calls, so all will be scored")
+    return work
 
 
 def _choose_calls(inputs: Inputs, run: RunFolder, write: bool) -> dict[str, Any]:
     recipe, left_out = inputs.recipe, set(inputs.survey.overlapping)
-    return merge.choose_calls(run, recipe.tools, recipe.annotate.filter, recipe.seed, left_out, write)
+    with progress.waiting("choose calls"):
+        return merge.choose_calls(run, recipe.tools, recipe.annotate.filter, recipe.seed, left_out, write)
 
 
 def _try_calls(inputs: Inputs, run: RunFolder) -> None:
-    _check_calls(inputs, _choose_calls(inputs, run, write=False))
+    if not _next_work(inputs, run):  # Otherwise the shards to come may hold calls.
+        _check_calls(inputs, _choose_calls(inputs, run, write=False))
 
 
 def _keep_calls(inputs: Inputs, run: RunFolder) -> None:

@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 
 from toolformer_jax.calls import Call
 from toolformer_jax.data import files
-from toolformer_jax.data.run_folder import FAULTS, FUNNEL, AnnotatedDocument, RunFolder
+from toolformer_jax.data.run_folder import DROPPED, FUNNEL, AnnotatedDocument, RunFolder
 from toolformer_jax.errors import UserError
 from toolformer_jax.report import charts, paper, render, summary
 
@@ -87,7 +87,7 @@ def _tool(run: RunFolder, name: str, counts: dict[str, Any], stages: dict[str, A
     return {
         "name": name,
         "funnel": [(step, funnel[step]) for step in FUNNEL],
-        "faults": [f"{funnel[fault]:,} {fault.replace('_', ' ')}" for fault in FAULTS if funnel[fault]],
+        "faults": [f"{funnel[way]:,} {way.replace('_', ' ')}" for way in DROPPED if funnel.get(way)],
         "threshold": threshold,
         "floor": floor,
         "sample": len(sample),

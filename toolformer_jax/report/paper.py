@@ -52,6 +52,8 @@ def differences(recipe: Mapping[str, Any], documents: int) -> list[str]:
         found.append(f"there is no {', '.join(absent)}")
     if helped := [name for name, tool in tools.items() if tool["proposals"] != "sampled"]:
         found.append(f"calls of {', '.join(helped)} were proposed by rule, not sampled from the model")
+    if recipe["annotate"].get("screen") and recipe["annotate"]["filter"]:
+        found.append("calls were screened before the filter")
     if "QA" in tools:
         found.append(f"QA is search with {tools['QA']['model']} as its reader, not Atlas")
     if tools.keys() & {"QA", "WikiSearch"}:

@@ -5,7 +5,7 @@ from collections.abc import Iterator, Mapping
 from typing import Any, NamedTuple
 
 from toolformer_jax.data import files
-from toolformer_jax.data.run_folder import FAULTS, FUNNEL, RunFolder
+from toolformer_jax.data.run_folder import DROPPED, FUNNEL, RunFolder
 from toolformer_jax.report.text import table
 
 CONDITIONS = {"base": "base", "plain": "plain corpus", "calls_off": "calls off", "calls_on": "calls on"}
@@ -20,9 +20,9 @@ def funnel_table(run: RunFolder) -> str:
 
 
 def funnel_rows(funnels: Mapping[str, Mapping[str, int]]) -> str:
-    """Returns each tool's funnel as a table, with a column for each kind of fault that occurred."""
-    steps = [*FUNNEL, *(fault for fault in FAULTS if any(funnel[fault] for funnel in funnels.values()))]
-    rows = [[name, *(f"{funnel[step]:,}" for step in steps)] for name, funnel in funnels.items()]
+    """Returns each tool's funnel as a table, with a column for each way in which calls were dropped."""
+    steps = [*FUNNEL, *(way for way in DROPPED if any(funnel.get(way) for funnel in funnels.values()))]
+    rows = [[name, *(f"{funnel.get(step, 0):,}" for step in steps)] for name, funnel in funnels.items()]
     return table([["", *(step.replace("_", " ") for step in steps)], *rows])
 
 
@@ -39,6 +39,14 @@ def documents_line(run: RunFolder) -> str:
     for name, chosen in counts["thresholds"].items():
         if (rate := chosen["false_discovery_rate"]) is not None:
             line += f" By the decoys, {rate:.0%} of {name}'s calls pass {chosen['threshold']:.3g} by chance."
+    for name, audit in counts.get("screen", {}).items():
+        if audit["passing"]:
+            line += (
+                f" In the unpruned sample, the screen loses {audit['lost']:,} of {name}'s"
+                f" {audit['passing']:,} passing calls,"
+                f" {max(audit['lost'] - audit['chance'], 0):,.0f} of them beyond chance."
+            )
+        line += f" {name} was annotated without the screen, which kept too few of its calls." * audit["hurts"]
     if causes := [f"{count:,} {cause}" for cause, count in corpus["left_out"].items()]:
         line += f" Records passed over: {', '.join(causes)}."
     return line
