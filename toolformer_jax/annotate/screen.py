@@ -19,6 +19,7 @@ from toolformer_jax.tools.calendar import MONTHS, WEEKDAYS
 _MOST_LOST = 0.2  # The share of a tool's passing calls that the screen may lose beyond chance.
 _STANDARD_ERRORS = 1.7  # A loss counts once it is this far above chance, which takes three calls or more.
 _STEM = 5  # Words are compared by this many letters, so that their endings may differ.
+_MOST_ZEROS = 12
 _LOOKAHEAD = 40  # A word or number that starts in the scored tokens ends within this many characters of them.
 
 _SCALES = {"%": 0.01, "percent": 0.01, "thousand": 1e3, "million": 1e6, "billion": 1e9}
@@ -77,7 +78,8 @@ def _readings(match: re.Match[str]) -> Iterator[str | _Number]:
     """Yields the words and numbers that one term can stand for."""
     if digits := match["digits"]:
         whole, _, decimals = digits.replace(",", "").partition(".")
-        zeros = min(len(whole) - len(whole.rstrip("0")), max(len(whole) - 2, 0))  # 1,300 may be 1,263.
+        # Zeros after two digits may come from rounding: 1,300 may be 1,263.
+        zeros = min(len(whole) - len(whole.rstrip("0")), max(len(whole.lstrip("0")) - 2, 0), _MOST_ZEROS)
         value, error = float(f"{whole}.{decimals}"), float(f"0.5e{-len(decimals) or zeros}")
         for scale in (1, _SCALES.get((match["scale"] or "").lower(), 1)):
             yield _Number(value * scale, error * scale)
