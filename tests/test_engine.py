@@ -103,13 +103,14 @@ def test_losses_agree_across_meshes(gptj):
     np.testing.assert_allclose(one, many, atol=1e-4)
 
 
-def test_set_probabilities(gptj):
+def test_the_probability_of_a_set_comes_with_the_losses(gptj):
     queries, members = random_queries(3), [3, 200, 499]
-    for (tokens, scored), found in zip(
-        queries, scoring.set_probabilities(gptj, queries, members), strict=True
-    ):
-        table = np.exp(naive.log_probabilities(gptj, tokens))
-        np.testing.assert_allclose(found, table[np.array(scored) - 1][:, members].sum(-1), atol=1e-6)
+    columns = scoring.probabilities_and_losses(gptj, queries, members)
+    for (tokens, scored), found in zip(queries, columns, strict=True):
+        table = naive.log_probabilities(gptj, tokens)
+        expected = np.exp(table)[np.array(scored) - 1][:, members].sum(-1)
+        np.testing.assert_allclose(found[:, 0], expected, atol=1e-6)
+        np.testing.assert_allclose(found[:, 1], [-table[i - 1, tokens[i]] for i in scored], atol=1e-4)
 
 
 def test_draws_follow_the_distribution_and_never_hit_padding(gptj):

@@ -14,6 +14,7 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
+from toolformer_jax.data import progress
 from toolformer_jax.engine import cache as caches
 from toolformer_jax.engine import forward, packing, vocabulary
 from toolformer_jax.model import runtime, sharding
@@ -181,6 +182,7 @@ class Sampler:
         span = packing.bucket(np.flatnonzero(mask_TxS.any(0))[-1] + 1, _LEAST_SPAN)
         if span > caches.capacity(self._cache):
             self._hold(self._slots)
+        progress.count_tokens(len(tokens))
         padding = 0, width - len(tokens)
         inputs = (
             np.pad(tokens, padding).astype(np.int32),

@@ -112,7 +112,8 @@ class Scheduler:
             for r, place in enumerate(places):
                 self._cache = caches.set_row(model.decoder, self._cache, r, self._take(old, place, slots))
         for r, ticket in joined.items():
-            row = self._take(self._prefixes.prefill(ticket.row.tokens[:-1]), 0, slots)
+            with progress.waiting("read the prompt"):
+                row = self._take(self._prefixes.prefill(ticket.row.tokens[:-1]), 0, slots)
             self._cache = caches.set_row(model.decoder, self._cache, r, row)
             ticket.row.mark_prefilled()
         return True

@@ -13,7 +13,7 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
-from toolformer_jax.data import streams
+from toolformer_jax.data import progress, streams
 from toolformer_jax.engine import forward, packing, vocabulary
 from toolformer_jax.model import runtime, sharding
 from toolformer_jax.model.decoder import Decoder, Params
@@ -47,6 +47,16 @@ def set_probabilities(model: Model, queries: Iterable[Query], members: Sequence[
     return _scores(model, queries, head)
 
 
+def probabilities_and_losses(
+    model: Model, queries: Iterable[Query], members: Sequence[int]
+) -> Iterator[np.ndarray]:
+    """Yields two columns for each query: the probability of any of `members` in the place of each scored
+    token, and that token's loss."""
+    members_V = jnp.asarray(np.isin(np.arange(model.arch.padded_vocab_size), members))
+    head = functools.partial(vocabulary.probabilities_and_losses, model.decoder, model.params, members_V)
+    return _scores(model, queries, head)
+
+
 def _scores(model: Model, queries: Iterable[Query], head: Head) -> Iterator[np.ndarray]:
     for group in streams.chunks(queries, _GROUP):
         targets = np.array([query.tokens[i] for query in group for i in query.scored], np.int32)
@@ -54,7 +64,7 @@ def _scores(model: Model, queries: Iterable[Query], head: Head) -> Iterator[np.n
             (places, head(hidden, targets[np.resize(places, len(hidden))]))
             for places, hidden in _chunks(model, _residuals(model, group), len(targets))
         ]
-        scores = np.empty(len(targets), np.float32)
+        scores = np.empty((len(targets), *pending[0][1].shape[1:]), np.float32)
         for places, values in pending:
             scores[places] = sharding.fetch(values)[: len(places)]
         yield from np.split(scores, np.cumsum([len(query.scored) for query in group[:-1]], dtype=int))
@@ -68,6 +78,7 @@ def _residuals(model: Model, queries: Sequence[Query]) -> Iterator[tuple[np.ndar
     firsts = np.cumsum([0] + [len(query.scored) for query in queries])
     for packed in packing.batches(decoder, sequences, unscored):
         picks_BxQ, places_BxQ = _picks(packed, queries, firsts)
+        progress.count_tokens(int((packed.owners_BxT >= 0).sum()))
         x, inputs = packing.embed(decoder, params, packing.to_devices(decoder, packed))
         yield places_BxQ.reshape(-1), forward.residuals(decoder, params, x, inputs, picks_BxQ)
 

@@ -55,6 +55,16 @@ def set_probability(
     return jnp.where(members_V, jax.nn.softmax(logits_NxV), 0).sum(-1)
 
 
+@functools.partial(jax.jit, static_argnums=0)
+def probabilities_and_losses(
+    decoder: Decoder, params: Params, members_V: jax.Array, hidden_NxD: jax.Array, targets_N: jax.Array
+) -> jax.Array:
+    """Returns two columns: the probability that the next token is one of a set, and the target's loss."""
+    logits_NxV = decoder.logits(params, hidden_NxD, decoder.arch.vocab_size)
+    probabilities_N = jnp.where(members_V, jax.nn.softmax(logits_NxV), 0).sum(-1)
+    return jnp.stack([probabilities_N, _cross_entropy(logits_NxV, targets_N)], -1)
+
+
 def draw(logits_NxV: jax.Array, uniforms_NxM: jax.Array) -> jax.Array:
     """Samples by inverting the cumulative distribution at the given points of [0, 1)."""
     blocks = _blocks(logits_NxV)

@@ -14,7 +14,7 @@ import jax.numpy as jnp
 from huggingface_hub import errors as hub_errors
 from jax.typing import ArrayLike, DTypeLike
 
-from toolformer_jax.data import files, model_files, storage
+from toolformer_jax.data import files, model_files, progress, storage
 from toolformer_jax.data.model_files import RUN_SUBFOLDER
 from toolformer_jax.errors import UserError
 from toolformer_jax.hosts import team
@@ -180,7 +180,8 @@ def load_model(
     if not isinstance(mesh, jax.sharding.Mesh):
         mesh = sharding.make_mesh(mesh or MeshSettings())
     decoder = Decoder(arch, runtime.resolve_dtype(dtype), mesh)
-    params = weights.read_params(folder, decoder, param_dtype or decoder.dtype)
+    with progress.waiting("load the model"):
+        params = weights.read_params(folder, decoder, param_dtype or decoder.dtype)
     return Model(decoder, params, vocabulary, folder)
 
 
