@@ -12,7 +12,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 import toolformer_jax as api
-from toolformer_jax.annotate import merge
+from toolformer_jax.annotate import selection
 from toolformer_jax.calls import Call
 from toolformer_jax.data import corpus, files, numbers, records
 from toolformer_jax.data.run_folder import AnnotatedDocument, RunFolder
@@ -62,14 +62,14 @@ def is_right(call: Call, key: set[Calculation]) -> bool:
 def right_story_calls(folder: Path) -> set[tuple[int, int]]:
     """Returns the document and offset of each right call that a run on the built-in stories has kept.
 
-    A right call stands before the story's answer, its last number, and computes it from two earlier ones.
+    A right call computes the story's answer, which is its last number.
     """
     return {
         (document.number, call.offset)
         for document in RunFolder(folder).documents("annotated")
         for *_, answer in [numbers.mentions(document.text)]
         for call in document.calls
-        if call.offset == answer.offset and Fraction(call.result) == answer.value
+        if Fraction(call.result) == answer.value
     }
 
 
@@ -103,7 +103,7 @@ def rows(folder: Path) -> Iterator[Sequence[str]]:
 
     yield [folder.name, "kept", "right", "precision", "recall", "precision by the decoys"]
     yield row(
-        "filter off", ((d, merge.random_calls(d, {"Calculator"}, recipe.seed)) for d in documents), None
+        "filter off", ((d, selection.random_calls(d, {"Calculator"}, recipe.seed)) for d in documents), None
     )
     fixed = {
         f"threshold {t}": {"threshold": t}
@@ -112,8 +112,8 @@ def rows(folder: Path) -> Iterator[Sequence[str]]:
     }
     chosen = {f"rate {rate}": {"threshold": tool.threshold, "false_discovery_rate": rate} for rate in _RATES}
     for label, settings in (fixed | chosen if recipe.annotate.decoy_every else fixed).items():
-        threshold, estimate = merge.choose_threshold(run, "Calculator", api.ToolSettings(**settings))
-        kept = ((d, merge.best_calls(d, {"Calculator": threshold}, {})) for d in documents)
+        threshold, estimate = selection.choose_threshold(run, "Calculator", api.ToolSettings(**settings))
+        kept = ((d, selection.best_calls(d, {"Calculator": threshold}, {})) for d in documents)
         yield row(label + f": {threshold:.3f}" * (label in chosen), kept, estimate)
 
 

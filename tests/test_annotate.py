@@ -8,7 +8,7 @@ from hypothesis import strategies as st
 
 import toolformer_jax as api
 from toolformer_jax.agent.markers import opener_token
-from toolformer_jax.annotate import candidates, merge, proposals, windows
+from toolformer_jax.annotate import candidates, proposals, selection, windows
 from toolformer_jax.annotate.settings import AnnotateSettings
 from toolformer_jax.data.corpus import SourceDocument
 from toolformer_jax.data.run_folder import FUNNEL, AnnotatedDocument, RunFolder, read_shard
@@ -56,6 +56,17 @@ def test_a_position_too_predictable_to_gain_is_not_sampled(gptj):
     assert len(propose(job(gptj, proposals="guided", threshold=middle), TEXT, document=0)[0]) == len(
         everything
     )
+
+
+def test_the_pass_that_ranks_positions_gives_their_plain_losses(gptj):
+    positions = [p.position for p in propose(job(gptj, proposals="guided", positions=99), TEXT)[0]]
+    ids = [gptj.tokenizer.bos, *positions[0].window.ids]
+    losses = -naive.log_probabilities(gptj, ids)[np.arange(len(ids) - 1), ids[1:]]
+    for window, offset, loss in positions:
+        following = losses[window.token_at(offset) :]
+        assert loss == pytest.approx(
+            sum(w * x for w, x in zip(range(5, 0, -1), following, strict=False)) / 15, abs=1e-4
+        )
 
 
 def test_guided_proposals_do_not_depend_on_what_follows(gptj):
@@ -110,9 +121,9 @@ def test_one_call_a_position_the_highest_gain():
         call(6, "A", 0),
     ]
     document = AnnotatedDocument(0, "", calls)
-    assert merge.best_calls(document, {"A": 0.5, "B": 2}, {}) == [calls[3], calls[1]]
-    assert merge.best_calls(document, {"A": 0.5, "B": 0}, {"A": 0.1, "B": 1.5}) == [calls[4], calls[2]]
-    picks = {merge.random_calls(document, {"A", "B"}, seed)[-1] for seed in range(30)}
+    assert selection.best_calls(document, {"A": 0.5, "B": 2}, {}) == [calls[3], calls[1]]
+    assert selection.best_calls(document, {"A": 0.5, "B": 0}, {"A": 0.1, "B": 1.5}) == [calls[4], calls[2]]
+    picks = {selection.random_calls(document, {"A", "B"}, seed)[-1] for seed in range(30)}
     assert picks == set(calls[:3])
 
 
@@ -137,6 +148,6 @@ def test_a_long_document_is_never_tokenised_whole(gptj, monkeypatch):
 @pytest.mark.parametrize("step", FUNNEL)
 def test_advice_never_names_what_is_set_already(kind, step):
     tool = api.find_tool("Calculator", proposals=kind, heuristics=False, position_threshold=0)
-    advice = merge.advice(tool, dict.fromkeys(FUNNEL, 1) | {step: 0})
+    advice = selection.advice(tool, dict.fromkeys(FUNNEL, 1) | {step: 0})
     assert "; try " in advice
     assert not any(word in advice for word in (kind, "heuristics", "position_threshold", ".cost"))

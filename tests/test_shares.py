@@ -12,7 +12,7 @@ from toolformer_jax.data import corpus
 from toolformer_jax.evaluate.problems import TextTask
 from toolformer_jax.evaluate.survey import survey
 from toolformer_jax.hosts import team
-from toolformer_jax.recipe.inputs import Inputs
+from toolformer_jax.recipe.inputs import RunInputs
 
 from conftest import write_jsonl
 
@@ -68,7 +68,7 @@ def test_shares_add_up_to_the_corpus_in_one_file(tmp_path_factory, parts, held_o
     assert found.digest == survey(corpus.CorpusSettings(path=str(whole)), None, 0, tasks).digest
 
     indices = sorted(i for i in wanted if 2 * i < len(texts)) or [0]
-    shards = Inputs(recipe, folder, [], "", [], found, None).shards(indices)
+    shards = RunInputs(recipe, folder, [], "", [], found, None).shards(indices)
     assert [{n: document.text for n, document in shard.items()} for shard in shards] == [
         dict(enumerate(texts[2 * i : 2 * i + 2], 2 * i)) for i in indices
     ]

@@ -32,7 +32,7 @@ class Prepared(NamedTuple):
     windows: list[list[windows.Window]]  # For each tool, the windows of the documents that it selects.
 
 
-class Shard(NamedTuple):
+class ShardCandidates(NamedTuple):
     """The documents that have a candidate, and how many calls reached each step."""
 
     funnels: run_folder.Funnels
@@ -90,7 +90,7 @@ def write_candidates(
         write_postponed()
 
 
-def _store(folder: Path, index: int, shard: Shard, decoyed: dict[str, Decoys]) -> None:
+def _store(folder: Path, index: int, shard: ShardCandidates, decoyed: dict[str, Decoys]) -> None:
     path = RunFolder(folder.parent).shard(folder.name, index)
     funnels, stored, old_decoys = run_folder.read_shard(path) if path.exists() else ({}, [], {})
     documents = {
@@ -137,7 +137,7 @@ def prepare(jobs: Sequence[Job], texts: Mapping[int, SourceDocument]) -> Prepare
 
 def annotate(
     jobs: Sequence[Job], proposers: Sequence[Proposer], prepared: Prepared, audited: bool = True
-) -> Shard:
+) -> ShardCandidates:
     """Proposes, executes and scores every tool's calls in one shard.
 
     If it is `audited`, its unpruned documents are scored without the screen.
@@ -160,7 +160,7 @@ def annotate(
             found[window.document].append(dataclasses.replace(call, offset=window.start + call.offset))
         counts[job.tool.name] = {step: funnel[step] for step in FUNNEL[:-1] + FAULTS} | audit
     documents = [AnnotatedDocument(n, texts[n].text, found[n], jobs[0].is_unpruned(n)) for n in sorted(found)]
-    return Shard(counts, documents)
+    return ShardCandidates(counts, documents)
 
 
 def _score(job: Job, candidates: list[Candidate]) -> list[Candidate]:

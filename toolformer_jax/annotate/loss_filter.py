@@ -77,12 +77,17 @@ def losses(model: Model, places: Sequence[Place]) -> list[float]:
     for group, tokens, token_losses in zip(
         groups, scored, scoring.token_losses(model, queries()), strict=True
     ):
-        if not np.isfinite(token_losses).all():
-            raise UserError("the model gave a loss that is not a number; its weights may be damaged")
         for i in group:
-            following = token_losses[np.searchsorted(tokens, _scored(places[i]))]
-            weighted[i] = round(float(following @ WEIGHTS[: len(following)]), DECIMALS)
+            weighted[i] = weighted_loss(token_losses[np.searchsorted(tokens, _scored(places[i]))])
     return weighted
+
+
+def weighted_loss(token_losses: np.ndarray) -> float:
+    """Returns the filter's loss, given the losses of the tokens from a call's position on."""
+    following = token_losses[: len(WEIGHTS)]
+    if not np.isfinite(following).all():
+        raise UserError("the model gave a loss that is not a number; its weights may be damaged")
+    return round(float(following @ WEIGHTS[: len(following)]), DECIMALS)
 
 
 def _scored(place: Place) -> range:

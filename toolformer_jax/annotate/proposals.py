@@ -53,7 +53,8 @@ class Job:
 
     model: Model
     tool: Tool
-    per_tool: ToolSettings  # Its threshold is the lowest for which the candidates are scored.
+    # In a resumed run, the threshold here is the one that the run began with, below which calls are pruned.
+    per_tool: ToolSettings
     settings: AnnotateSettings
     seed: int
 
@@ -144,10 +145,12 @@ def _top(
     return [loss_filter.Place(window, o) for o in sorted(itertools.islice(usable, job.per_tool.positions))]
 
 
-def _viable(job: Job, places: Sequence[loss_filter.Place], funnel: Funnel) -> list[Position]:
+def _viable(
+    job: Job, places: Sequence[loss_filter.Place], funnel: Funnel, losses: Sequence[float] | None = None
+) -> list[Position]:
     """Drops positions where the text is so predictable that no call could gain enough."""
     funnel["positions"] += len(places)
-    losses = loss_filter.losses(job.model, places)
+    losses = loss_filter.losses(job.model, places) if losses is None else losses
     positions = (
         Position(place.window, place.offset, loss) for place, loss in zip(places, losses, strict=True)
     )
@@ -167,12 +170,15 @@ def _guided(job: Job) -> Proposer:
 
     def propose(windows: Sequence[Window], funnel: Funnel) -> Iterator[Proposal]:
         queries = (scoring.Query([tokenizer.bos, *w.ids], range(1, len(w.ids) + 1)) for w in windows)
-        places = []
-        for window, expected in zip(
-            windows, scoring.set_probabilities(job.model, queries, cues), strict=True
+        places, losses = [], []
+        # One pass gives both the ranking of the positions and their losses without a call.
+        for window, scores in zip(
+            windows, scoring.probabilities_and_losses(job.model, queries, cues), strict=True
         ):
-            places += _top(job, window, expected, guide)
-        for position in _viable(job, places, funnel):
+            for place in _top(job, window, scores[:, 0], guide):
+                places.append(place)
+                losses.append(loss_filter.weighted_loss(scores[window.token_at(place.offset) :, 1]))
+        for position in _viable(job, places, funnel, losses):
             inputs = guide.inputs(position.window.text[: position.offset])
             yield from _first_distinct(job, position, ((input,) for input in inputs))
 

@@ -8,7 +8,7 @@ import collections
 from collections.abc import Mapping, Set
 from typing import NamedTuple
 
-from toolformer_jax.annotate import merge, screen
+from toolformer_jax.annotate import screen, selection
 from toolformer_jax.annotate.settings import AnnotateSettings
 from toolformer_jax.data import run_folder
 from toolformer_jax.data.run_folder import RunFolder
@@ -34,8 +34,8 @@ def next_work(
     left_out: Set[int],
 ) -> Work | None:
     """Returns the first work that a corpus of `total` shards still needs, or None if it needs none."""
-    chooser = merge.Chooser(run, tools, settings.filter, seed, left_out)
-    unscreened, start, stored = merge.unscreened_tools(run), 0, set(run.shards("candidates"))
+    chooser = selection.Chooser(run, tools, settings.filter, seed, left_out)
+    unscreened, start, stored = selection.unscreened_tools(run), 0, set(run.shards("candidates"))
     funnels = collections.defaultdict[str, collections.Counter[str]](collections.Counter)
     while start < total:
         # A threshold that comes from decoys depends on the whole corpus, so its tool is never full.

@@ -37,16 +37,6 @@ def token_losses(model: Model, queries: Iterable[Query]) -> Iterator[np.ndarray]
     return _scores(model, queries, functools.partial(vocabulary.token_losses, model.decoder, model.params))
 
 
-def set_probabilities(model: Model, queries: Iterable[Query], members: Sequence[int]) -> Iterator[np.ndarray]:
-    """Yields, for each query, the probability of any of `members` in the place of each scored token."""
-    members_V = jnp.asarray(np.isin(np.arange(model.arch.padded_vocab_size), members))
-
-    def head(hidden_NxD: jax.Array, _: np.ndarray) -> jax.Array:
-        return vocabulary.set_probability(model.decoder, model.params, hidden_NxD, members_V)
-
-    return _scores(model, queries, head)
-
-
 def probabilities_and_losses(
     model: Model, queries: Iterable[Query], members: Sequence[int]
 ) -> Iterator[np.ndarray]:

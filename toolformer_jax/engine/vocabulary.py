@@ -47,15 +47,6 @@ _cross_entropy.defvjp(_forward, _backward)
 
 
 @functools.partial(jax.jit, static_argnums=0)
-def set_probability(
-    decoder: Decoder, params: Params, hidden_NxD: jax.Array, members_V: jax.Array
-) -> jax.Array:
-    """Returns the probability that the next token is one of a set."""
-    logits_NxV = decoder.logits(params, hidden_NxD, decoder.arch.vocab_size)
-    return jnp.where(members_V, jax.nn.softmax(logits_NxV), 0).sum(-1)
-
-
-@functools.partial(jax.jit, static_argnums=0)
 def probabilities_and_losses(
     decoder: Decoder, params: Params, members_V: jax.Array, hidden_NxD: jax.Array, targets_N: jax.Array
 ) -> jax.Array:

@@ -18,7 +18,7 @@ from toolformer_jax.model.settings import MeshSettings
 _HOST_SECONDS = 0.002  # To launch a step and read its result.
 
 
-class Shard(NamedTuple):
+class ParameterShard(NamedTuple):
     """One device's share of a parameter."""
 
     shape: tuple[int, ...]
@@ -75,9 +75,9 @@ class Layout:
         return 1 if self.arch.kv_heads % self.tensor else self.tensor
 
     @functools.cached_property
-    def shares(self) -> list[Shard]:
+    def shares(self) -> list[ParameterShard]:
         return [
-            Shard(
+            ParameterShard(
                 sharding.of_parameter(self.decoder.mesh, path, x.shape).shard_shape(x.shape),
                 x.shape,
                 self.arch.layers if path[0] == "blocks_0" else 1,

@@ -8,7 +8,7 @@ import math
 import jax.numpy as jnp
 
 from toolformer_jax.finetune.settings import FinetuneSettings
-from toolformer_jax.plan.layout import Layout, Shard
+from toolformer_jax.plan.layout import Layout, ParameterShard
 
 Parts = dict[str, float]
 
@@ -44,14 +44,14 @@ def of_training(layout: Layout, settings: FinetuneSettings, rows: int) -> Parts:
     }
 
 
-def _adapters(matrix: Shard, rank: int) -> list[Shard]:
+def _adapters(matrix: ParameterShard, rank: int) -> list[ParameterShard]:
     return [
         matrix._replace(shape=(rank, matrix.shape[1]), whole=(rank, matrix.whole[1])),
         matrix._replace(shape=(matrix.shape[0], rank), whole=(matrix.whole[0], rank)),
     ]
 
 
-def _factored(share: Shard) -> int:
+def _factored(share: ParameterShard) -> int:
     is_factored = len(share.whole) == 2 and min(share.whole) >= _LEAST_FACTORED
     return share.copies * sum(share.whole) if is_factored else share.size
 

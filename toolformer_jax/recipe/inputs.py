@@ -25,7 +25,7 @@ _REWRITTEN = ("candidates", "annotated", "model", "plain", "evaluation", "perple
 
 
 @dataclasses.dataclass(frozen=True)
-class Inputs:
+class RunInputs:
     """A recipe with its tools, its tasks and a survey of its corpus."""
 
     recipe: Recipe
@@ -67,12 +67,13 @@ class Inputs:
         return (dict(shard) for shard in streams.chunks(numbered, size) if shard[0][0] // size in wanted)
 
 
-def read_inputs(given: Recipe, run: RunFolder) -> Inputs:
+def read_inputs(given: Recipe, run: RunFolder) -> RunInputs:
     """Reads and checks all that a run needs. Its recipe is `given`, completed from the run folder."""
     recipe, known_tools = stages.resumed(given, run), stages.stored_settings(run).get("contents.tools")
     tools = find_tools(recipe)
     if (tools_digest := _tools_digest(tools, known_tools)) != known_tools:
-        # What a run of the first release was allowed to call does not extend to other code.
+        # A run of the first release inherits `read_only` for the code that it began with. This code is new,
+        # so the recipe itself must declare it read-only.
         check_tools([dataclasses.replace(tool, settings=given.tools[tool.name]) for tool in tools])
     check_tools(tools)
     replicas.check(recipe.model.mesh)
@@ -90,7 +91,7 @@ def read_inputs(given: Recipe, run: RunFolder) -> Inputs:
     read = [base, *(s.path for s in recipe.corpus.sources if s.is_files), *recipe.evaluate.tasks.values()]
     for name in _REWRITTEN:
         files.output_path(run / name, read)
-    return Inputs(recipe, base, tools, tools_digest, tasks, found, stamp)
+    return RunInputs(recipe, base, tools, tools_digest, tasks, found, stamp)
 
 
 def find_tools(recipe: Recipe) -> list[Tool]:

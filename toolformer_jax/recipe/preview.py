@@ -5,7 +5,7 @@ import itertools
 from collections.abc import Iterator
 from typing import NamedTuple
 
-from toolformer_jax.annotate import candidates, merge, proposals
+from toolformer_jax.annotate import candidates, proposals, selection
 from toolformer_jax.calls import Call
 from toolformer_jax.data import corpus, progress
 from toolformer_jax.data.corpus import SourceDocument
@@ -68,7 +68,9 @@ def preview_calls(recipe: Recipe, documents: int = 20) -> Preview:
             shard, kept = candidates.annotate([job], [proposals.make_proposer(job)], prepared), 0
         job.executor.check()
         for document in shard.documents:
-            if calls := merge.best_calls(document, {name: job.per_tool.threshold}, {name: job.per_tool.cost}):
+            if calls := selection.best_calls(
+                document, {name: job.per_tool.threshold}, {name: job.per_tool.cost}
+            ):
                 found.kept.append(document._replace(calls=calls))
                 kept += len(calls)
             else:
@@ -77,7 +79,7 @@ def preview_calls(recipe: Recipe, documents: int = 20) -> Preview:
                 )
         found.funnels[name] = shard.funnels[name] | {"kept": kept}
         if not kept:
-            found.advice.append(merge.advice(job.tool, found.funnels[name]))
+            found.advice.append(selection.advice(job.tool, found.funnels[name]))
     return found
 
 

@@ -9,7 +9,7 @@ import functools
 from collections.abc import Iterable, Iterator
 from typing import Any
 
-from toolformer_jax.annotate import candidates, merge, schedule
+from toolformer_jax.annotate import candidates, schedule, selection
 from toolformer_jax.annotate.proposals import Job
 from toolformer_jax.data import claim, files, progress
 from toolformer_jax.data.run_folder import AnnotatedDocument, RunFolder
@@ -19,7 +19,7 @@ from toolformer_jax.hosts import folder, lifetime, team
 from toolformer_jax.model import loading, replicas, runtime
 from toolformer_jax.recipe import config, stages
 from toolformer_jax.recipe.config import Recipe
-from toolformer_jax.recipe.inputs import Inputs, read_inputs
+from toolformer_jax.recipe.inputs import RunInputs, read_inputs
 from toolformer_jax.report import page, summary
 
 
@@ -63,7 +63,7 @@ def run_recipe(recipe: Recipe) -> RunFolder:
 
 
 @contextlib.contextmanager
-def _opened(recipe: Recipe) -> Iterator[tuple[Inputs, RunFolder]]:
+def _opened(recipe: Recipe) -> Iterator[tuple[RunInputs, RunFolder]]:
     """Checks the inputs and claims the run folder. At the end it writes the report."""
     runtime.configure()
     run = RunFolder(files.user_path(recipe.run_dir))
@@ -71,7 +71,9 @@ def _opened(recipe: Recipe) -> Iterator[tuple[Inputs, RunFolder]]:
         inputs, is_coordinator = read_inputs(recipe, run), team.everyone().is_coordinator
         with progress.waiting("check"):
             digests = inputs.digests() if is_coordinator else {}
-        claimed = stages.claimed(run, inputs.recipe, digests, functools.partial(_try_calls, inputs, run))
+        claimed = stages.claimed(
+            run, inputs.recipe, digests, functools.partial(_refuse_if_nothing_would_be_kept, inputs, run)
+        )
         with folder.shared(claimed, run / stages.MARKER, stages.digest(recipe)):
             runtime.share_compilation_cache(run.root)
             if is_coordinator:
@@ -82,7 +84,7 @@ def _opened(recipe: Recipe) -> Iterator[tuple[Inputs, RunFolder]]:
                     page.write_report(run.root)
 
 
-def _annotate(inputs: Inputs, run: RunFolder) -> None:
+def _annotate(inputs: RunInputs, run: RunFolder) -> None:
     recipe, hosts = inputs.recipe, team.everyone()
     replica, size = replicas.own(recipe.model.mesh), recipe.annotate.shard_documents
     tools = {tool.name: tool for tool in inputs.tools}
@@ -105,57 +107,57 @@ def _annotate(inputs: Inputs, run: RunFolder) -> None:
             jobs = [job(name, name in unscreened) for name in names]
             candidates.write_candidates(jobs, inputs.shards(share), total, run / "candidates", done)
         hosts.wait()
-    hosts.once(functools.partial(_keep_calls, inputs, run))
+    hosts.once(functools.partial(_write_annotated, inputs, run))
 
 
-def _next_work(inputs: Inputs, run: RunFolder) -> schedule.Work | None:
+def _next_work(inputs: RunInputs, run: RunFolder) -> schedule.Work | None:
     recipe, left_out = inputs.recipe, set(inputs.survey.overlapping)
     total = -(-inputs.survey.documents // recipe.annotate.shard_documents)
     with progress.waiting("count calls"):
         return schedule.next_work(run, total, recipe.tools, recipe.annotate, recipe.seed, left_out)
 
 
-def _decide_work(inputs: Inputs, run: RunFolder) -> schedule.Work | None:
+def _decide_work(inputs: RunInputs, run: RunFolder) -> schedule.Work | None:
     """Returns the next work. It stores which tools go unscreened, as later work replaces the evidence."""
     work = _next_work(inputs, run)
     if work and not work.shards:
-        files.write_stored(run / merge.UNSCREENED, {"tools": work.unscreened})
+        files.write_stored(run / selection.UNSCREENED, {"tools": work.unscreened})
         progress.say(f"{', '.join(work.unscreened)}: the screen keeps too few calls, so all will be scored")
     return work
 
 
-def _choose_calls(inputs: Inputs, run: RunFolder, write: bool) -> dict[str, Any]:
+def _select(inputs: RunInputs, run: RunFolder, write: bool) -> dict[str, Any]:
     recipe, left_out = inputs.recipe, set(inputs.survey.overlapping)
     with progress.waiting("choose calls"):
-        return merge.choose_calls(run, recipe.tools, recipe.annotate.filter, recipe.seed, left_out, write)
+        return selection.choose_calls(run, recipe.tools, recipe.annotate.filter, recipe.seed, left_out, write)
 
 
-def _try_calls(inputs: Inputs, run: RunFolder) -> None:
+def _refuse_if_nothing_would_be_kept(inputs: RunInputs, run: RunFolder) -> None:
     if not _next_work(inputs, run):  # Otherwise the shards to come may hold calls.
-        _check_calls(inputs, _choose_calls(inputs, run, write=False))
+        _advice(inputs, _select(inputs, run, write=False))
 
 
-def _keep_calls(inputs: Inputs, run: RunFolder) -> None:
-    is_done = merge.is_whole(run)
-    counts = files.read_stored(run / "annotation.json") if is_done else _choose_calls(inputs, run, write=True)
+def _write_annotated(inputs: RunInputs, run: RunFolder) -> None:
+    is_done = selection.is_whole(run)
+    counts = files.read_stored(run / "annotation.json") if is_done else _select(inputs, run, write=True)
     progress.say(summary.funnel_table(run))
     if not counts["documents"]:
         page.write_report(run.root)
-    for remedy in _check_calls(inputs, counts):
+    for remedy in _advice(inputs, counts):
         progress.say(remedy)
 
 
-def _check_calls(inputs: Inputs, counts: dict[str, Any]) -> list[str]:
+def _advice(inputs: RunInputs, counts: dict[str, Any]) -> list[str]:
     """Returns advice for each tool that keeps no call. Raises UserError if no document keeps one."""
     funnels = counts["funnel"]
-    remedies = [merge.advice(t, funnels[t.name]) for t in inputs.tools if not funnels[t.name]["kept"]]
+    remedies = [selection.advice(t, funnels[t.name]) for t in inputs.tools if not funnels[t.name]["kept"]]
     if not counts["documents"]:
         overlap = "every document with a call overlaps a test problem"
         raise UserError(f"no call was kept. {overlap if counts['overlapping'] else '; '.join(remedies)}")
     return remedies
 
 
-def _finetune(inputs: Inputs, run: RunFolder, documents: Iterable[AnnotatedDocument]) -> None:
+def _finetune(inputs: RunInputs, run: RunFolder, documents: Iterable[AnnotatedDocument]) -> None:
     from toolformer_jax.finetune import loop  # Optax, Orbax and Grain take seconds to import.
 
     recipe, mesh = inputs.recipe, replicas.on_all_hosts(inputs.recipe.model.mesh)
@@ -168,7 +170,7 @@ def _finetune(inputs: Inputs, run: RunFolder, documents: Iterable[AnnotatedDocum
     )
 
 
-def _evaluate(inputs: Inputs, run: RunFolder) -> None:
+def _evaluate(inputs: RunInputs, run: RunFolder) -> None:
     recipe, replica = inputs.recipe, replicas.own(inputs.recipe.model.mesh)
     sources = {"base": inputs.base, "plain": run.plain.root, "tuned": run.root}
     table.write_results(

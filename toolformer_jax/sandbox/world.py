@@ -6,7 +6,7 @@ from collections.abc import Iterator, Mapping
 from typing import Any, NamedTuple
 from zoneinfo import ZoneInfo
 
-from toolformer_jax.tools.tool import State
+from toolformer_jax.tools.tool import WorldBase
 
 Cell = str | bool | int | float | None
 Row = dict[str, Any]  # Of cells. The first is the row's id.
@@ -40,7 +40,7 @@ class Clock(NamedTuple):
         return local.replace(tzinfo=local.tzinfo or self.zone).timestamp()
 
 
-class World(State):
+class World(WorldBase):
     """The state that a sandbox tool reads and changes. A parameter of this type is hidden from the agent.
 
     The changes count only if the tool returns.

@@ -39,7 +39,7 @@ class Context(NamedTuple):
 NOWHERE = Context()
 
 
-class State:
+class WorldBase:
     """The base of the sandbox's `World`. A parameter of such a type is hidden from the model too."""
 
 
@@ -106,12 +106,12 @@ class Tool:
     @functools.cached_property
     def signature(self) -> Signature:
         """The function's parameters."""
-        return Signature(self.function, (Context, State), self.name)
+        return Signature(self.function, (Context, WorldBase), self.name)
 
     @functools.cached_property
     def takes_state(self) -> bool:
         """Whether the function has a parameter for the sandbox's `World`."""
-        return any(issubclass(kind, State) for kind in self.signature.supplied.values())
+        return any(issubclass(kind, WorldBase) for kind in self.signature.supplied.values())
 
     def schema(self) -> dict[str, Any]:
         """Returns the tool in OpenAI's format."""
@@ -126,7 +126,7 @@ class Tool:
         return True
 
     def submit(
-        self, arguments: str | Mapping[str, Any], context: Context = NOWHERE, state: State | None = None
+        self, arguments: str | Mapping[str, Any], context: Context = NOWHERE, state: WorldBase | None = None
     ) -> Future[Outcome]:
         """Starts a call. Arguments that do not fit are refused, and never reach the function.
 
@@ -145,7 +145,7 @@ class Tool:
         except ArgumentError as error:
             return _finished(Outcome("", outcome.BAD_ARGUMENTS, str(error)))
         hidden = {
-            key: state if issubclass(kind, State) else context
+            key: state if issubclass(kind, WorldBase) else context
             for key, kind in self.signature.supplied.items()
         }
         return self._runner.submit(valid | hidden, repr((arguments, hidden)))
@@ -187,7 +187,7 @@ def dispatch(
     name: str,
     arguments: str,
     context: Context = NOWHERE,
-    state: State | None = None,
+    state: WorldBase | None = None,
 ) -> Future[Outcome]:
     """Starts a call as a chat model wrote it: any name, and `arguments` that should be a JSON object."""
     if name not in tools:
