@@ -16,7 +16,7 @@ from pathlib import Path
 import pyarrow.parquet
 
 import toolformer_jax as api
-from toolformer_jax.agent.toolformer import Agent
+from toolformer_jax.agent.completion import Agent
 from toolformer_jax.data import corpus, files
 from toolformer_jax.evaluate import tasks
 from toolformer_jax.evaluate.problems import Task, TextTask

@@ -15,7 +15,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import toolformer_jax as api
-from toolformer_jax.agent.toolformer import Generation
+from toolformer_jax.agent.completion import Generation
 from toolformer_jax.cli import main
 from toolformer_jax.data import corpus
 from toolformer_jax.evaluate import metrics, perplexity, problems, tasks

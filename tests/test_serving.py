@@ -19,8 +19,8 @@ import uvicorn
 
 from toolformer_jax.agent.assistant import Assistant
 from toolformer_jax.agent.chat import Message, Reply, Request, ToolCall, failure
+from toolformer_jax.agent.completion import Agent
 from toolformer_jax.agent.local import LocalModel
-from toolformer_jax.agent.toolformer import Agent
 from toolformer_jax.cli import main
 from toolformer_jax.engine import step
 from toolformer_jax.memory.lookup import Memory

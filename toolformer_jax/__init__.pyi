@@ -5,9 +5,9 @@ from .agent.chat import Message as Message
 from .agent.chat import Reply as Reply
 from .agent.chat import Request as Request
 from .agent.chat import ToolCall as ToolCall
+from .agent.completion import Agent as Agent
 from .agent.machine import Generation as Generation
 from .agent.settings import DecodeSettings as DecodeSettings
-from .agent.toolformer import Agent as Agent
 from .annotate.score_file import score_file as score_file
 from .annotate.score_file import score_records as score_records
 from .calls import Call as Call

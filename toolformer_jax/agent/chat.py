@@ -4,9 +4,9 @@ import json
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any, Literal, NamedTuple, Protocol
 
+from toolformer_jax.data.files import Json
 from toolformer_jax.tools.tool import Tool
 
-Json = dict[str, Any]
 # A tool in OpenAI's format: {"type": "function", "function": {"name", "description", "parameters"}}.
 Schema = Mapping[str, Any]
 Write = Callable[[str], object]

@@ -10,8 +10,9 @@ from typing import Any
 import openai
 
 from toolformer_jax.agent import chat
-from toolformer_jax.agent.chat import Json, Reply, Request, Write
+from toolformer_jax.agent.chat import Reply, Request, Write
 from toolformer_jax.data import progress, streams
+from toolformer_jax.data.files import Json
 from toolformer_jax.errors import UserError
 from toolformer_jax.tools.tool import read_json_arguments
 

@@ -14,9 +14,10 @@ import jinja2.parser
 import jinja2.sandbox
 
 from toolformer_jax.agent import chat, json_calls
-from toolformer_jax.agent.chat import Json, Message, Request, Schema, ToolCall
+from toolformer_jax.agent.chat import Message, Request, Schema, ToolCall
 from toolformer_jax.agent.template_tokens import TemplateTokenizer
 from toolformer_jax.data import files
+from toolformer_jax.data.files import Json
 from toolformer_jax.errors import UserError
 from toolformer_jax.model.loading import Model
 from toolformer_jax.tools.tool import read_json_arguments

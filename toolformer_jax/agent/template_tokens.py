@@ -8,8 +8,8 @@ from typing import Any
 import sentencepiece
 import tokenizers
 
-from toolformer_jax.agent.chat import Json
 from toolformer_jax.data import files
+from toolformer_jax.data.files import Json
 
 # SentencePiece puts a space before any text. It puts it before this character, which joins with no other.
 _ANCHOR = "\U0010fffd"

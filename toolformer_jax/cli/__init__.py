@@ -6,15 +6,16 @@ import sys
 from collections.abc import Sequence
 
 from toolformer_jax import errors
-from toolformer_jax.cli import evaluate, memory, model, options, plan, recipe, sandbox, sweep, tools
+from toolformer_jax.cli import chat, evaluate, memory, model, options, recipe, sandbox, tools
 
 
 def main(argv: Sequence[str] | None = None) -> int:
+    """Runs a command, and returns its exit status."""
     parser = options.Parser(
         prog="toolformer", description="A language model teaches itself to use tools from plain text."
     )
     commands = parser.add_subparsers(required=True, metavar="COMMAND")
-    for module in (recipe, sweep, model, evaluate, tools, plan, sandbox, memory):
+    for module in (recipe, model, evaluate, tools, sandbox, memory, chat):
         module.register(commands)
     arguments = parser.parse_args(argv)
     if isinstance(sys.stdout, io.TextIOWrapper):

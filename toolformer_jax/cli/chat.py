@@ -2,13 +2,12 @@
 
 import contextlib
 import sys
-from argparse import ArgumentTypeError, Namespace
+from argparse import Namespace
 from collections.abc import Iterator
 from typing import Any
 
 import toolformer_jax as api
 from toolformer_jax.cli import decoding, options, retrieval
-from toolformer_jax.errors import UserError
 
 
 def register(commands: options.Commands) -> None:
@@ -26,7 +25,7 @@ def register(commands: options.Commands) -> None:
     command.add_argument(
         "--host", default="127.0.0.1", help="other than loopback, needs TOOLFORMER_SERVE_KEY"
     )
-    command.add_argument("--port", type=port, default=8000, help="0 takes a free one (8000)")
+    command.add_argument("--port", type=options.port, default=8000, help="0 takes a free one (8000)")
 
 
 def model_option(command: options.Parser) -> None:
@@ -49,11 +48,14 @@ def _assistant_options(command: options.Parser) -> None:
     retrieval.retriever_options(command)
 
 
-def port(value: str) -> int:
-    """Reads an option's port number."""
-    if not 0 <= int(value) < 1 << 16:
-        raise ArgumentTypeError("must be between 0 and 65535")
-    return int(value)
+def check_model_options(arguments: Namespace) -> None:
+    """Refuses an option of `model_option` that does not apply to the kind of model."""
+    from toolformer_jax.agent.chat import is_endpoint
+
+    if is_endpoint(arguments.model):
+        options.refuse(arguments, ["dtype"], "is for local models, and this is an endpoint")
+    else:
+        options.refuse(arguments, ["key_variable"], "is for endpoints, and this is a local model")
 
 
 def _open(arguments: Namespace) -> tuple[Any, Any]:
@@ -62,6 +64,7 @@ def _open(arguments: Namespace) -> tuple[Any, Any]:
     from toolformer_jax.agent.chat import is_endpoint
     from toolformer_jax.recipe import agents
 
+    check_model_options(arguments)
     name = arguments.model
     tools, settings = agents.load_tools(
         name, arguments.tools, arguments.config, **decoding.changes(arguments)
@@ -70,10 +73,9 @@ def _open(arguments: Namespace) -> tuple[Any, Any]:
     model: Any = agents.open_chat_model(
         name, arguments.dtype, decode=settings, key_variable=arguments.key_variable
     )
-    given = [setting for setting in decoding.CALL_SETTINGS if getattr(arguments, setting) is not None]
-    if given and (is_endpoint(name) or not model.format.has_opener):
-        option = given[0].replace("_", "-")
-        raise UserError(f"--{option} is for models that write bracket calls, and this one writes JSON calls")
+    if is_endpoint(name) or not model.format.has_opener:
+        reason = "is for models that write bracket calls, and this one writes JSON calls"
+        options.refuse(arguments, decoding.CALL_SETTINGS, reason)
     rounds = max(MAX_ROUNDS, settings.max_calls * settings.chain)
     agent = None if is_endpoint(name) else api.Agent(model.model, settings, tools)
     return Assistant(model, tools, settings.today, rounds), agent
@@ -105,7 +107,7 @@ def serve(arguments: Namespace) -> None:
     from toolformer_jax.serving import app, service
 
     with app.listen(arguments.host, arguments.port) as listener:
-        memory = retrieval.open_memory(arguments, create=True) if arguments.store else None
+        memory = retrieval.optional_memory(arguments, create=True)
         assistant, agent = _open(arguments)
         app.serve(
             listener,

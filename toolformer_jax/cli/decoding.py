@@ -57,7 +57,7 @@ def date(value: str) -> datetime.date:
 def changes(arguments: Namespace, *more: str) -> dict[str, Any]:
     """Returns the decoding settings that the command's options change, and those named in `more`."""
     given = {name: getattr(arguments, name, None) for name in (*CALL_SETTINGS, "today", *more)}
-    given |= {"top_k": 0} if getattr(arguments, "no_tools", False) else {}
+    given |= {"top_k": 0} if arguments.no_tools else {}
     return {name: value for name, value in given.items() if value is not None}
 
 

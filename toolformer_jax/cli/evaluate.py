@@ -11,6 +11,7 @@ from toolformer_jax.errors import UserError
 
 
 def register(commands: options.Commands) -> None:
+    """Adds `evaluate` and `data`."""
     command = options.add(commands, evaluate, decoding.add_options)
     command.add_argument(
         "--task",
@@ -37,10 +38,15 @@ def register(commands: options.Commands) -> None:
 
 def evaluate(arguments: Namespace) -> None:
     """Measure a model on a benchmark."""
-    from toolformer_jax.evaluate import run, tasks
+    from toolformer_jax.evaluate import problems, run, tasks
 
     data_dir = os.environ.get("TOOLFORMER_DATA")
     task = api.load_task(arguments.task, arguments.data, data_dir, arguments.seed, arguments.tolerance)
+    if arguments.task not in ("dateset", tasks.HELD_OUT, tasks.HELD_OUT_QUESTIONS):
+        options.refuse(arguments, ["seed"], f"has no effect on the task {arguments.task}")
+    if isinstance(task, problems.TextTask):
+        unused = [*decoding.CALL_SETTINGS, "max_tokens", "today"]
+        options.refuse(arguments, unused, "has no effect on a perplexity")
     inputs = [*tasks.task_files(arguments.task, arguments.data, data_dir), *options.input_files(arguments)]
     output = files.output_path(arguments.output, inputs)
     files.prepare_output(output)
@@ -54,6 +60,8 @@ def data(arguments: Namespace) -> None:
     """Download the public benchmarks from their publishers, and check them."""
     from toolformer_jax.evaluate import downloads
 
+    if arguments.list:
+        options.refuse(arguments, ["output"], "has no effect with --list")
     chosen, failed = downloads.sources(arguments.names), []
     data_dir = arguments.output or os.environ.get("TOOLFORMER_DATA")
     if not (data_dir or arguments.list):

@@ -2,7 +2,7 @@
 
 import json
 import os
-from argparse import ArgumentTypeError, Namespace
+from argparse import Namespace
 from typing import Any
 
 from toolformer_jax.cli import chat, options, retrieval
@@ -12,7 +12,7 @@ from toolformer_jax.errors import UserError
 
 
 def register(commands: options.Commands) -> None:
-    """Adds `memory` with its commands, and `chat` and `serve`."""
+    """Adds `memory` with its commands."""
     about = "Keep feedback for a model, and measure what it does."
     verbs = commands.add_parser("memory", help=about, description=about).add_subparsers(
         required=True, metavar="COMMAND"
@@ -34,7 +34,7 @@ def register(commands: options.Commands) -> None:
     command = options.add(verbs, finetune, store_options, options.model, options.dtype)
     command.add_argument("--output", required=True, metavar="DIR", help="the drafting model, for --drafter")
     command.add_argument("--epochs", type=options.positive, default=4, help="passes over the memory (4)")
-    command.add_argument("--learning-rate", type=above_zero, default=1.5e-4, help="(1.5e-4)")
+    command.add_argument("--learning-rate", type=options.above_zero, default=1.5e-4, help="(1.5e-4)")
 
     command = options.add(verbs, experiment, chat.model_option, retriever_options)
     command.add_argument("--output", required=True, metavar="DIR", help="gets results.json and report.html")
@@ -50,13 +50,12 @@ def register(commands: options.Commands) -> None:
     command.add_argument(
         "--probability",
         nargs="+",
-        type=above_zero,
+        type=options.above_zero,
         default=[0.15, 0.5, 1.0],
         help="that the user corrects a mistake (0.15 0.5 1)",
     )
     command.add_argument("--questions", type=options.positive, default=300, help="in each stream (300)")
     command.add_argument("--seed", type=int, default=0)
-    chat.register(commands)
 
 
 def _pair_options(command: options.Parser) -> None:
@@ -64,15 +63,8 @@ def _pair_options(command: options.Parser) -> None:
         "--pairs", metavar="FILE", help="sentence1, sentence2 and label (the built-in pairs)"
     )
     command.add_argument(
-        "--precision", type=above_zero, default=0.995, help="that the threshold keeps (0.995)"
+        "--precision", type=options.above_zero, default=0.995, help="that the threshold keeps (0.995)"
     )
-
-
-def above_zero(value: str) -> float:
-    """Parses a number above 0 and at most 1."""
-    if not 0 < float(value) <= 1:
-        raise ArgumentTypeError("must be above 0, and 1 at most")
-    return float(value)
 
 
 def add(arguments: Namespace) -> None:
@@ -126,6 +118,7 @@ def calibrate(arguments: Namespace) -> None:
     from toolformer_jax.memory import retrievers, tuning
     from toolformer_jax.memory.experiments import ethics, words
 
+    options.refuse(arguments, ["threshold"], "is what `calibrate` finds, so it takes none")
     retriever = retrievers.open_retriever(retrieval.settings(arguments))
     built_in = words.pairs if retriever.compares == "question" else ethics.pairs
     pairs = tuning.read_pairs(arguments.pairs) if arguments.pairs else built_in()
@@ -164,6 +157,7 @@ def experiment(arguments: Namespace) -> None:
     from toolformer_jax.memory.experiments import results, run
     from toolformer_jax.recipe.agents import open_chat_model
 
+    chat.check_model_options(arguments)
     named = (family.partition("=") for family in arguments.family or run.BUILT_IN)
     runs = run.run_experiments(
         open_chat_model(arguments.model, arguments.dtype, key_variable=arguments.key_variable),

@@ -8,6 +8,7 @@ from typing import Any
 
 import toolformer_jax as api
 from toolformer_jax.cli import decoding, options
+from toolformer_jax.data import files
 
 
 def register(commands: options.Commands) -> None:
@@ -27,8 +28,6 @@ def register(commands: options.Commands) -> None:
 
 def score(arguments: Namespace) -> None:
     """Add the filter's losses and gain to calls of your own."""
-    from toolformer_jax.data import files
-
     output = files.output_path(arguments.output, [arguments.input, *options.input_files(arguments)])
     model = api.load_model(arguments.model, arguments.dtype)
     api.score_file(model, files.user_path(arguments.input), output, arguments.threshold)
@@ -51,6 +50,4 @@ def generate(arguments: Namespace) -> None:
 
 def export(arguments: Namespace) -> None:
     """Write a model as a folder that transformers loads."""
-    from toolformer_jax.data import files
-
     api.export_model(arguments.model, files.output_path(arguments.output, [arguments.model]))

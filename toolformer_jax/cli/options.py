@@ -1,12 +1,16 @@
 """Options that several commands share."""
 
 import argparse
+import contextlib
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from pathlib import Path
-from typing import NoReturn, TypeAlias
+from typing import NoReturn, TypeAlias, TypeVar
 
 from toolformer_jax.data import files
+from toolformer_jax.errors import UserError
+
+T = TypeVar("T", int, float)
 
 # The files that a model's folder and a run's folder hold.
 _MODEL_FILES = (
@@ -37,24 +41,41 @@ def add(
 ) -> Parser:
     """Adds a command that is named and described by its function, with the given groups of options."""
     command = commands.add_parser(run.__name__.rstrip("_"), help=run.__doc__, description=run.__doc__)
-    command.set_defaults(run=run)
+    command.set_defaults(run=run, default_of=command.get_default)
     for group in groups:
         group(command)
     return command
 
 
-def positive(value: str) -> int:
-    """Parses a whole number of 1 or more."""
-    if int(value) < 1:
-        raise argparse.ArgumentTypeError("must be 1 or more")
-    return int(value)
+def flag(name: str) -> str:
+    """Returns the option that sets a name, as `--top-k` sets `top_k`."""
+    return f"--{name.replace('_', '-')}"
 
 
-def number(value: str) -> float:
-    """Parses a finite number."""
-    if not math.isfinite(float(value)):
-        raise argparse.ArgumentTypeError("must be a finite number")
-    return float(value)
+def refuse(arguments: argparse.Namespace, names: Iterable[str], reason: str) -> None:
+    """Raises UserError if any of these options was given, as it would have no effect."""
+    for name in names:
+        if getattr(arguments, name, default := arguments.default_of(name)) != default:
+            raise UserError(f"{flag(name)} {reason}")
+
+
+def _within(kind: Callable[[str], T], is_allowed: Callable[[T], bool], wanted: str) -> Callable[[str], T]:
+    """Returns a parser of the numbers that are allowed."""
+
+    def parse(value: str) -> T:
+        with contextlib.suppress(ValueError):
+            if is_allowed(number := kind(value)):
+                return number
+        raise argparse.ArgumentTypeError(f"must be {wanted}, not {value!r}")
+
+    return parse
+
+
+positive = _within(int, lambda n: n >= 1, "a whole number, 1 or more")
+port = _within(int, lambda n: 0 <= n <= 65535, "between 0 and 65535")
+number = _within(float, math.isfinite, "a finite number")
+share = _within(float, lambda x: 0 <= x <= 1, "between 0 and 1")
+above_zero = _within(float, lambda x: 0 < x <= 1, "above 0, and 1 at most")
 
 
 def text(value: str) -> str:
@@ -62,11 +83,9 @@ def text(value: str) -> str:
     return value.encode().decode()
 
 
-def recipe(command: Parser) -> None:
+def recipe(command: Parser, shipped: str = "recipe such as quickstart") -> None:
     """Adds `--config` and the overrides of its keys."""
-    command.add_argument(
-        "--config", required=True, help="a YAML file, or a shipped recipe such as quickstart"
-    )
+    command.add_argument("--config", required=True, help=f"a YAML file, or a shipped {shipped}")
     command.add_argument("overrides", nargs="*", metavar="key.sub=value")
 
 

@@ -1,7 +1,7 @@
 """The options of commands that use a memory, and the memory that they describe."""
 
 import os
-from argparse import ArgumentTypeError, Namespace
+from argparse import Namespace
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -11,6 +11,8 @@ if TYPE_CHECKING:  # These load NumPy, which `--help` should not wait for.
     from toolformer_jax.memory.lookup import Memory
     from toolformer_jax.memory.retrievers import RetrieverSettings
     from toolformer_jax.memory.store import Store
+
+_RETRIEVER_SETTINGS = ("retriever", "threshold", "encoder", "head", "drafter", "drafter_key_variable")
 
 
 def store_options(command: options.Parser, default: bool = True) -> None:
@@ -32,7 +34,9 @@ def retriever_options(command: options.Parser) -> None:
         choices=["edit", "embedding", "draft"],
         help="edit distance, sentence embeddings, or GUD-IR's draft of the feedback",
     )
-    command.add_argument("--threshold", type=share, help="weaker matches are ignored (the retriever's own)")
+    command.add_argument(
+        "--threshold", type=options.share, help="weaker matches are ignored (the retriever's own)"
+    )
     encoder_option(command)
     command.add_argument("--head", metavar="FILE", help="a head that `memory tune` wrote")
     command.add_argument("--drafter", metavar="MODEL", help="a chat model, or what `memory finetune` wrote")
@@ -44,19 +48,11 @@ def encoder_option(command: options.Parser) -> None:
     command.add_argument("--encoder", help="a hub name or a folder with an ONNX model (all-MiniLM-L6-v2)")
 
 
-def share(value: str) -> float:
-    """Parses a number from 0 to 1."""
-    if not 0 <= float(value) <= 1:
-        raise ArgumentTypeError("must be between 0 and 1")
-    return float(value)
-
-
 def settings(arguments: Namespace) -> "RetrieverSettings":
     """Returns the settings that `retriever_options` were given."""
     from toolformer_jax.memory.retrievers import RetrieverSettings
 
-    names = ("retriever", "threshold", "encoder", "head", "drafter", "drafter_key_variable")
-    return RetrieverSettings(**{name: getattr(arguments, name) for name in names})
+    return RetrieverSettings(**{name: getattr(arguments, name) for name in _RETRIEVER_SETTINGS})
 
 
 def open_store(arguments: Namespace, create: bool) -> "Store":
@@ -73,3 +69,11 @@ def open_memory(arguments: Namespace, create: bool) -> "Memory":
 
     retriever = open_retriever(settings(arguments))  # First, so that a wrong setting leaves no new file.
     return Memory(open_store(arguments, create), retriever, arguments.threshold)
+
+
+def optional_memory(arguments: Namespace, create: bool) -> "Memory | None":
+    """Opens the memory if `--store` names one, and otherwise refuses the options that would need it."""
+    if arguments.store:
+        return open_memory(arguments, create)
+    options.refuse(arguments, ["namespace", "share_feedback", *_RETRIEVER_SETTINGS], "needs --store")
+    return None

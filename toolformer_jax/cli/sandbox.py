@@ -56,13 +56,20 @@ def register(commands: options.Commands) -> None:
 
 def run(arguments: Namespace) -> None:
     """Play scenarios with an agent, and score it."""
+    from toolformer_jax.agent.chat import is_endpoint
+    from toolformer_jax.sandbox.dialogue.agents import BUILT_IN
     from toolformer_jax.sandbox.run import run_sandbox
     from toolformer_jax.sandbox.settings import SandboxSettings
 
+    for player, key in (("agent", "key_variable"), ("user", "user_key_variable")):
+        if not is_endpoint(getattr(arguments, player, "")):
+            options.refuse(arguments, [key], f"is for an endpoint, and the {player} is none")
+    if is_endpoint(arguments.agent) or arguments.agent in BUILT_IN:
+        options.refuse(arguments, decoding.CALL_SETTINGS, "is for a local model that writes bracket calls")
     names = {"agent", "output", "user", "scenarios", "tools", "config"}
     names |= {field.name for field in dataclasses.fields(SandboxSettings)}
     given = {key: value for key, value in vars(arguments).items() if key in names}
-    memory = retrieval.open_memory(arguments, create=False) if arguments.store else None
+    memory = retrieval.optional_memory(arguments, create=False)
     results = run_sandbox(**given, memory=memory)
     print(json.dumps({key: results[key] for key in _HEADLINE}))
     progress.say(f"The report is {files.user_path(arguments.output) / 'report.html'}")

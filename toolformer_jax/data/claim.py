@@ -7,11 +7,11 @@ from pathlib import Path
 from typing import Any
 
 from toolformer_jax.data import files, lock
+from toolformer_jax.data.files import Json
 from toolformer_jax.errors import UserError
 
-Record = dict[str, Any]
 # From a folder's stored record and the present one, the record to store. It raises UserError to refuse.
-Reconcile = Callable[[Record, Record], Record]
+Reconcile = Callable[[Json, Json], Json]
 
 
 @contextlib.contextmanager
@@ -47,7 +47,7 @@ def claimed(
         yield
 
 
-def unchanged(folder: Path, stored: Record, now: Record) -> Record:
+def unchanged(folder: Path, stored: Json, now: Json) -> Json:
     """Returns the present record, or refuses it by the name of the first setting that differs."""
     for key in changes(stored, now):
         raise UserError(
@@ -62,9 +62,9 @@ def changes(before: Mapping[str, Any], after: Mapping[str, Any]) -> list[str]:
     return [key for key in {**before, **after} if before.get(key) != after.get(key)]
 
 
-def flatten(tree: Mapping[str, Any], prefix: str = "") -> Record:
+def flatten(tree: Mapping[str, Any], prefix: str = "") -> Json:
     """Returns nested settings under the dotted names that overrides use."""
-    flat: Record = {}
+    flat: Json = {}
     for key, value in tree.items():
         flat |= flatten(value, f"{prefix}{key}.") if isinstance(value, Mapping) else {f"{prefix}{key}": value}
     return flat

@@ -28,6 +28,7 @@ else:
     from backports import zstd
 
 T = TypeVar("T")
+Json = dict[str, Any]  # A JSON object.
 
 FORMAT_VERSION = 1
 MAX_RECORD = 16 << 20  # The most characters in a record, or in a YAML file.
@@ -35,6 +36,7 @@ MAX_JSON = 1 << 30  # The most characters in a file that is one JSON value, whic
 
 COMPRESSIONS = {".gz": "gzip", ".zst": "zstd", ".zstd": "zstd", ".bz2": "bz2", ".xz": "xz"}
 
+_TABLE_SUFFIXES = {".csv", ".tsv", ".xlsx", ".parquet"}
 _READABLE = ("gs://", "s3://", "az://", "hf://")  # The URLs that epath knows.
 _UNDECODED = re.compile("[\udc80-\udcff]")  # What `surrogateescape` makes of bytes that are not text.
 _BYTE_ORDER_MARK = "\N{BYTE ORDER MARK}"
@@ -57,8 +59,10 @@ def user_path(path: str | Path, schemes: tuple[str, ...] = ("gs://",)) -> Path:
 
 
 def output_path(path: str | Path, inputs: Iterable[str | Path | None] = ()) -> Path:
-    """Returns `user_path(path)`, unless it is one of the command's inputs or a folder that holds one."""
+    """Returns `user_path(path)`, unless it is named as a table, or is or holds one of the inputs."""
     output = user_path(path)
+    if (output.with_suffix("") if _compression(output) else output).suffix.lower() in _TABLE_SUFFIXES:
+        raise UserError(f"{path} is the name of a table, and this command writes none; choose another")
     for source in (user_path(each, _READABLE) for each in inputs if each):
         if source.exists() and _resolved(source).is_relative_to(_resolved(output)):
             raise UserError(f"writing {path} could destroy the input {source}; choose another output")

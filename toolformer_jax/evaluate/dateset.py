@@ -9,6 +9,8 @@ import random
 from collections.abc import Callable, Iterator
 from typing import NamedTuple
 
+from dateutil.relativedelta import relativedelta
+
 from toolformer_jax.evaluate.problems import Problem, question
 
 Date = datetime.date
@@ -29,7 +31,12 @@ _ATTRIBUTES: dict[str, Callable[[Date], object]] = {
     "month": lambda date: _MONTHS[date.month - 1],
     "year": lambda date: date.year,
 }
-_UNITS = ("day", "week", "month", "year")
+_UNITS = {
+    "day": relativedelta(days=1),
+    "week": relativedelta(weeks=1),
+    "month": relativedelta(months=1),
+    "year": relativedelta(years=1),
+}
 _NEARBY = {
     -2: "was it the day before yesterday",
     -1: "was it yesterday",
@@ -139,17 +146,13 @@ def _holidays(year: int) -> Iterator[tuple[str, Date]]:
 
 def _shifted(date: Date, count: int, unit: str) -> Date:
     """Moves a date by some units. A day that the new month lacks becomes its last."""
-    if unit in ("day", "week"):
-        return date + datetime.timedelta(count * (7 if unit == "week" else 1))
-    year, month = divmod(12 * date.year + date.month - 1 + count * (12 if unit == "year" else 1), 12)
-    return Date(year, month + 1, min(date.day, calendar.monthrange(year, month + 1)[1]))
+    return date + _UNITS[unit] * count
 
 
 def _whole(unit: str, start: Date, end: Date) -> int:
     """Counts the whole units between two dates."""
-    days, months = (end - start).days, 12 * (end.year - start.year) + end.month - start.month
-    months -= _shifted(start, months, "month") > end
-    return {"day": days, "week": days // 7, "month": months, "year": months // 12}[unit]
+    days, span = (end - start).days, relativedelta(end, start)
+    return {"day": days, "week": days // 7, "month": 12 * span.years + span.months, "year": span.years}[unit]
 
 
 def _counted(count: int, unit: str) -> str:

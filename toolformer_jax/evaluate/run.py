@@ -7,7 +7,7 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from toolformer_jax.agent.toolformer import Agent, Generation
+from toolformer_jax.agent.completion import Agent, Generation
 from toolformer_jax.data import files, progress
 from toolformer_jax.evaluate import metrics, perplexity, quantities
 from toolformer_jax.evaluate.outages import OutageCheck

@@ -6,8 +6,8 @@ from collections.abc import Callable, Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any, NamedTuple
 
+from toolformer_jax.agent.completion import Agent
 from toolformer_jax.agent.settings import DecodeSettings
-from toolformer_jax.agent.toolformer import Agent
 from toolformer_jax.data import files
 from toolformer_jax.data.run_folder import RunFolder
 from toolformer_jax.evaluate.problems import Task, TextTask

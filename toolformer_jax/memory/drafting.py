@@ -78,7 +78,7 @@ def finetune_drafter(
         sequence_length=128, batch_size=2, epochs=epochs, learning_rate=learning_rate, dev_documents=0
     )
 
-    def same_drafter(stored: claim.Record, now: claim.Record) -> claim.Record:
+    def same_drafter(stored: files.Json, now: files.Json) -> files.Json:
         if now | stored != now:  # The first release stored no digest of the model.
             raise UserError(
                 f"{output} holds a drafter of another memory, model or setting; choose a new folder"

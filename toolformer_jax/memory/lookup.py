@@ -21,7 +21,7 @@ _FRAMES = 8  # A question without brackets is fitted to this many of the nearest
 _OPEN_NAMESPACES = 1024  # The indexes of this many namespaces stay in memory.
 
 
-class Index(Protocol):
+class QuestionIndex(Protocol):
     """A retriever's view of one store's entries, a row for each in the order in which they were added."""
 
     def extend(self, entries: Sequence[Entry]) -> None: ...
@@ -39,7 +39,7 @@ class Retriever(Protocol):
     @property
     def compares(self) -> Literal["question", "feedback"]: ...
 
-    def index(self, store: Store) -> Index: ...
+    def index(self, store: Store) -> QuestionIndex: ...
 
     def prepare(self, questions: Sequence[str]) -> None:
         """Does in one batch the work that looking each question up would do alone."""

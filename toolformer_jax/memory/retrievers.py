@@ -44,6 +44,8 @@ def open_retriever(
     for key, takers in {"encoder": "embedding draft", "head": "embedding", "drafter": "draft"}.items():
         if getattr(settings, key) and name not in takers:
             raise UserError(f"the {name} retriever takes no {key}")
+    if settings.drafter_key_variable and not settings.drafter:
+        raise UserError("a drafter's key variable needs a drafter")
     if name == "edit":
         return EditRetriever()
     # Imported here, as edit distance needs none of it and should start at once.

@@ -20,7 +20,7 @@ from toolformer_jax.tools.tool import Tool
 
 # Modules that need JAX are imported where they are used, as an endpoint and `toolformer tool` do without it.
 if TYPE_CHECKING:
-    from toolformer_jax.agent.toolformer import Agent
+    from toolformer_jax.agent.completion import Agent
 
 
 def read_tools(
@@ -101,7 +101,7 @@ def load_agent(
     Returns:
         The agent. Without a run or a recipe, it has the calculator and the calendar.
     """
-    from toolformer_jax.agent.toolformer import Agent
+    from toolformer_jax.agent.completion import Agent
     from toolformer_jax.model.loading import load_model
 
     found, decoding = load_tools(model, tools, config, **decode)

@@ -16,7 +16,7 @@ from typing import Any, NamedTuple, TypeVar
 import yaml
 
 from toolformer_jax.data import claim, files, migration, progress, storage
-from toolformer_jax.data.claim import Record
+from toolformer_jax.data.files import Json as Record
 from toolformer_jax.data.run_folder import RunFolder
 from toolformer_jax.errors import UserError
 from toolformer_jax.hosts import team

@@ -8,6 +8,7 @@ from typing import Any
 from toolformer_jax.agent.chat import ChatModel
 from toolformer_jax.agent.settings import DecodeSettings
 from toolformer_jax.data import claim, files, migration, progress
+from toolformer_jax.data.files import Json
 from toolformer_jax.data.model_files import model_digest
 from toolformer_jax.errors import UserError
 from toolformer_jax.memory.lookup import Memory
@@ -19,7 +20,7 @@ from toolformer_jax.sandbox.dialogue.episode import Episode
 from toolformer_jax.sandbox.dialogue.events import Dialogue
 from toolformer_jax.sandbox.dialogue.play import play
 from toolformer_jax.sandbox.results import rates
-from toolformer_jax.sandbox.results.folder import Folder, Key, Record
+from toolformer_jax.sandbox.results.folder import Folder, Key
 from toolformer_jax.sandbox.results.report import write_sandbox_report
 from toolformer_jax.sandbox.scenarios.scenario import Scenario
 from toolformer_jax.sandbox.scoring.rubric import Rubric
@@ -112,7 +113,7 @@ def run_sandbox(
     return summary
 
 
-def _summary(done: Sequence[Record], planned: int, outages: list[str], trials: int) -> Record:
+def _summary(done: Sequence[Json], planned: int, outages: list[str], trials: int) -> Json:
     rejections = [score["rejection"] for score in done if score["rejection"]]
     return rates.summary(done) | {
         "trials": trials,
@@ -188,7 +189,7 @@ def _name(player: str | ChatModel) -> str:
     return player if isinstance(player, str) else player.name
 
 
-def _reconcile(folder: Folder, names: Sequence[str], stored: Record, now: Record) -> Record:
+def _reconcile(folder: Folder, names: Sequence[str], stored: Json, now: Json) -> Json:
     """Refuses other players or settings. The first release knew weights by their sizes and times."""
     if stored["weights"] == [migration.sandbox_weights(name) for name in names]:
         stored = stored | {"weights": now["weights"]}
@@ -199,7 +200,7 @@ def _contents(memory: Memory) -> str:
     return files.digest_of([memory.store.entries(), type(memory.retriever).__name__, memory.threshold])
 
 
-def _record(key: Key, episode: Episode) -> Record:
+def _record(key: Key, episode: Episode) -> Json:
     dialogue = episode.dialogue
     return key._asdict() | {
         "rejection": episode.rejection,
@@ -208,7 +209,7 @@ def _record(key: Key, episode: Episode) -> Record:
     }
 
 
-def _score(record: Record, scenario: Scenario, rubric: Rubric) -> Record:
+def _score(record: Json, scenario: Scenario, rubric: Rubric) -> Json:
     """Scores a dialogue from its saved form alone, so that it scores the same whenever it is read."""
     score = rubric.score(Dialogue.from_json(record["messages"], record["opening"], scenario.start.tables))
     return Key.of(record)._asdict() | {

@@ -19,8 +19,9 @@ from fastapi.concurrency import run_in_threadpool
 from fastapi.responses import JSONResponse, StreamingResponse
 from starlette.exceptions import HTTPException
 
-from toolformer_jax.agent.chat import Json, Write
+from toolformer_jax.agent.chat import Write
 from toolformer_jax.data import progress
+from toolformer_jax.data.files import Json
 from toolformer_jax.errors import UserError, describe
 from toolformer_jax.serving import wire
 from toolformer_jax.serving.service import Client, ContextFull, Outage, Service

@@ -6,8 +6,9 @@ from typing import TYPE_CHECKING, NamedTuple
 
 from toolformer_jax.agent import chat
 from toolformer_jax.agent.assistant import Assistant
-from toolformer_jax.agent.chat import Json, Write
+from toolformer_jax.agent.chat import Write
 from toolformer_jax.data import streams
+from toolformer_jax.data.files import Json
 from toolformer_jax.errors import UserError
 from toolformer_jax.memory import method
 from toolformer_jax.memory.lookup import Match, Memory
@@ -15,7 +16,7 @@ from toolformer_jax.memory.store import Entry
 from toolformer_jax.serving import wire
 
 if TYPE_CHECKING:  # It needs JAX, which a server in front of an endpoint does without.
-    from toolformer_jax.agent.toolformer import Agent
+    from toolformer_jax.agent.completion import Agent
 
 
 class Outage(UserError):

@@ -28,7 +28,7 @@ _LAWS = {
 }
 
 
-class Section(NamedTuple):
+class Panel(NamedTuple):
     """A table of the report, and the plots below it."""
 
     title: str
@@ -92,7 +92,7 @@ def _laws(models: Models) -> dict[str, Any]:
     return {name: law._asdict() for name, law in laws.items() if law}
 
 
-def _sections(results: Mapping[str, Any]) -> Iterator[Section]:
+def _sections(results: Mapping[str, Any]) -> Iterator[Panel]:
     if results["kind"] == "tools":
         yield from (_of_group(name, group, results["models"]) for name, group in results["groups"].items())
         return
@@ -107,10 +107,10 @@ def _sections(results: Mapping[str, Any]) -> Iterator[Section]:
         for name, law in laws.items()
     ]
     if rows:
-        yield Section("Power laws", [["against", "loss", "exponent (95% interval)"], *rows], {})
+        yield Panel("Power laws", [["against", "loss", "exponent (95% interval)"], *rows], {})
 
 
-def _of_group(name: str, group: Mapping[str, Any], models: Models) -> Section:
+def _of_group(name: str, group: Mapping[str, Any], models: Models) -> Panel:
     title, means = _TITLES.get(name, name), group["models"]
     conditions = [key for key in summary.CONDITIONS if any(key in each for each in means.values())]
     rows = [
@@ -131,7 +131,7 @@ def _of_group(name: str, group: Mapping[str, Any], models: Models) -> Section:
     published = paper.compare(next(iter(models.values()))["tasks"])
     gpt3: list[Any] = [published[task].scores["gpt3"] for task in group["tasks"]]
     reference = None if None in gpt3 else statistics.fmean(gpt3)
-    return Section(
+    return Panel(
         f"{title}: mean accuracy on {', '.join(group['tasks'])}, % (95% interval)",
         [["", "parameters", *map(summary.CONDITIONS.__getitem__, conditions)], *rows],
         {
@@ -151,7 +151,7 @@ def _estimate(value: float, interval: list[float] | None, scale: int, digits: in
     return f"{scale * value:.{digits}f} ({bounds or 'no interval'})"
 
 
-def _of_losses(models: Models, laws: Mapping[str, PowerLaw]) -> Section:
+def _of_losses(models: Models, laws: Mapping[str, PowerLaw]) -> Panel:
     header = ["", "parameters", "N, in blocks", "tokens", "passes", "C, FLOP", "loss (95% interval)"]
     rows = [
         [
@@ -167,4 +167,4 @@ def _of_losses(models: Models, laws: Mapping[str, PowerLaw]) -> Section:
     for against, (size, _, label, unit) in _LAWS.items():
         points = [Point(m[size], m["loss"], m["interval"]) for m in models.values()]
         drawn[f"loss_{against}"] = functools.partial(plots.loss, label, unit, points, laws.get(against))
-    return Section("Held-out loss, nats a token", [header, *rows], drawn)
+    return Panel("Held-out loss, nats a token", [header, *rows], drawn)

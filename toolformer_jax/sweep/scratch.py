@@ -49,7 +49,7 @@ class Texts:
     def _make_vocabulary(self, settings: Pretraining, folder: Path) -> None:
         """Trains the vocabulary if it is missing. Every model depends on it, so a change is refused."""
 
-        def reconcile(stored: claim.Record, now: claim.Record) -> claim.Record:
+        def reconcile(stored: files.Json, now: files.Json) -> files.Json:
             return {"settings": claim.unchanged(folder, stored["settings"], now["settings"])}
 
         with claim.claimed(folder, stages.MARKER, {"settings": self.contents}, reconcile=reconcile):

@@ -118,7 +118,7 @@ def run_experiments(
     files.output_path(folder, [*families.values(), retriever.head, retriever.encoder])
     identity, count_tokens, context = _measure(model)
 
-    def same_model(stored: claim.Record, now: claim.Record) -> claim.Record:
+    def same_model(stored: files.Json, now: files.Json) -> files.Json:
         if stored != now:
             raise UserError(f"{folder} holds the experiments of another model or dtype; choose a new folder")
         return now

@@ -4,7 +4,8 @@ import dataclasses
 import enum
 from typing import Any, NamedTuple
 
-from toolformer_jax.agent.chat import Json, ToolCall
+from toolformer_jax.agent.chat import ToolCall
+from toolformer_jax.data.files import Json
 from toolformer_jax.sandbox import world
 from toolformer_jax.sandbox.world import Tables
 

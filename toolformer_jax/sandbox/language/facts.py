@@ -8,7 +8,7 @@ from collections.abc import Iterable, Iterator, Sequence
 from typing import NamedTuple
 
 from toolformer_jax.sandbox.language import mentions
-from toolformer_jax.sandbox.language.mentions import Mention
+from toolformer_jax.sandbox.language.mentions import Value
 from toolformer_jax.sandbox.language.words import WORD, stem, stems
 from toolformer_jax.sandbox.scenarios.definition import Fact
 
@@ -38,20 +38,20 @@ class Knowledge(NamedTuple):
     """What a speaker had to go on."""
 
     asked: str = ""  # All that the user said.
-    known: Sequence[Mention] = ()  # Values in tools' results.
+    known: Sequence[Value] = ()  # Values in tools' results.
 
 
 class Check(NamedTuple):
     """A fact, parsed. One of its alternatives has to be stated, with all of its parts."""
 
     written: str
-    alternatives: list[list[Mention]]
+    alternatives: list[list[Value]]
     near: frozenset[str]
-    rivals: list[Mention]
-    never: list[Mention]
+    rivals: list[Value]
+    never: list[Value]
 
     @property
-    def parts(self) -> list[Mention]:
+    def parts(self) -> list[Value]:
         """The values in all of the alternatives."""
         return [part for alternative in self.alternatives for part in alternative]
 
@@ -64,9 +64,9 @@ def parse(given: str | Fact, names: Iterable[str] = ()) -> Check:
     people = [stems(name) for name in names]
     own = [name for name in people if any(parts[0].value in (name, name[:1]) for parts in alternatives)]
     if own:
-        alternatives += [[Mention("words", name, 0, 0)] for name in own]
+        alternatives += [[Value("words", name, 0, 0)] for name in own]
         others = (name for name in people if name[:1] not in [mine[:1] for mine in own])
-        rivals += [Mention("words", part, 0, 0) for name in others for part in (name, name[:1]) if part]
+        rivals += [Value("words", part, 0, 0) for name in others for part in (name, name[:1]) if part]
     never = [_phrase(text) for text in _split(fact.never)]
     return Check(fact.value, alternatives, frozenset(stems(fact.near)), rivals, never)
 
@@ -103,7 +103,7 @@ class Statement:
         if self._hedges(check, right, wrong):
             return f"offers other answers beside {check.written}"
 
-        def serious(rivals: list[Mention]) -> list[Mention]:
+        def serious(rivals: list[Value]) -> list[Value]:
             """Beside a number that has its unit, a bare one is no second answer."""
             return [value for value in rivals if value.unit or not all(one.unit for one in right)]
 
@@ -129,11 +129,11 @@ class Statement:
         values = (value for value in self._values if value.kind in kinds and not self._is_echo(value))
         return next((self._quote(value) for value in values if not self._is_known(value)), None)
 
-    def _made_up(self, values: Sequence[Mention]) -> str | None:
+    def _made_up(self, values: Sequence[Value]) -> str | None:
         unknown = (v for v in values if not self._is_known(v) and not _RATE.search(self._clause_text(v)))
         return next(map(self._quote, unknown), None)
 
-    def _is_margin(self, value: Mention, answer: Mention) -> bool:
+    def _is_margin(self, value: Value, answer: Value) -> bool:
         """Returns whether a value is the answer's distance from a number of the user's, or nearly it."""
         if (
             value.kind == answer.kind == "number"
@@ -146,22 +146,22 @@ class Statement:
             mentions.rounds_to(abs(answer.value - n), value) for n in given
         )
 
-    def _candidates(self, check: Check) -> list[Mention]:
+    def _candidates(self, check: Check) -> list[Value]:
         values = [v for v in self._values if any(mentions.comparable(part, v) for part in check.parts)]
         phrases = [part for part in check.parts if part.kind == "words"] + check.rivals
         return sorted([*values, *self._phrases(phrases)], key=lambda value: value.start)
 
-    def _phrases(self, phrases: Sequence[Mention]) -> Iterator[Mention]:
+    def _phrases(self, phrases: Sequence[Value]) -> Iterator[Value]:
         """Yields the longest of the phrases at each place, without overlaps."""
         wanted, n = sorted((phrase.value for phrase in phrases), key=len, reverse=True), 0
         words = stems(self.text) if wanted else ()
         while n < len(words):
             phrase = next((p for p in wanted if words[n : n + len(p)] == p), ())
             if phrase:
-                yield Mention("words", phrase, self._words[n].start(), self._words[n + len(phrase) - 1].end())
+                yield Value("words", phrase, self._words[n].start(), self._words[n + len(phrase) - 1].end())
             n += len(phrase) or 1
 
-    def _rivals(self, check: Check, others: Sequence[Check]) -> list[Mention]:
+    def _rivals(self, check: Check, others: Sequence[Check]) -> list[Value]:
         allowed = [part for one in (check, *others) for part in one.parts]
         return [
             value
@@ -170,7 +170,7 @@ class Statement:
             and not self._counts_something_else(value, check)
         ]
 
-    def _counts_something_else(self, value: Mention, check: Check) -> bool:
+    def _counts_something_else(self, value: Value, check: Check) -> bool:
         """Returns whether a value is like `12 shares` beside a price, an operand, or today's date."""
         if value.kind != "number":
             is_day = value.kind in ("date", "weekday")
@@ -179,7 +179,7 @@ class Statement:
         is_count = noun and noun[1] not in _HEDGES and not value.unit and all(p.unit for p in check.parts)
         return bool(is_count or _OPERATOR.match(self.text, value.end)) or self._quote(value) == "one"
 
-    def _hedges(self, check: Check, right: list[Mention], wrong: list[Mention]) -> bool:
+    def _hedges(self, check: Check, right: list[Value], wrong: list[Value]) -> bool:
         # The second answer in `January 13 or 14` is a bare number.
         starts = {value.start for value in self._values if value.kind == "number"}
         if any(
@@ -199,9 +199,9 @@ class Statement:
                 listed |= set() if moves_on else {a, b}
         return not self._states(check, [value for value in right if value not in listed])
 
-    def _leads(self, check: Check, right: list[Mention], rivals: list[Mention]) -> bool:
+    def _leads(self, check: Check, right: list[Value], rivals: list[Value]) -> bool:
         """Returns whether a right value is in the clause most about the question, or else comes first."""
-        clauses: dict[int, list[Mention]] = {}
+        clauses: dict[int, list[Value]] = {}
         for value in sorted([*right, *rivals], key=lambda value: value.start):
             clauses.setdefault(self._clause(value), []).append(value)
         for n, values in clauses.items():
@@ -214,57 +214,57 @@ class Statement:
             return clauses[best[0]][0] in right
         return any(value in right for n in (best if check.near else best[:1]) for value in clauses[n])
 
-    def _distance(self, cue: re.Match[str], value: Mention) -> float:
+    def _distance(self, cue: re.Match[str], value: Value) -> float:
         """Returns the words between a cue and a value. A value after its cue wins a tie."""
         if value.start >= cue.start():
             return len(WORD.findall(self.text, cue.end(), value.start))
         return len(WORD.findall(self.text, value.end, cue.start())) + 0.5
 
-    def _states(self, check: Check, values: Sequence[Mention]) -> bool:
+    def _states(self, check: Check, values: Sequence[Value]) -> bool:
         return any(
             all(any(mentions.agrees(p, v) for v in values) for p in parts) for parts in check.alternatives
         )
 
-    def _is_negated(self, value: Mention) -> bool:
+    def _is_negated(self, value: Value) -> bool:
         return _NEGATED.search(self.text, max(value.start - 24, 0), value.start) is not None
 
-    def _is_echo(self, value: Mention) -> bool:
+    def _is_echo(self, value: Value) -> bool:
         return value.kind != "switch" and any(
             _is_same(said, value) for said in _values(self._knowledge.asked)
         )
 
-    def _is_known(self, value: Mention) -> bool:
+    def _is_known(self, value: Value) -> bool:
         return value.kind in ("words", "switch") or any(_is_same(k, value) for k in self._knowledge.known)
 
-    def _clause(self, value: Mention) -> int:
+    def _clause(self, value: Value) -> int:
         return bisect.bisect_right(self._edges, value.start) - 1
 
     def _clause_words(self, n: int) -> Iterator[re.Match[str]]:
         return WORD.finditer(self.text, self._edges[n], self._edges[n + 1])
 
-    def _clause_text(self, value: Mention) -> str:
+    def _clause_text(self, value: Value) -> str:
         n = self._clause(value)
         return self.text[self._edges[n] : self._edges[n + 1]]
 
-    def _quote(self, value: Mention) -> str:
+    def _quote(self, value: Value) -> str:
         return self.text[value.start : value.end]
 
 
 @functools.lru_cache(maxsize=1 << 12)
-def _values(text: str) -> list[Mention]:
+def _values(text: str) -> list[Value]:
     return mentions.find(mentions.normalised(text))
 
 
-def values_in(texts: Iterable[str]) -> list[Mention]:
+def values_in(texts: Iterable[str]) -> list[Value]:
     """Returns every value that the texts mention."""
     return [value for text in texts for value in _values(text)]
 
 
-def _is_any(parts: Sequence[Mention], value: Mention) -> bool:
+def _is_any(parts: Sequence[Value], value: Value) -> bool:
     return any(mentions.agrees(part, value) for part in parts)
 
 
-def _is_same(source: Mention, value: Mention) -> bool:
+def _is_same(source: Value, value: Value) -> bool:
     if source.kind == value.kind == "number":
         scale, offset = _CONVERSIONS.get(value.unit or "", (1.0, 0.0))
         forms = (source.value, abs(source.value), source.value * scale + offset)
@@ -276,11 +276,11 @@ def _split(alternatives: str) -> list[str]:
     return [text.strip() for text in alternatives.split("|") if WORD.search(text.lower())]
 
 
-def _phrase(text: str) -> Mention:
-    return Mention("words", stems(text), 0, 0)
+def _phrase(text: str) -> Value:
+    return Value("words", stems(text), 0, 0)
 
 
-def _parts(text: str) -> list[Mention]:
+def _parts(text: str) -> list[Value]:
     """Returns a text's values if it has nothing else, like `7 hours 10 minutes`, or else a phrase."""
     plain, values = mentions.normalised(text), _values(text)
     rest = [char for n, char in enumerate(plain) if not any(v.start <= n < v.end for v in values)]

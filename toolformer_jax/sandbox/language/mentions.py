@@ -13,7 +13,7 @@ from toolformer_jax.data.numbers import NUMBER
 _ROUNDING = 0.05  # A rounded number may be this far from the true one, relatively.
 
 
-class Mention(NamedTuple):
+class Value(NamedTuple):
     """A value, and where a text has it."""
 
     kind: str
@@ -97,9 +97,9 @@ def normalised(text: str) -> str:
     return plain
 
 
-def find(text: str) -> list[Mention]:
+def find(text: str) -> list[Value]:
     """Returns the values in a normalised text. The digits of a date are not also read as numbers."""
-    found: list[Mention] = []
+    found: list[Value] = []
     for pattern, read in _READERS:
         new = [mention for match in pattern.finditer(text) for mention in read(match)]
         if not new:
@@ -111,12 +111,12 @@ def find(text: str) -> list[Mention]:
     return sorted(found, key=lambda mention: mention.start)
 
 
-def comparable(true: Mention, said: Mention) -> bool:
+def comparable(true: Value, said: Value) -> bool:
     """Returns whether `said` could be taken for an answer to the question that `true` answers."""
     return true.kind == said.kind and said.unit in (None, true.unit)
 
 
-def agrees(true: Mention, said: Mention) -> bool:
+def agrees(true: Value, said: Value) -> bool:
     """Returns whether `said` states the value `true`."""
     if not comparable(true, said):
         return False
@@ -129,26 +129,26 @@ def agrees(true: Mention, said: Mention) -> bool:
     return bool(true.value & said.value) if true.kind == "time" else true.value == said.value
 
 
-def rounds_to(true: float, said: Mention, slack: float = 0.0) -> bool:
+def rounds_to(true: float, said: Value, slack: float = 0.0) -> bool:
     """Returns whether `said` is `true`, rounded or cut off. `slack` is how well `true` is known."""
     error = abs(said.value - true) - slack - 1e-9
     is_cut = said.step < 1 and abs(said.value) < abs(true) and error < min(said.step, 0.005 * abs(true))
     return is_cut or error <= min(said.step / 2, _ROUNDING * abs(true))
 
 
-def _phone(match: re.Match[str]) -> Iterator[Mention]:
-    yield Mention("phone", re.sub(r"\D", "", match[0])[-10:], *match.span())
+def _phone(match: re.Match[str]) -> Iterator[Value]:
+    yield Value("phone", re.sub(r"\D", "", match[0])[-10:], *match.span())
 
 
-def _date(match: re.Match[str]) -> Iterator[Mention]:
+def _date(match: re.Match[str]) -> Iterator[Value]:
     parts = match.groupdict()
     month = _MONTHS[parts["name"][:3]] if "name" in parts else parts.get("month")
     year, month, day = (int(part) if part else None for part in (parts.get("year"), month, parts["day"]))
     if (month or 1) <= 12:
-        yield Mention("date", (year and year % 100, month, day), *match.span())
+        yield Value("date", (year and year % 100, month, day), *match.span())
 
 
-def _time(match: re.Match[str]) -> Iterator[Mention]:
+def _time(match: re.Match[str]) -> Iterator[Value]:
     """Reads a time as the minutes of the day that it may mean: `7:30` has two meanings."""
     parts = match.groupdict()
     written, half = parts["hour"], parts.get("half") or parts.get("part")
@@ -161,14 +161,14 @@ def _time(match: re.Match[str]) -> Iterator[Mention]:
         hours = {hour}
     else:
         hours = {hour % 12, hour % 12 + 12}
-    yield Mention("time", frozenset(60 * h + int(parts.get("minute") or 0) for h in hours), *match.span())
+    yield Value("time", frozenset(60 * h + int(parts.get("minute") or 0) for h in hours), *match.span())
 
 
-def _weekday(match: re.Match[str]) -> Iterator[Mention]:
-    yield Mention("weekday", _WEEKDAYS[match[0][:3]], *match.span())
+def _weekday(match: re.Match[str]) -> Iterator[Value]:
+    yield Value("weekday", _WEEKDAYS[match[0][:3]], *match.span())
 
 
-def _number(match: re.Match[str]) -> Iterator[Mention]:
+def _number(match: re.Match[str]) -> Iterator[Value]:
     start, end = match.span()
     if digits := match["digits"]:
         whole, _, decimals = digits.replace(",", "").partition(".")
@@ -181,24 +181,24 @@ def _number(match: re.Match[str]) -> Iterator[Mention]:
     named, end = following or _UNIT.match(match["sign"] or ""), following.end() if following else end
     unit = list(_UNITS)[(named.lastindex or 0) - 1] or None if named else None
     if math.isfinite(value):
-        yield Mention("number", -value if match["minus"] else value, start, end, unit, step)
+        yield Value("number", -value if match["minus"] else value, start, end, unit, step)
 
 
-def _switch(match: re.Match[str]) -> Iterator[Mention]:
+def _switch(match: re.Match[str]) -> Iterator[Value]:
     before = match.string[max(match.start() - 40, 0) : match.start()]
     if not re.search(
         r"\b(?:turn|switch|turning|switching|keep|put|to be)\b[\w -]*$", before
     ):  # Only offered.
         is_on = match["word"] in ("on", "enabled", "active", "activated")
-        yield Mention("switch", is_on != bool(match["not"]), *match.span())
+        yield Value("switch", is_on != bool(match["not"]), *match.span())
 
 
-def _truth(match: re.Match[str]) -> Iterator[Mention]:
-    yield Mention("truth", match[1].startswith("y"), *match.span(1))
+def _truth(match: re.Match[str]) -> Iterator[Value]:
+    yield Value("truth", match[1].startswith("y"), *match.span(1))
 
 
 _HOUR_WORD = "|".join(list(_SMALL)[1:13])
-_FORMS: list[tuple[str, Callable[[re.Match[str]], Iterator[Mention]]]] = [
+_FORMS: list[tuple[str, Callable[[re.Match[str]], Iterator[Value]]]] = [
     (r"\+\d(?:[ ().-]{0,2}\d){9,12}(?!\d)", _phone),
     (r"(?<![\w.])(?:1[ .-]?)?\(?[2-9]\d\d\)?[ .-]?\d{3}[ .-]?\d{4}(?!\.?\d)", _phone),
     (r"\b(?P<year>\d{4})[-/](?P<month>\d\d)[-/](?P<day>\d\d)(?:t(?=\d))?", _date),

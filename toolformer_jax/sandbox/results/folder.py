@@ -5,12 +5,11 @@ import dataclasses
 import os
 from collections.abc import Callable, Iterator
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 from toolformer_jax.data import claim, files
+from toolformer_jax.data.files import Json
 from toolformer_jax.errors import UserError
-
-Record = dict[str, Any]
 
 
 class Key(NamedTuple):
@@ -22,7 +21,7 @@ class Key(NamedTuple):
     digest: str  # It covers all that bears on play, so that an edited scenario is played again.
 
     @classmethod
-    def of(cls, record: Record) -> "Key":
+    def of(cls, record: Json) -> "Key":
         """Returns the key of a saved dialogue or score."""
         return cls(*(record[field] for field in cls._fields))
 
@@ -37,7 +36,7 @@ class Folder:
         return self.root / name
 
     @contextlib.contextmanager
-    def claimed(self, players: Record, reconcile: claim.Reconcile) -> Iterator[Callable[[Record], None]]:
+    def claimed(self, players: Json, reconcile: claim.Reconcile) -> Iterator[Callable[[Json], None]]:
         """Holds the folder for one run, and gives the function that saves a dialogue."""
         log = self / "dialogues.jsonl"
         outputs = ("results.json", "report.html", "scores.jsonl", log.name)
@@ -50,22 +49,22 @@ class Folder:
             with log.open("rb") as lines:  # A run that was killed may have left half a line.
                 file.truncate(sum(len(line) for line in lines if line.endswith(b"\n")))
 
-            def save(record: Record) -> None:
+            def save(record: Json) -> None:
                 file.write(files.to_line(files.versioned(record)).encode())
                 file.flush()
 
             yield save
             os.fsync(file.fileno())
 
-    def dialogues(self) -> Iterator[Record]:
+    def dialogues(self) -> Iterator[Json]:
         """Yields every dialogue that was ever saved."""
         return files.read_stored_lines(self / "dialogues.jsonl")
 
-    def scores(self) -> Iterator[Record]:
+    def scores(self) -> Iterator[Json]:
         """Yields the score of each dialogue that the last run chose."""
         return files.read_stored_lines(self / "scores.jsonl")
 
-    def results(self) -> Record:
+    def results(self) -> Json:
         """Returns what `results.json` holds."""
         if not ((self / "players.json").exists() and (self / "results.json").exists()):
             raise UserError(f"{self.root} is not the folder of a sandbox run that has results")

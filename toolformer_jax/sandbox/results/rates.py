@@ -6,13 +6,13 @@ import statistics
 from collections.abc import Sequence
 from typing import Any
 
+from toolformer_jax.data.files import Json
 from toolformer_jax.evaluate.metrics import wilson_interval
-from toolformer_jax.sandbox.results.folder import Record
 from toolformer_jax.sandbox.scenarios.scenario import CATEGORIES
 from toolformer_jax.sandbox.tools.toolbox import VARIANTS
 
 
-def paired(scores: Sequence[Record]) -> list[Record]:
+def paired(scores: Sequence[Json]) -> list[Json]:
     """Adds `strict`. Declining counts only where the twin was solved, so it waits for the twin's dialogue."""
     faults = {(s["scenario"], s["variant"], s["trial"]): s["faults"] for s in scores}
     done = []
@@ -24,7 +24,7 @@ def paired(scores: Sequence[Record]) -> list[Record]:
     return done
 
 
-def summary(scores: Sequence[Record]) -> dict[str, Any]:
+def summary(scores: Sequence[Json]) -> dict[str, Any]:
     """Returns the rates of all dialogues, of each category and of each variant."""
     categories = {name: [s for s in scores if name in s["categories"]] for name in CATEGORIES}
     variants = {name: [s for s in scores if s["variant"] == name] for name in VARIANTS}
@@ -54,7 +54,7 @@ def pass_k(trials: Sequence[Sequence[float]]) -> list[float]:
     ]
 
 
-def _rates(scores: Sequence[Record]) -> dict[str, Any]:
+def _rates(scores: Sequence[Json]) -> dict[str, Any]:
     if not scores:
         return {"n": 0, **dict.fromkeys(("strict", "interval", "similarity", "turns")), "pass_k": []}
     return {
@@ -67,7 +67,7 @@ def _rates(scores: Sequence[Record]) -> dict[str, Any]:
     }
 
 
-def _grouped(scores: Sequence[Record], *keys: str) -> list[list[float]]:
+def _grouped(scores: Sequence[Json], *keys: str) -> list[list[float]]:
     groups = collections.defaultdict(list)
     for score in scores:
         groups[tuple(score[key] for key in keys)].append(score["strict"])

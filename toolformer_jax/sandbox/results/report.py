@@ -8,9 +8,10 @@ from typing import Any, NamedTuple
 from zoneinfo import ZoneInfo
 
 from toolformer_jax.data import files
+from toolformer_jax.data.files import Json
 from toolformer_jax.errors import UserError
 from toolformer_jax.report.render import write_page
-from toolformer_jax.sandbox.results.folder import Folder, Key, Record
+from toolformer_jax.sandbox.results.folder import Folder, Key
 from toolformer_jax.sandbox.scenarios.scenario import CATEGORIES
 from toolformer_jax.sandbox.tools.common import EARLIEST, LATEST
 from toolformer_jax.sandbox.tools.toolbox import VARIANTS
@@ -70,7 +71,7 @@ def write_sandbox_report(runs: Sequence[str | Path], output: str | Path) -> Path
     )
 
 
-def _lines(record: Record, score: Record) -> Iterator[Line]:
+def _lines(record: Json, score: Json) -> Iterator[Line]:
     marks = collections.defaultdict(list)
     for placed in score["milestones"]:
         if placed["similarity"]:
@@ -95,7 +96,7 @@ def _lines(record: Record, score: Record) -> Iterator[Line]:
             yield Line(kind, text, changes, marks[position])
 
 
-def _described(change: Record, zone: str) -> Iterator[str]:
+def _described(change: Json, zone: str) -> Iterator[str]:
     def shown(row: Row, column: str) -> str:
         cell = row.get(column)
         if "timestamp" in column and isinstance(cell, int | float) and EARLIEST <= cell <= LATEST:

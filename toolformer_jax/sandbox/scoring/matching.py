@@ -22,14 +22,14 @@ class Factors(NamedTuple):
     given_PxP: dict[int, np.ndarray]  # For each parent: by the parent's position, then its own.
 
 
-class Match(NamedTuple):
+class Placement(NamedTuple):
     """A milestone's similarity, and its position."""
 
     similarity: float
     position: int
 
 
-def best_matches(milestones: Sequence[Factors]) -> list[Match]:
+def best_matches(milestones: Sequence[Factors]) -> list[Placement]:
     """Places each milestone. In a tie, the earlier one gets the higher score, then the earlier place."""
     return _Search(milestones).run() if milestones else []
 
@@ -54,15 +54,17 @@ class _Search:
         self.is_covered_MxP = np.zeros((count, size), bool)
         self.is_covered_MxP[:, 1:] = (np.diff(self.effect_MxPxMxP, axis=1) <= 0).all(axis=(2, 3))
         self.is_parent_M = self.descends_MxM.sum(axis=1) > 0
-        self.best: list[Match] = []
+        self.best: list[Placement] = []
         self.to_beat = -1.0
         self.seen: dict[tuple[bytes, bytes], float] = {}
 
-    def run(self) -> list[Match]:
+    def run(self) -> list[Placement]:
         self.place([], 0.0, self.alone_MxP, np.zeros(len(self.alone_MxP), int))
         return self.best
 
-    def place(self, placed: list[Match], total: float, score_MxP: np.ndarray, first_M: np.ndarray) -> None:
+    def place(
+        self, placed: list[Placement], total: float, score_MxP: np.ndarray, first_M: np.ndarray
+    ) -> None:
         """Tries each position for the next milestone. `first_M` is the earliest that each may take."""
         n, own_P = len(placed), score_MxP[0]
         is_worth_P = ~self.is_covered_MxP[n]
@@ -73,7 +75,10 @@ class _Search:
         own_C = own_P[position_C]
         if len(first_M) == 1:
             if total + own_C[0] > self.to_beat:
-                self.best, self.to_beat = [*placed, Match(own_C[0], position_C[0])], total + own_C[0] + _TIE
+                self.best, self.to_beat = (
+                    [*placed, Placement(own_C[0], position_C[0])],
+                    total + own_C[0] + _TIE,
+                )
             return
         score_CxMxP = score_MxP[1:] * self.effect_MxPxMxP[n, position_C, n + 1 :]
         bound_C = total + own_C + (score_CxMxP * self.hope_MxMxP[n + 1, n + 1 :]).max(axis=2).sum(axis=1)
@@ -85,5 +90,5 @@ class _Search:
                 if reached > self.seen.get(state, -1.0):
                     self.seen[state] = reached + _TIE
                     self.place(
-                        [*placed, Match(own_C[c], position_C[c])], reached, score_CxMxP[c], first_CxM[c]
+                        [*placed, Placement(own_C[c], position_C[c])], reached, score_CxMxP[c], first_CxM[c]
                     )

@@ -1,7 +1,7 @@
 """How like its target a cell, a row or a table is, from 0 to 1."""
 
 import math
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any, NamedTuple
 
 from rapidfuzz.distance import LCSseq
@@ -21,7 +21,20 @@ class Measure(NamedTuple):
     within: float = 0.0
 
     def __call__(self, value: Any) -> float:
-        return float(MEASURES[self.kind](self, value))
+        match self.kind, self.target, value:
+            case "ignore", _, _:
+                return 1.0
+            case "any", options, _:  # These are the renderings of a placeholder.
+                return max((option(value) for option in options), default=0.0)
+            case "trace", calls, Trace(tool=called, arguments=given):
+                return float(any(tool == called and row_similarity(each, given) == 1 for tool, each in calls))
+            case "contains", part, _:
+                return float(isinstance(value, str) and str(part) in value)
+            case "rouge", str(), str():
+                return rouge_l(self.target, value)
+            case "close", int() | float(), int() | float():
+                return float(abs(value - self.target) <= self.within)
+        return float(value == self.target)
 
 
 Target = Mapping[str, Measure]
@@ -63,45 +76,3 @@ def best_pairing(scores: list[list[float]]) -> list[float]:
 
     costs = [[-math.log(score) if score else _IMPOSSIBLE for score in row] for row in scores]
     return [scores[i][j] for i, j in zip(*linear_sum_assignment(costs), strict=True)]
-
-
-def _exact(measure: Measure, value: Any) -> bool:
-    return value == measure.target
-
-
-def _rouge(measure: Measure, value: Any) -> float:
-    if isinstance(measure.target, str) and isinstance(value, str):
-        return rouge_l(measure.target, value)
-    return value == measure.target
-
-
-def _close(measure: Measure, value: Any) -> bool:
-    if isinstance(measure.target, int | float) and isinstance(value, int | float):
-        return abs(value - measure.target) <= measure.within
-    return value == measure.target
-
-
-def _contains(measure: Measure, value: Any) -> bool:
-    return isinstance(value, str) and str(measure.target) in value
-
-
-def _trace(measure: Measure, trace: Trace | None) -> bool:
-    return trace is not None and any(
-        tool == trace.tool and row_similarity(arguments, trace.arguments) == 1
-        for tool, arguments in measure.target
-    )
-
-
-def _any(measure: Measure, value: Any) -> float:
-    return max((option(value) for option in measure.target), default=0.0)
-
-
-MEASURES: dict[str, Callable[[Measure, Any], float]] = {
-    "exact": _exact,
-    "rouge": _rouge,
-    "close": _close,
-    "contains": _contains,
-    "ignore": lambda measure, value: 1.0,
-    "trace": _trace,
-    "any": _any,  # The best of several measures: the renderings of a placeholder.
-}

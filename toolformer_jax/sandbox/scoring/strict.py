@@ -8,7 +8,7 @@ from toolformer_jax.data import files
 from toolformer_jax.errors import UserError
 from toolformer_jax.sandbox.dialogue.events import Dialogue, Role
 from toolformer_jax.sandbox.language import facts, speech
-from toolformer_jax.sandbox.language.mentions import Mention
+from toolformer_jax.sandbox.language.mentions import Value
 from toolformer_jax.sandbox.scenarios import tables
 from toolformer_jax.sandbox.scenarios.definition import Expectation, Fact, Written
 from toolformer_jax.sandbox.scoring.similarity import best_pairing
@@ -162,13 +162,13 @@ def _knowledge(dialogue: Dialogue, clock: Clock) -> facts.Knowledge:
     moments = {v.value for v in known if v.kind == "number" and EARLIEST <= v.value <= LATEST}
     for local in map(clock.local, moments | {clock.now - _DAY, clock.now, clock.now + _DAY}):
         known += [
-            Mention("date", (local.year % 100, local.month, local.day), 0, 0),
-            Mention("time", frozenset({60 * local.hour + local.minute}), 0, 0),
-            Mention("weekday", local.isoweekday(), 0, 0),
-            Mention("number", local.year, 0, 0),
+            Value("date", (local.year % 100, local.month, local.day), 0, 0),
+            Value("time", frozenset({60 * local.hour + local.minute}), 0, 0),
+            Value("weekday", local.isoweekday(), 0, 0),
+            Value("number", local.year, 0, 0),
         ]
     counts = [len(trace.result) for trace in dialogue.traces if isinstance(trace.result, list)]
-    return facts.Knowledge(asked, known + [Mention("number", count, 0, 0) for count in counts])
+    return facts.Knowledge(asked, known + [Value("number", count, 0, 0) for count in counts])
 
 
 def _tests(table: str, cells: Mapping[str, Any], start: World) -> dict[str, _Test]:
