@@ -56,9 +56,7 @@ def preview_calls(recipe: Recipe, documents: int = 20) -> Preview:
     """
     tools = inputs.find_tools(recipe)
     inputs.check_tools(tools)
-    base = inputs.check_model(recipe, tools)
-    with progress.waiting("load"):
-        model = loading.load_model(base, recipe.model.dtype, recipe.model.mesh)
+    model = loading.load_model(inputs.check_model(recipe, tools), recipe.model.dtype, recipe.model.mesh)
     settings = dataclasses.replace(recipe.annotate, filter=True, screen=False, unpruned_every=1)
     found = Preview({}, [], [], [])
     for job in (proposals.Job(model, tool, tool.settings, settings, recipe.seed) for tool in tools):

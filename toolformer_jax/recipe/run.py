@@ -91,8 +91,7 @@ def _annotate(inputs: RunInputs, run: RunFolder) -> None:
 
     @functools.cache
     def model() -> loading.Model:
-        with progress.waiting("load"):
-            return loading.load_model(inputs.base, recipe.model.dtype, replica.mesh)
+        return loading.load_model(inputs.base, recipe.model.dtype, replica.mesh)
 
     @functools.cache
     def job(name: str, is_hurt: bool) -> Job:
