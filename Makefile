@@ -14,14 +14,15 @@ test: $(VENV)/.test
 test-full: $(VENV)/.test $(VENV)/.reference
 	$(BIN)/python -m pytest -m ""
 
-# Parity with transformers, then the benchmark's rows, on one 80 GB card. It downloads nothing, and uses
+# Parity with transformers, then the benchmark's rows that download nothing, on one 80 GB card. It uses
 # $(PYTHON) as it is, which needs JAX and PyTorch for CUDA. On a CPU: make gpu-check MODEL=gptj-tiny TRAINED=gptj-tiny SCALE=0.1
 MODEL ?= gptj-6b
 TRAINED ?= gptj-3b
-SCALE ?= 2
+SCALE ?= 8
 gpu-check:
 	$(PYTHON) -m benchmarks.parity
-	$(PYTHON) -m benchmarks --model $(MODEL) --trained $(TRAINED) --scale $(SCALE) --rounds 1 --no-compile
+	$(PYTHON) -m benchmarks --only filter evaluate finetune --model $(MODEL) --trained $(TRAINED) \
+		--scale $(SCALE) --lengths 900 --rounds 1 --no-compile
 
 lint: $(VENV)/.lint
 	$(BIN)/ruff check .

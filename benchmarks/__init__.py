@@ -1,1 +1,1 @@
-"""Ours beside two baselines on transformers. `python -m benchmarks --help` lists the options."""
+"""Our speed beside its baselines. `python -m benchmarks --help` lists the options."""

@@ -1,117 +1,123 @@
-"""Timing two sides in turn, each in its own process, so that their memory and threads stay apart."""
+"""Times the sides of a comparison, each library in its own process, so that memory and threads stay apart.
 
-import contextlib
+Nothing here imports the package, as a worker may have to take it from an earlier checkout.
+"""
+
 import importlib
 import multiprocessing
 import resource
-import statistics
+import sys
 import time
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Sequence
 from concurrent import futures
+from pathlib import Path
 from typing import Any, NamedTuple
 
-from toolformer_jax.data import progress
-
-Variant = dict[str, Any]  # Options of a job.
-
-_TOO_CLOSE = 1.1
+Variant = dict[str, Any]  # Options of a job, such as its batch size.
 
 
 class Setup(NamedTuple):
+    """The model that every side runs."""
+
     model: str  # A folder in Hugging Face layout.
     dtype: str
     gpu: bool
 
 
+class Side(NamedTuple):
+    """One way to do a job."""
+
+    name: str
+    module: str  # In `benchmarks.sides`. It has a function for each job.
+    variants: Sequence[Variant] = ({},)  # The fastest counts.
+    checkout: Path | None = None  # Where to import the package from, if not from here.
+
+
 class Timed(NamedTuple):
-    """A job returns this in place of its result when only a part of it counts."""
+    """A job returns this in place of its result when only a part of its time counts."""
 
     result: Any
     seconds: float
 
 
 class Measured(NamedTuple):
-    result: Any
-    seconds: float  # The median of the rounds.
-    first_seconds: float  # What the first call took beyond a later one: loading and compiling.
-    peak_bytes: int
-    variant: Variant
+    """One run of a job."""
 
-
-class _Reply(NamedTuple):
     result: Any
     seconds: float
-    wall: float
-    peak_bytes: int
+    peak_bytes: int = 0  # Since its process started.
 
 
-def _call(side: str, job: str, setup: Setup, work: Any, variant: Variant) -> _Reply:
-    module = importlib.import_module(f"benchmarks.sides.{side}")
+def _call(module_name: str, job: str, setup: Setup, work: Any, variant: Variant) -> Measured:
+    module = importlib.import_module(f"benchmarks.sides.{module_name}")
     start = time.perf_counter()
     outcome = getattr(module, job)(setup, work, **variant)
-    wall = time.perf_counter() - start
-    timed = outcome if isinstance(outcome, Timed) else Timed(outcome, wall)
-    peak = (
-        module.peak_device_bytes() if setup.gpu else resource.getrusage(resource.RUSAGE_SELF).ru_maxrss << 10
-    )
-    return _Reply(*timed, wall, peak)
+    timed = outcome if isinstance(outcome, Timed) else Timed(outcome, time.perf_counter() - start)
+    if setup.gpu:
+        return Measured(*timed, module.peak_device_bytes())
+    return Measured(*timed, resource.getrusage(resource.RUSAGE_SELF).ru_maxrss << 10)
 
 
-class Worker(NamedTuple):
-    pool: futures.Executor
-    side: str
-    job: str
-    setup: Setup
-
-    def __call__(self, work: Any, variant: Variant) -> _Reply:
-        return self.pool.submit(_call, self.side, self.job, self.setup, work, variant).result()
+def _import_from(checkout: Path | None) -> None:
+    if checkout:
+        sys.path.insert(0, str(checkout))
 
 
-@contextlib.contextmanager
-def worker(side: str, job: str, setup: Setup) -> Iterator[Worker]:
-    with futures.ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as pool:
-        yield Worker(pool, side, job, setup)
+class Workers:
+    """Keeps a process for each library until the model changes, so that a large one is loaded once."""
 
+    def __init__(self) -> None:
+        self._pools: dict[tuple[str, Path | None], futures.Executor] = {}
+        self._setup: Setup | None = None
 
-def best_variants(
-    side: str, job: str, setup: Setup, probe: Any, variants: Sequence[Variant]
-) -> list[Variant]:
-    """The fastest on a small piece of work, and the next if so short a trial cannot tell them apart.
+    def close(self) -> None:
+        """Ends every process."""
+        while self._pools:
+            self._pools.popitem()[1].shutdown()
 
-    A variant's first option is its batch size. The best one's is doubled for as long as that helps.
-    """
-    if len(variants) == 1:
-        return list(variants)
-    tried, seconds = list(variants), list[float]()
-    with worker(side, job, setup) as run:
-        for variant in tried:
-            seconds.append(min(run(probe, variant).seconds for _ in range(2)))  # The first warms it up.
-            progress.say(f"  {side} {job} {variant}: {seconds[-1]:.2f} s")
-            best = tried[seconds.index(min(seconds))]
-            key, size = next(iter(best.items()))
-            if len(seconds) == len(tried) and best | {key: 2 * size} not in tried:
-                tried.append(best | {key: 2 * size})
-    first, second = sorted(range(len(tried)), key=seconds.__getitem__)[:2]
-    return [tried[first], tried[second]] if seconds[second] < _TOO_CLOSE * seconds[first] else [tried[first]]
+    def run(self, side: Side, job: str, setup: Setup, work: Any, variant: Variant) -> Measured:
+        """Runs a job once."""
+        if setup != self._setup:
+            self.close()
+        # Both baselines on transformers use one copy of the model.
+        self._setup, key = setup, ("public" if side.module == "careful" else side.module, side.checkout)
+        if key not in self._pools:
+            context = multiprocessing.get_context("spawn")
+            self._pools[key] = futures.ProcessPoolExecutor(1, context, _import_from, (side.checkout,))
+        measured = self._pools[key].submit(_call, side.module, job, setup, work, variant).result()
+        print(f"  {job}, {side.name} {variant or ''}: {measured.seconds:.2f} s", file=sys.stderr)
+        return measured
 
+    def warm_up(self, side: Side, job: str, setup: Setup, work: Any) -> Variant:
+        """Runs each variant on the work, which loads and compiles it, and returns the fastest."""
+        runs = range(1 if len(side.variants) == 1 else 2)
+        return min(
+            side.variants, key=lambda v: min(self.run(side, job, setup, work, v).seconds for _ in runs)
+        )
 
-def measure(
-    variants: dict[str, list[Variant]], job: str, setup: Setup, work: Any, probe: Any, rounds: int
-) -> dict[str, Measured]:
-    """Alternates the sides, and gives each its fastest variant. One that compiles warms up on the work."""
-    entries, firsts = [(side, variant) for side in variants for variant in variants[side]], []
-    with contextlib.ExitStack() as stack:
-        workers = {side: stack.enter_context(worker(side, job, setup)) for side in variants}
-        for side, variant in entries:
-            compiles = side == "ours" or variant.get("compiled")
-            first = workers[side](work if compiles else probe, variant)
-            firsts.append(first.wall if compiles else 0.0)
-        turns = [[workers[side](work, variant) for side, variant in entries] for _ in range(rounds)]
-    measured = dict[str, Measured]()
-    for (side, variant), first_wall, replies in zip(entries, firsts, zip(*turns, strict=True), strict=True):
-        times, last = [reply.seconds for reply in replies], replies[-1]
-        progress.say(f"  {side} {job} {variant}, each round: {', '.join(f'{t:.2f}' for t in times)} s")
-        seconds, extra = statistics.median(times), max(0.0, first_wall - last.wall)
-        if side not in measured or seconds < measured[side].seconds:
-            measured[side] = Measured(last.result, seconds, extra, last.peak_bytes, variant)
-    return measured
+    def compare(
+        self,
+        sides: Sequence[Side],
+        job: str,
+        setup: Setup,
+        warm_up: Callable[[Side], Any],
+        work: Callable[[Side, int], Any],
+        rounds: int,
+    ) -> dict[str, list[Measured]]:
+        """Warms the sides up, lets them take turns at each round's work, and returns each side's rounds."""
+        variants = [self.warm_up(side, job, setup, warm_up(side)) for side in sides]
+        measured: dict[str, list[Measured]] = {side.name: [] for side in sides}
+        for n in range(rounds):
+            for side, variant in zip(sides, variants, strict=True):
+                measured[side.name].append(self.run(side, job, setup, work(side, n), variant))
+        return measured
+
+    def alone(self, side: Side, job: str, setup: Setup, warm_up: Any, work: Any) -> list[Measured]:
+        """Runs each variant in a new process with no other beside it, so that the peak is its own."""
+        measured = []
+        for variant in side.variants:
+            self.close()
+            self.run(side, job, setup, warm_up, variant)
+            measured.append(self.run(side, job, setup, work, variant))
+        self.close()
+        return measured

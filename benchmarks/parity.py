@@ -82,7 +82,7 @@ def main() -> None:
     parser = argparse.ArgumentParser("python -m benchmarks.parity", description=__doc__)
     parser.add_argument("--model", default="gptj-small", help="checked after the small GPT-2 and Llama")
     with tempfile.TemporaryDirectory() as scratch:
-        large = workloads.find_or_make(parser.parse_args().model, "built-in", Path(scratch))
+        large = workloads.find_or_make(parser.parse_args().model, Path(scratch))
         found = [
             (f.name, *each) for f in (FIXTURES / "gpt2", FIXTURES / "llama", large) for each in errors(f)
         ]

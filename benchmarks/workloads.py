@@ -1,4 +1,4 @@
-"""Seeded work from any corpus, and models of GPT-J's shape with random weights."""
+"""Seeded work from the built-in stories and a few lists, and models of GPT-J's shape with random weights."""
 
 import itertools
 import json
@@ -13,9 +13,10 @@ import safetensors.numpy
 import tokenizers
 
 from toolformer_jax.annotate.proposals import few_shot_prompt
-from toolformer_jax.data import corpus, streams
+from toolformer_jax.data import corpus
 from toolformer_jax.model import loading
-from toolformer_jax.model.tokenizer import Tokenizer
+from toolformer_jax.model.architecture import Architecture
+from toolformer_jax.model.tokenizer import Tokenizer, load_tokenizer
 from toolformer_jax.tools.calculator import CALCULATOR
 
 _GPTJ = {"model_type": "gptj", "n_positions": 2048, "bos_token_id": 0, "eos_token_id": 0, "vocab_size": 50400}
@@ -27,32 +28,74 @@ SHAPES = {
     "gptj-tiny": _GPTJ | {"n_layer": 2, "n_embd": 32, "n_head": 2, "rotary_dim": 8, "vocab_size": 1000},
 }
 
+_TOPICS = (
+    "volcanoes, the printing press, jazz, coral reefs, chess, vaccines, the Roman Empire, bread, bicycles, "
+    "black holes, tea, inflation, bees, lighthouses, origami, glaciers, railways, sleep, maps, whales"
+)
+_QUESTIONS = (
+    "Write a paragraph about {}.",
+    "Explain {} to a child of ten, in detail.",
+    "Tell me about the history of {}.",
+    "Write the opening of a short story that involves {}.",
+    "What do people often get wrong about {}, and why?",
+    "Write a letter to a friend about {}.",
+    "Why should anyone study {}? Give a full answer.",
+    "Describe a museum exhibition on {}.",
+)
 
-def documents(path: str) -> Iterator[str]:
-    texts = (d.text for d in corpus.read_documents(corpus.CorpusSettings(path=path), None, seed=0))
-    if path != corpus.BUILT_IN:
-        return texts
-    rng = random.Random(0)  # The stories are short, and are joined into documents of mixed length.
-    return (" ".join(chunk[: rng.randint(1, len(chunk))]) for chunk in streams.chunks(texts, 24))
+
+def architecture(model: str) -> Architecture:
+    """Returns the shape of the model in a folder."""
+    return loading.read_config(Path(model)).arch
 
 
-def windows(texts: Iterable[str], tokenizer: Tokenizer, length: int) -> Iterator[str]:
-    """The first `length` tokens of documents that have that many."""
-    encoded = ((text, tokenizer.encode(text).ends) for text in texts)
-    return (text[: ends[length - 1]] for text, ends in encoded if len(ends) >= length)
+def tokenizer(model: str) -> Tokenizer:
+    """Returns the tokenizer of the model in a folder."""
+    return load_tokenizer(Path(model), *loading.read_config(Path(model))[1:])
 
 
-def take(texts: Iterable[str], count: int) -> list[str]:
-    found = list(itertools.islice(texts, count))
-    if len(found) < count:
-        raise SystemExit(f"the corpus has {len(found)} documents that suit, and {count} are needed")
+def _stories() -> Iterator[str]:
+    return (d.text for d in corpus.read_documents(corpus.CorpusSettings(path=corpus.BUILT_IN), None, seed=0))
+
+
+def texts(tokenizer: Tokenizer, length: int, count: int) -> list[str]:
+    """Returns texts of `length` tokens, made of the built-in stories."""
+    stories, found = itertools.cycle(_stories()), list[str]()
+    while len(found) < count:
+        text = " ".join(itertools.islice(stories, 1 + length // 16))
+        if len(ends := tokenizer.encode(text).ends) >= length:
+            found.append(text[: ends[length - 1]])
+    return found
+
+
+def questions(first: int, count: int) -> list[str]:
+    """Returns some of 160 questions that ask for prose, in a fixed order."""
+    every = [question.format(topic) for question in _QUESTIONS for topic in _TOPICS.split(", ")]
+    random.Random(0).shuffle(every)
+    return list(itertools.islice(itertools.cycle(every), first, first + count))
+
+
+def schemas(count: int, seed: int) -> list[dict[str, Any]]:
+    """Returns the schemas of tools. Those of two seeds are about as long, but differ from the start."""
+    topics, found = _TOPICS.split(", "), []
+    for topic in (topics[(seed + n) % len(topics)] for n in range(count)):
+        properties = {
+            "query": {"type": "string", "description": f"What to look for in the articles on {topic}."},
+            "limit": {"type": "integer", "description": "The most articles to return."},
+        }
+        function = {
+            "name": f"search_{topic.split()[-1].lower()}",
+            "description": f"Searches the library for articles on {topic}, and returns their titles.",
+            "parameters": {"type": "object", "properties": properties, "required": ["query"]},
+        }
+        found.append({"type": "function", "function": function})
     return found
 
 
 def random_calls(
     texts: Iterable[str], tokenizer: Tokenizer, positions: int, each: int
 ) -> list[dict[str, Any]]:
-    """Products of random numbers at random positions: none useful, and none repeated."""
+    """Returns records with products of random numbers at random positions, so that none is useful."""
     rng, records = random.Random(0), []
     for text in texts:
         calls = []
@@ -66,7 +109,7 @@ def random_calls(
 
 
 def write_random_gptj(shape: str, texts: Iterable[str], folder: Path) -> None:
-    """Weights in bfloat16, and a tokenizer trained on the corpus: nothing is downloaded."""
+    """Writes weights in bfloat16, and a tokenizer trained on the texts. Nothing is downloaded."""
     config = SHAPES[shape]
     folder.mkdir(parents=True, exist_ok=True)
     tokenizer = tokenizers.ByteLevelBPETokenizer()
@@ -107,8 +150,10 @@ def write_random_gptj(shape: str, texts: Iterable[str], folder: Path) -> None:
     (folder / "config.json").write_text(json.dumps(config))
 
 
-def find_or_make(model: str, corpus_path: str, scratch: Path) -> Path:
+def find_or_make(model: str, scratch: Path) -> Path:
+    """Returns a model's folder. One with random weights is written under `scratch`, once."""
     if model not in SHAPES:
         return loading.find_model(model)
-    write_random_gptj(model, documents(corpus_path), scratch / model)
+    if not (scratch / model).exists():
+        write_random_gptj(model, _stories(), scratch / model)
     return scratch / model

@@ -28,9 +28,11 @@ def test_the_quickstart_from_a_wheel_outside_the_checkout(tmp_path):
 
 
 def test_the_benchmark_runs_at_a_tiny_size_and_the_sides_agree():
-    pytest.importorskip("transformers")
-    options = "--model gptj-tiny --dtype float32 --scale 0.05 --tokens 32 --rounds 1 --no-compile"
-    command = [sys.executable, "-m", "benchmarks", *options.split()]
+    pytest.importorskip("peft")
+    options = "--only filter evaluate finetune --model gptj-tiny --dtype float32 --scale 0.1 --lengths 32"
+    command = [sys.executable, "-m", "benchmarks", *options.split(), "--rounds", "1", "--no-compile"]
     table = subprocess.run(command, check=True, cwd=ROOT, stdout=subprocess.PIPE, text=True).stdout
-    assert table.count(" 0 of 25 decisions differ") == table.count("20 of 20 positions the same") == 2
-    assert re.search(r"the same for (\d+) of \1 characters", table)
+    assert table.count(" 0 of 25 decisions differ") == 2
+    assert " 5 of 5 the same" in table and " 1 of 1 the same" in table
+    losses = re.findall(r"loss ([\d.]+) and ([\d.]+)", table)
+    assert len(losses) == 2 and all(ours == theirs for ours, theirs in losses)

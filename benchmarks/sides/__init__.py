@@ -1,1 +1,1 @@
-"""The same jobs, done three ways. Each module runs in a process of its own."""
+"""The same jobs, done by each library. A module here runs in a worker process."""

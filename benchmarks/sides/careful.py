@@ -1,7 +1,7 @@
 """What a good engineer would write on transformers in a day.
 
 Sorted batches, cut after the fifth token; one pass for each distinct prefix and text; logits only where they
-are needed; the same pruning as ours; the prompt's cache reused; finished and hopeless samples dropped.
+are needed; the same pruning as ours.
 """
 
 import bisect
@@ -9,18 +9,18 @@ import collections
 import copy
 import functools
 import math
-from collections.abc import Callable
+import re
+from collections.abc import Callable, Iterator
 from typing import Any
 
 import torch
-import transformers
 
+import toolformer_jax as tj
 from benchmarks.harness import Setup
-from benchmarks.jobs import Annotation, Filtering, Sampling
+from benchmarks.jobs import Annotation, Filtering
 from benchmarks.sides import torch_common as common
 from benchmarks.sides.torch_common import peak_device_bytes  # noqa: F401
-from toolformer_jax.agent import markers
-from toolformer_jax.annotate import proposals
+from toolformer_jax.annotate import screen
 from toolformer_jax.data import streams
 from toolformer_jax.tools.calculator import CALCULATOR
 
@@ -69,6 +69,7 @@ def _losses(
 
 
 def score(setup: Setup, work: Filtering, tokens: int, compiled: bool = False) -> list[dict[str, Any]]:
+    """Returns the records with the losses that decide each call."""
     records, floor = copy.deepcopy(work.records), -math.inf if work.threshold is None else work.threshold
     wanted = [(record["text"], call) for record in records for call in record["calls"]]
     _losses(
@@ -86,98 +87,46 @@ def score(setup: Setup, work: Filtering, tokens: int, compiled: bool = False) ->
     return records
 
 
-@functools.cache
 @torch.no_grad()
-def _prompt_cache(setup: Setup) -> transformers.Cache:
-    return (
-        common.model(setup)
-        .base_model(common.padded(setup, [common.prompt(setup)]), use_cache=True)
-        .past_key_values
-    )
+def _positions(setup: Setup, texts: list[str], cue: str, least: float) -> Iterator[list[dict[str, Any]]]:
+    """Yields the places in each text where a cue is likely, the likeliest first, with their plain losses."""
+    tokenizer = common.tokenizer(setup)
+    cues = [token for token, piece in enumerate(tokenizer.pieces) if re.fullmatch(cue, piece)]
+    for group in streams.chunks(map(tokenizer.encode, texts), 8):
+        tokens = common.padded(setup, [[tokenizer.bos, *ids] for ids, _ in group])
+        hidden = _body(setup, False)(tokens[:, :-1])
+        for row, (ids, ends) in enumerate(group):
+            predicted = common.model(setup).lm_head(hidden[row, : len(ids)]).float().log_softmax(-1).cpu()
+            losses, expected = -predicted[range(len(ids)), ids], predicted[:, cues].exp().sum(-1).tolist()
+            likely = sorted(
+                (i for i in range(1, len(ids)) if expected[i] >= least), key=lambda i: -expected[i]
+            )
+            yield [
+                {
+                    "offset": ends[i - 1],
+                    "reach": ends[min(i + 4, len(ids) - 1)] - ends[i - 1],
+                    "loss_plain": float(losses[i : i + 5] @ common.WEIGHTS[: len(ids) - i]),
+                }
+                for i in likely
+            ]
 
 
-@torch.no_grad()
-def _read(setup: Setup, text: str, count: int) -> tuple[transformers.Cache, int, list[int]]:
-    """The cache after the text twice, where its second copy starts, and the likeliest positions."""
-    tokenizer, cache = common.tokenizer(setup), copy.deepcopy(_prompt_cache(setup))
-    tokens, first = proposals.twice(tokenizer, tokenizer.encode(text).ids)
-    start, kept = cache.get_seq_length() + first, len(tokens) - first + 1
-    logits = common.model(setup)(
-        common.padded(setup, [tokens]), past_key_values=cache, logits_to_keep=kept
-    ).logits[0]
-    likeliest = logits.float().log_softmax(-1)[:, markers.opener_token(tokenizer)].topk(count).indices
-    return cache, start, sorted(likeliest.tolist())
-
-
-@torch.no_grad()
-def _branch(
-    setup: Setup,
-    shared: transformers.Cache,
-    lengths: list[int],
-    most: int,
-    ended: Callable[[tuple[int, ...]], bool],
-) -> list[tuple[int, ...]]:
-    """One sample from each length of the cached sequence. A mask hides what lies beyond that length."""
-    device, longest, cache = common.device(setup), max(lengths), transformers.DynamicCache()
-    for n, layer in enumerate(shared.layers):
-        cache.update(
-            *(x[:, :, :longest].expand(len(lengths), -1, -1, -1) for x in (layer.keys, layer.values)), n
-        )
-    positions = torch.tensor(lengths, device=device)[:, None]
-    mask = torch.arange(longest, device=device) < positions
-    fed = torch.full_like(positions, markers.opener_token(common.tokenizer(setup)))
-    drawn: list[tuple[int, ...]] = [()] * len(lengths)
-    rows = list(range(len(lengths)))
-    for step in range(most):
-        mask = torch.nn.functional.pad(mask, (0, 1), value=True)
-        output = common.model(setup)(
-            fed, past_key_values=cache, attention_mask=mask, position_ids=positions + step
-        )
-        cumulative = output.logits[:, 0].float().softmax(-1).cumsum(-1)  # Faster than torch.multinomial.
-        fed = torch.searchsorted(cumulative, torch.rand(len(rows), 1, device=device) * cumulative[:, -1:])
-        for row, token in zip(rows, fed[:, 0].tolist(), strict=True):
-            drawn[row] += (token,)
-        alive = [n for n, row in enumerate(rows) if not ended(drawn[row])]
-        if not alive:
-            break
-        if len(alive) < len(rows):
-            cache.batch_select_indices(torch.tensor(alive, device=device))
-            rows, fed, mask, positions = [rows[n] for n in alive], fed[alive], mask[alive], positions[alive]
-    return drawn
-
-
-def _samples(
-    setup: Setup, read: tuple[transformers.Cache, int, list[int]], work: Sampling, ended: Any, batch: int
-) -> list[tuple[int, tuple[int, ...]]]:
-    (cache, start, positions), samples = read, []
-    for group in streams.chunks([position for position in positions for _ in range(work.samples)], batch):
-        samples += zip(
-            group, _branch(setup, cache, [start + p for p in group], work.length, ended), strict=True
-        )
-    return samples
-
-
-def sample(setup: Setup, work: Sampling, batch: int) -> list[list[int]]:
-    reads = (_read(setup, text, work.positions) for text in work.texts)
-    return [sorted({p for p, _ in _samples(setup, read, work, lambda _: False, batch)}) for read in reads]
-
-
-def annotate(
-    setup: Setup, work: Annotation, batch: int, tokens: int, compiled: bool = False
-) -> list[dict[str, Any]]:
-    torch.manual_seed(0)
-    tokenizer, threshold, records = common.tokenizer(setup), CALCULATOR.settings.threshold, []
-    ended = functools.partial(proposals.sample_ended, tokenizer, CALCULATOR)
-    for text in work.texts:
-        cache, start, positions = _read(setup, text, work.positions)
-        offsets = [0, *tokenizer.encode(text).ends]
-        plain = {offsets[p]: {"offset": offsets[p], "tool": "", "input": "", "result": ""} for p in positions}
-        _losses(setup, [(text, call) for call in plain.values()], "loss_plain", tokens, False)
-        viable = [p for p in positions if plain[offsets[p]]["loss_plain"] >= threshold]
-        samples = _samples(
-            setup, (cache, start, viable), Sampling([], length=common.CALL_TOKENS), ended, batch
-        )
-        records.append(common.executed(setup, text, samples))
-        for call in records[-1]["calls"]:
-            call["loss_plain"] = plain[call["offset"]]["loss_plain"]
-    return score(setup, Filtering(records, threshold), tokens, compiled)
+def annotate(setup: Setup, work: Annotation, tokens: int, screened: bool) -> list[dict[str, Any]]:
+    """Tries the calculator's guided proposals wherever the model expects a number."""
+    recipe, guide, records = tj.load_recipe(*work), CALCULATOR.guide, []
+    assert guide
+    settings = recipe.tools[CALCULATOR.name]
+    texts = sorted((d.text for d in tj.read_documents(recipe.corpus, recipe.data_dir, recipe.seed)), key=len)
+    for text, places in zip(
+        texts, _positions(setup, texts, guide.cue, settings.position_threshold), strict=True
+    ):
+        calls, usable = [], [place for place in places if any(guide.inputs(text[: place["offset"]]))]
+        for place in usable[: settings.positions]:
+            for input in list(dict.fromkeys(guide.inputs(text[: place["offset"]])))[: settings.samples]:
+                result = CALCULATOR.function(input)
+                if result and (
+                    not screened or screen.matches(result, text[place["offset"] :], place["reach"])
+                ):
+                    calls.append(place | {"tool": CALCULATOR.name, "input": input, "result": result})
+        records.append({"text": text, "calls": calls})
+    return score(setup, Filtering(records, settings.threshold), tokens)

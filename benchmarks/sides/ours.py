@@ -1,12 +1,10 @@
-"""toolformer-jax, through the functions that its commands call."""
+"""toolformer-jax. An earlier checkout runs this too, so it keeps to names that the first release has."""
 
-import dataclasses
 import functools
 import itertools
 import os
 import tempfile
 import time
-from pathlib import Path
 from typing import Any
 
 # The baseline shares the card.
@@ -17,42 +15,38 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
-import toolformer_jax as api
+import toolformer_jax as tj
 from benchmarks.harness import Setup, Timed
-from benchmarks.jobs import Annotation, Evaluation, Filtering, Finetuning, Sampling
-from toolformer_jax.agent.markers import opener_token
-from toolformer_jax.annotate import candidates, proposals
-from toolformer_jax.annotate.settings import AnnotateSettings
-from toolformer_jax.data.corpus import SourceDocument
-from toolformer_jax.data.run_folder import RunFolder
-from toolformer_jax.engine import sampling
-from toolformer_jax.evaluate.tasks import Task
+from benchmarks.jobs import Annotation, Conversation, Filtering, Finetuning, Prose, Written
 from toolformer_jax.finetune import data
 from toolformer_jax.finetune.settings import FinetuneSettings
 from toolformer_jax.finetune.trainer import Trainer
 from toolformer_jax.model import runtime, sharding
 from toolformer_jax.model.loading import Model
-from toolformer_jax.tools.calculator import CALCULATOR
 
 
 @functools.cache
 def _model(setup: Setup) -> Model:
-    return api.load_model(setup.model, setup.dtype)
+    return tj.load_model(setup.model, setup.dtype)
 
 
 def peak_device_bytes() -> int:
+    """Returns the most memory that this process has used on the GPU."""
     return jax.local_devices()[0].memory_stats()["peak_bytes_in_use"]
 
 
-def device(setup: Setup, _: None) -> tuple[str, str]:
-    return jax.default_backend(), jax.devices()[0].device_kind
+def device(setup: Setup, _: None) -> tuple[str, str, str]:
+    """Returns the platform, the kind of device, and the dtype that `auto` means there."""
+    dtype: Any = setup.dtype
+    return jax.default_backend(), jax.devices()[0].device_kind, runtime.resolve_dtype(dtype).name
 
 
 def product(setup: Setup, shape: tuple[int, int, int]) -> Timed:
+    """Times one matrix product."""
     runtime.configure()
     m, k, n = shape
     a, b = (jax.random.normal(jax.random.key(0), (rows, k), setup.dtype) for rows in (m, n))
-    mesh = sharding.make_mesh(api.MeshSettings(fsdp=1))
+    mesh = sharding.make_mesh(tj.MeshSettings(fsdp=1))
     backend = runtime.BACKENDS[jax.default_backend()](jnp.dtype(setup.dtype), mesh)
     run, seconds = jax.jit(functools.partial(backend.matmul, transpose_b=True)), []
     for _ in range(20):
@@ -63,75 +57,77 @@ def product(setup: Setup, shape: tuple[int, int, int]) -> Timed:
 
 
 def score(setup: Setup, work: Filtering) -> list[dict[str, Any]]:
-    return list(api.score_records(_model(setup), work.records, work.threshold))
+    """Returns the records with their losses."""
+    return list(tj.score_records(_model(setup), work.records, work.threshold))
 
 
 def annotate(setup: Setup, work: Annotation) -> list[dict[str, Any]]:
-    per_tool = dataclasses.replace(CALCULATOR.settings, heuristics=False, positions=work.positions)
-    job = proposals.Job(_model(setup), CALCULATOR, per_tool, AnnotateSettings(unpruned_every=None), seed=0)
+    """Runs the whole stage, which loads the model and writes the report, and returns the candidates."""
+    from toolformer_jax.data.run_folder import RunFolder
+
     with tempfile.TemporaryDirectory() as folder:
-        candidates.write_candidates(
-            [job],
-            [dict(enumerate(map(SourceDocument, work.texts)))],
-            len(work.texts),
-            Path(folder) / "candidates",
-        )
-        return [document.to_json() for document in RunFolder(Path(folder)).documents("candidates")]
-
-
-def sample(setup: Setup, work: Sampling) -> list[list[int]]:
-    model, chosen = _model(setup), []
-    prompt = [model.tokenizer.bos, *model.tokenizer.encode(proposals.few_shot_prompt(CALCULATOR)).ids]
-
-    def as_text(text: str) -> sampling.Trunk[None]:
-        tokens, first = proposals.twice(model.tokenizer, model.tokenizer.encode(text).ids)
-
-        def choose(probabilities: np.ndarray) -> list[sampling.Fork[None]]:
-            chosen.append(sorted(np.argsort(-probabilities)[: work.positions].tolist()))
-            uniforms = np.random.default_rng(0).random(
-                (work.positions, work.samples, work.length), np.float32
-            )
-            return [
-                sampling.Fork(None, first + token, u) for token, u in zip(chosen[-1], uniforms, strict=True)
-            ]
-
-        return sampling.Trunk(tokens, first, choose)
-
-    texts = [as_text(text) for text in work.texts]
-    longest = max(len(text.tokens) for text in texts)
-    sampler = sampling.Sampler(
-        model, prompt, opener_token(model.tokenizer), work.samples, work.length, longest
-    )
-    for _ in sampler.sample(texts, lambda _: False):
-        pass
-    return chosen
+        run = tj.annotate_corpus(tj.load_recipe(work.config, [*work.overrides, f"run_dir={folder}/run"]))
+        return [document.to_json() for document in RunFolder(run).documents("candidates")]
 
 
 @functools.cache
 def _trainer(setup: Setup, settings: FinetuneSettings) -> Trainer:
     return Trainer(
-        api.load_model(setup.model, setup.dtype, param_dtype=settings.param_dtype), settings, 1000, seed=0
+        tj.load_model(setup.model, setup.dtype, param_dtype=settings.param_dtype), settings, 1000, seed=0
     )
 
 
 def finetune(setup: Setup, work: Finetuning, **given: Any) -> float:
-    """One step on all the documents. Returns the mean loss."""
+    """Takes one step on all the documents, and returns their mean loss."""
     rows = data.pack([np.array(sequence, np.int32) for sequence in work.sequences], work.length)
-    settings = FinetuneSettings(sequence_length=work.length, learning_rate=work.learning_rate, **given)
+    settings = FinetuneSettings(
+        sequence_length=work.length, learning_rate=work.learning_rate, lora_rank=work.lora_rank, **given
+    )
     trainer = _trainer(setup, settings)
     metrics = trainer.step(rows)
     jax.block_until_ready(trainer.state)
     return float(metrics["loss"])
 
 
-def evaluate(setup: Setup, work: Evaluation) -> list[str]:
-    evaluation = api.evaluate_task(api.Agent(_model(setup)), Task("benchmark", work.problems, 0))
-    return [item["output"] for item in evaluation.items]
+def evaluate(setup: Setup, count: int) -> list[str]:
+    """Returns the outputs for so many of the built-in problems."""
+    task = tj.load_task("stories")
+    task = task._replace(problems=list(itertools.islice(itertools.cycle(task.problems), count)))
+    return [item["output"] for item in tj.evaluate_task(tj.Agent(_model(setup)), task).items]
 
 
-def generate(setup: Setup, work: tuple[str, int]) -> tuple[str, int]:
+def generate(setup: Setup, work: tuple[str, int]) -> Written:
+    """Continues a prompt for so many tokens, without calls."""
     (prompt, tokens), counter = work, itertools.count(1)
     # `finished` is asked once after each token, so it can count them.
-    settings = api.DecodeSettings(top_k=0, max_tokens=tokens + 1)
-    agent = api.Agent(_model(setup), settings, finished=lambda _: next(counter) == tokens)
-    return agent.stream(prompt, lambda _: None).text, next(counter) - 1
+    settings = tj.DecodeSettings(top_k=0, max_tokens=tokens + 1)
+    agent = tj.Agent(_model(setup), settings, finished=lambda _: next(counter) == tokens)
+    return Written([agent.stream(prompt, lambda _: None).text], next(counter) - 1)
+
+
+@functools.cache
+def _chat_model(setup: Setup) -> Any:
+    return tj.open_chat_model(setup.model, setup.dtype)
+
+
+def prose(setup: Setup, work: Prose) -> Written:
+    """Answers the questions."""
+    requests = [tj.Request([tj.Message("user", text)], max_tokens=work.max_tokens) for text in work.questions]
+    batches = (requests[start : start + work.batch] for start in range(0, len(requests), work.batch))
+    replies = [reply for batch in batches for reply in _chat_model(setup).answer(batch)]
+    tokens = sum(reply.completion_tokens for reply in replies)
+    return Written([reply.message.content for reply in replies], tokens)
+
+
+def converse(setup: Setup, work: Conversation) -> Written:
+    """Streams each turn's reply. Its words join the conversation, and any calls are dropped."""
+    messages, replies = [], []
+    for question in work.questions:
+        messages.append(tj.Message("user", question))
+        request = tj.Request(list(messages), work.schemas, work.max_tokens)
+        replies.append(reply := _chat_model(setup).stream(request, lambda _: None))
+        if reply.error:
+            raise RuntimeError(reply.error)
+        messages.append(reply.message._replace(calls=()))
+    tokens = sum(reply.completion_tokens for reply in replies)
+    return Written([reply.message.content for reply in replies], tokens, replies[0].prompt_tokens)

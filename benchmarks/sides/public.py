@@ -3,6 +3,7 @@
 import bisect
 import copy
 import functools
+import itertools
 import tempfile
 import time
 from collections.abc import Callable
@@ -11,13 +12,14 @@ from typing import Any
 import torch
 import transformers
 
+import toolformer_jax as tj
 from benchmarks.harness import Setup, Timed
-from benchmarks.jobs import Annotation, Evaluation, Filtering, Finetuning, Sampling
+from benchmarks.jobs import Filtering, Finetuning, Prose, Written
+from benchmarks.sides import chat_tokens
 from benchmarks.sides import torch_common as common
 from benchmarks.sides.torch_common import peak_device_bytes, product  # noqa: F401
 from toolformer_jax import calls as syntax
 from toolformer_jax.agent import markers
-from toolformer_jax.annotate import proposals
 from toolformer_jax.data import streams
 from toolformer_jax.evaluate import metrics
 from toolformer_jax.tools.calculator import CALCULATOR
@@ -25,7 +27,7 @@ from toolformer_jax.tools.calculator import CALCULATOR
 
 @torch.inference_mode()
 def score(setup: Setup, work: Filtering, batch: int) -> list[dict[str, Any]]:
-    """Three passes for each call, over the whole text and with every logit."""
+    """Makes three passes for each call, over the whole text and with every logit."""
     tokenizer, records, passes = common.tokenizer(setup), copy.deepcopy(work.records), []
     for record in records:
         ids, ends = tokenizer.encode(record["text"])
@@ -67,46 +69,6 @@ def _generate(
     return output[:, tokens.shape[1] :].tolist()
 
 
-@torch.inference_mode()
-def _samples(
-    setup: Setup, text: str, work: Sampling, ended: Callable[[list[int]], bool], batch: int
-) -> list[Any]:
-    """Each sample encodes the prompt and the text anew."""
-    tokenizer, prompt = common.tokenizer(setup), common.prompt(setup)
-    opener, (tokens, first) = (
-        markers.opener_token(tokenizer),
-        proposals.twice(tokenizer, tokenizer.encode(text).ids),
-    )
-    logits = common.model(setup)(common.padded(setup, [prompt + tokens])).logits[0, len(prompt) + first - 1 :]
-    positions = logits.float().softmax(-1)[:, opener].topk(work.positions).indices.sort().values.tolist()
-    samples: list[Any] = []
-    for group in streams.chunks([position for position in positions for _ in range(work.samples)], batch):
-        contexts = [[*prompt, *tokens[: first + position], opener] for position in group]
-        drawn = _generate(
-            setup, contexts, lambda _, t: ended(t), do_sample=True, top_k=0, max_new_tokens=work.length
-        )
-        samples += zip(group, drawn, strict=True)
-    return samples
-
-
-def sample(setup: Setup, work: Sampling, batch: int) -> list[list[int]]:
-    return [
-        sorted({p for p, _ in _samples(setup, text, work, lambda _: False, batch)}) for text in work.texts
-    ]
-
-
-def annotate(setup: Setup, work: Annotation, batch: int, score_batch: int) -> list[dict[str, Any]]:
-    def closed(tokens: list[int]) -> bool:
-        return "]" in common.tokenizer(setup).decode(tokens)
-
-    torch.manual_seed(0)
-    sampling = Sampling(work.texts, work.positions, length=common.CALL_TOKENS)
-    records = [
-        common.executed(setup, text, _samples(setup, text, sampling, closed, batch)) for text in work.texts
-    ]
-    return score(setup, Filtering(records, None), score_batch)
-
-
 class _Calls(transformers.LogitsProcessor):
     """One call a row: forces the opener when it is in the top ten, and the result after the arrow."""
 
@@ -143,10 +105,11 @@ class _Calls(transformers.LogitsProcessor):
 
 
 @torch.inference_mode()
-def evaluate(setup: Setup, work: Evaluation, batch: int) -> list[str]:
-    """Batched `generate` over prompts sorted by length, with calls run inside it."""
+def evaluate(setup: Setup, count: int, batch: int) -> list[str]:
+    """Runs batched `generate` over prompts sorted by length, with calls run inside it."""
     tokenizer, outputs = common.tokenizer(setup), {}
-    prompts = [[tokenizer.bos, *tokenizer.encode(problem.prompt).ids] for problem in work.problems]
+    problems = itertools.islice(itertools.cycle(tj.load_task("stories").problems), count)
+    prompts = [[tokenizer.bos, *tokenizer.encode(problem.prompt).ids] for problem in problems]
     for group in streams.chunks(sorted(range(len(prompts)), key=lambda i: len(prompts[i])), batch):
         calls = _Calls(setup, len(group))
         rows = _generate(
@@ -165,7 +128,8 @@ def evaluate(setup: Setup, work: Evaluation, batch: int) -> list[str]:
 
 
 @torch.inference_mode()
-def generate(setup: Setup, work: tuple[str, int]) -> tuple[str, int]:
+def generate(setup: Setup, work: tuple[str, int]) -> Written:
+    """Continues a prompt for so many tokens, without calls."""
     tokenizer, (prompt, length) = common.tokenizer(setup), work
     tokens, banned = (
         common.padded(setup, [[tokenizer.bos, *tokenizer.encode(prompt).ids]]),
@@ -175,7 +139,20 @@ def generate(setup: Setup, work: tuple[str, int]) -> tuple[str, int]:
         tokens, max_new_tokens=length, do_sample=False, pad_token_id=tokenizer.eos, suppress_tokens=banned
     )
     written = [token for token in output[0, tokens.shape[1] :].tolist() if token != tokenizer.eos]
-    return tokenizer.decode(written), len(written)
+    return Written([tokenizer.decode(written)], len(written))
+
+
+@torch.inference_mode()
+def prose(setup: Setup, work: Prose) -> Written:
+    """Answers the questions with batched `generate`."""
+    eos, replies = chat_tokens.tokenizer(setup).eos_token_id, []
+    for prompts in chat_tokens.batches(setup, work):
+        tokens, mask = (common.padded(setup, x, "left") for x in (prompts, [[1] * len(p) for p in prompts]))
+        output = common.model(setup).generate(
+            tokens, attention_mask=mask, max_new_tokens=work.max_tokens, do_sample=False, pad_token_id=eos
+        )
+        replies += output[:, tokens.shape[1] :].tolist()
+    return chat_tokens.written(setup, replies)
 
 
 class _Clock(transformers.TrainerCallback):
@@ -193,21 +170,27 @@ class _Clock(transformers.TrainerCallback):
 
 
 @functools.cache
-def _optimizer(setup: Setup, learning_rate: float) -> torch.optim.Optimizer:
-    """Kept between calls, so that no timed step allocates its moments."""
-    return torch.optim.AdamW(
-        common.model(setup, "float32").parameters(), learning_rate, weight_decay=0, fused=True
-    )
+def _trained(setup: Setup, lora_rank: int | None, learning_rate: float) -> tuple[Any, torch.optim.Optimizer]:
+    """Returns the model and its optimiser, which is kept so that no timed step allocates its moments."""
+    model = common.model(setup, None if lora_rank else "float32")
+    if lora_rank:
+        import peft  # Only these rows need it.
+
+        model = peft.get_peft_model(model, peft.LoraConfig(r=lora_rank, target_modules="all-linear"))
+    trained = [x for x in model.parameters() if x.requires_grad]
+    return model, torch.optim.AdamW(trained, learning_rate, weight_decay=0, fused=True)
 
 
 def finetune(setup: Setup, work: Finetuning, batch: int) -> Timed:
+    """Takes one step on all the documents, and returns their mean loss."""
+
     def collate(examples: list[dict[str, list[int]]]) -> dict[str, torch.Tensor]:
         tokens = [torch.tensor(example["input_ids"]) for example in examples]
         pad = functools.partial(torch.nn.utils.rnn.pad_sequence, tokens, batch_first=True)
         # Padding follows the text, so a causal model needs no mask, and SDPA can take its fastest path.
         return {"input_ids": pad(), "labels": pad(padding_value=-100)}
 
-    clock = _Clock()
+    clock, (model, optimizer) = _Clock(), _trained(setup, work.lora_rank, work.learning_rate)
     with tempfile.TemporaryDirectory() as folder:
         arguments = transformers.TrainingArguments(
             folder,
@@ -220,14 +203,15 @@ def finetune(setup: Setup, work: Finetuning, batch: int) -> Timed:
             use_cpu=not setup.gpu,
             save_strategy="no",
             disable_tqdm=True,
+            remove_unused_columns=False,
         )
         trainer = transformers.Trainer(
-            common.model(setup, "float32"),
+            model,
             arguments,
             collate,
             [{"input_ids": sequence} for sequence in work.sequences],
             callbacks=[clock],
-            optimizers=(_optimizer(setup, work.learning_rate), None),
+            optimizers=(optimizer, None),
         )
         trainer.remove_callback(transformers.PrinterCallback)
         loss = trainer.train().training_loss

@@ -12,11 +12,9 @@ import transformers
 
 from benchmarks.harness import Setup, Timed
 from toolformer_jax import calls as syntax
-from toolformer_jax.annotate import proposals
 from toolformer_jax.model import loading
 from toolformer_jax.model.backends import cpu
 from toolformer_jax.model.tokenizer import Tokenizer, load_tokenizer
-from toolformer_jax.tools.calculator import CALCULATOR
 
 WEIGHTS = torch.tensor([5, 4, 3, 2, 1]) / 15
 CALL_TOKENS = 32
@@ -27,16 +25,18 @@ transformers.logging.disable_progress_bar()
 
 
 def device(setup: Setup) -> str:
+    """Returns PyTorch's name for the device."""
     return "cuda" if setup.gpu else "cpu"
 
 
 def peak_device_bytes() -> int:
+    """Returns the most memory that this process has used on the GPU."""
     return torch.cuda.max_memory_allocated()
 
 
 @functools.cache
 def model(setup: Setup, dtype: str | None = None) -> transformers.PreTrainedModel:
-    """With SDPA wherever transformers has it, the fused form of GELU, and no dropout."""
+    """Loads the model with SDPA wherever transformers has it, the fused form of GELU, and no dropout."""
     config = transformers.AutoConfig.from_pretrained(setup.model)
     if config.model_type != "llama":
         config.update(
@@ -50,10 +50,12 @@ def model(setup: Setup, dtype: str | None = None) -> transformers.PreTrainedMode
 
 @functools.cache
 def tokenizer(setup: Setup) -> Tokenizer:
+    """Returns our tokenizer for the model."""
     return load_tokenizer(Path(setup.model), *loading.read_config(Path(setup.model))[1:])
 
 
 def product(setup: Setup, shape: tuple[int, int, int]) -> Timed:
+    """Times one matrix product."""
     m, k, n = shape
     a, b = (torch.randn(rows, k, dtype=getattr(torch, setup.dtype), device=device(setup)) for rows in (m, n))
     seconds = []
@@ -65,28 +67,11 @@ def product(setup: Setup, shape: tuple[int, int, int]) -> Timed:
 
 
 def padded(setup: Setup, sequences: Sequence[Sequence[int]], side: str = "right") -> torch.Tensor:
+    """Returns the sequences as one tensor on the device."""
     tensors = [torch.tensor(sequence) for sequence in sequences]
     return torch.nn.utils.rnn.pad_sequence(tensors, batch_first=True, padding_side=side).to(device(setup))
 
 
 def prefixes(call: dict[str, Any]) -> dict[str, str]:
+    """Returns the text that stands before the document for each of a call's three losses."""
     return syntax.Call(call["offset"], call["tool"], call["input"], call["result"]).prefixes()
-
-
-def prompt(setup: Setup) -> list[int]:
-    return [tokenizer(setup).bos, *tokenizer(setup).encode(proposals.few_shot_prompt(CALCULATOR)).ids]
-
-
-def executed(setup: Setup, text: str, samples: Sequence[tuple[int, Sequence[int]]]) -> dict[str, Any]:
-    """The record with the distinct calls that have a result, from samples and their token positions."""
-    starts, calls = [0, *tokenizer(setup).encode(text).ends], {}
-    for position, tokens in samples:
-        tool, input = syntax.parse_request(tokenizer(setup).decode(tokens)) or ("", "")
-        if tool == CALCULATOR.name and (result := CALCULATOR.function(input)):
-            calls[position, input] = {
-                "offset": starts[position],
-                "tool": tool,
-                "input": input,
-                "result": result,
-            }
-    return {"text": text, "calls": list(calls.values())}
