@@ -1,7 +1,7 @@
 """The rows that are timed inside a warm process: the work of each, and how its results are compared."""
 
 import bisect
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from typing import Any
 
 import toolformer_jax as tj
@@ -11,6 +11,7 @@ from benchmarks.harness import Measured, Side
 from benchmarks.jobs import Annotation, Conversation, Filtering, Finetuning, Prose
 from toolformer_jax.calls import Call
 from toolformer_jax.model import flops
+from toolformer_jax.model.architecture import Architecture
 from toolformer_jax.model.tokenizer import Tokenizer
 
 Records = list[dict[str, Any]]
@@ -43,6 +44,22 @@ def _filter_passes(tokenizer: Tokenizer, records: Records) -> Iterator[tuple[lis
                     yield tokens, range(first, min(first + 5, len(tokens)))
 
 
+def _useful_flops(arch: Architecture, passes: Iterable[tuple[Sequence[int], Iterable[int]]]) -> float:
+    """Returns the FLOPs of sequences, given their predicted tokens. A shared prefix counts once."""
+    nodes: dict[tuple[int, int], int] = {}
+    predicting, total = {}, 0.0
+    for tokens, predicted in passes:
+        wanted, node = set(predicted), -1
+        for seen, token in enumerate(tokens[: max(wanted, default=0)], start=1):
+            if (node, token) not in nodes:
+                nodes[node, token] = len(nodes)
+                total += flops.context_token(arch, seen)
+            node = nodes[node, token]
+            if seen in wanted:
+                predicting[node] = seen
+    return total + sum(flops.prediction(arch, seen) for seen in predicting.values())
+
+
 def _passes(call: dict[str, Any]) -> bool:
     return Call(0, "", "", "", *map(call.get, _LOSSES)).passes(THRESHOLD)
 
@@ -68,7 +85,7 @@ def filtering(bench: Bench) -> Iterator[str]:
 
     def note(ours: Measured, theirs: Measured) -> str:
         pairs = list(zip(_calls(ours.result), _calls(theirs.result), strict=False))
-        share = flops.of_passes(arch, _filter_passes(tokenizer, ours.result)) / ours.seconds / bench.ceiling
+        share = _useful_flops(arch, _filter_passes(tokenizer, ours.result)) / ours.seconds / bench.ceiling
         differ = sum(_passes(a) != _passes(b) for a, b in pairs)
         ceiling = f"{share:.0%} of {bench.ceiling / 1e9:,.0f} GFLOP/s"
         return f"{differ} of {len(pairs)} decisions differ; ours at {ceiling}"

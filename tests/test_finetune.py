@@ -43,14 +43,22 @@ def test_every_token_is_a_target_once_after_its_predecessor(sizes, length):
 @given(st.lists(st.integers(2, 1200), min_size=1, max_size=12), st.integers(1, 3))
 def test_micro_batches_hold_a_steps_targets_in_three_shapes(gptj, sizes, height):
     sequences, found = [2000 * n + np.arange(size) for n, size in enumerate(sizes)], []
+    shapes = set()
     for packed, targets in jax.device_get(
         list(data.micro_batches(gptj.decoder, data.pack(sequences, 1024), height, 1024))
     ):
-        assert targets.shape in {(height, 1024), (2 * height, 512), (4 * height, 256)}
+        shapes.add(targets.shape)
         real = targets != data.IGNORED
         assert (packed.tokens_BxT[real] + 1 == targets[real]).all()
         found += targets[real].tolist()
     assert sorted(found) == [token for sequence in sequences for token in sequence[1:]]
+    long = shapes - {(2 * height, 512), (4 * height, 256)}
+    assert len(long) <= 1 and long <= {(height, length) for length in range(576, 1025, 64)}
+
+
+def test_columns_that_every_row_leaves_empty_are_dropped(gptj):
+    batches = data.micro_batches(gptj.decoder, data.pack([np.arange(800), np.arange(600)], 1024), 1, 1024)
+    assert [batch.targets_BxT.shape for batch in batches] == [(1, 832)] * 2
 
 
 def test_packed_sequences_do_not_attend_to_each_other(model):

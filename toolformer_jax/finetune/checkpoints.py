@@ -14,7 +14,7 @@ from orbax.checkpoint import checkpoint_managers as policies
 
 from toolformer_jax.data import files
 from toolformer_jax.errors import UserError
-from toolformer_jax.finetune.trainer import State
+from toolformer_jax.finetune.trainer import TrainState
 
 History = list[dict[str, Any]]  # The metrics of every step so far.
 
@@ -60,7 +60,7 @@ def open_checkpoints(folder: Path) -> Iterator[ocp.CheckpointManager]:
                 manager.close()
 
 
-def save(manager: ocp.CheckpointManager, state: State, history: History) -> None:
+def save(manager: ocp.CheckpointManager, state: TrainState, history: History) -> None:
     """Returns once the state is copied; the writing goes on in the background."""
     last, record = history[-1], files.versioned({"history": history, "checksum": int(_checksum(state))})
     items = ocp.args.Composite(state=ocp.args.PyTreeSave(state), history=ocp.args.JsonSave(record))
@@ -69,7 +69,7 @@ def save(manager: ocp.CheckpointManager, state: State, history: History) -> None
         manager.save(last["step"], args=items, metrics=metrics, force=True)
 
 
-def restore(manager: ocp.CheckpointManager, step: int, state: State) -> tuple[State, History]:
+def restore(manager: ocp.CheckpointManager, step: int, state: TrainState) -> tuple[TrainState, History]:
     """Replaces `state`, which is freed first. The mesh and the hosts need not be those that saved."""
     with _explained(manager.directory, _UNSAVED):
         manager.wait_until_finished()
@@ -91,7 +91,7 @@ def restore(manager: ocp.CheckpointManager, step: int, state: State) -> tuple[St
 
 
 @jax.jit
-def _checksum(state: State) -> jax.Array:
+def _checksum(state: TrainState) -> jax.Array:
     """Returns a sum that is the same on every mesh, since integers add up in any order."""
     return jnp.stack(
         [jax.lax.bitcast_convert_type(x, jnp.uint32).sum() for x in jax.tree.leaves(state)]

@@ -21,6 +21,7 @@ Rows = Sequence[Sequence[np.ndarray]]  # The pieces of documents in each row.
 
 _DEV_SHARE = 20
 _SHORTEST_ROW = 256
+_ROW_MULTIPLE = 64  # Rows are shortened by multiples of this, as each length costs a compilation.
 # Pieces packed together: enough to fill rows, too few to sort the corpus by length.
 _PACKED_TOGETHER = 512
 
@@ -39,7 +40,7 @@ def tokenize(tokenizer: Tokenizer, document: AnnotatedDocument) -> np.ndarray:
         tokens += ids[start:at]
         for input, result in call.steps:
             tokens += markers.request_tokens(tokenizer, call.tool, input)
-            tokens += markers.response_tokens(tokenizer, result)
+            tokens += markers.response_tokens(tokenizer, markers.shortened(tokenizer, result))
         start = at
     return np.array([*tokens, *ids[start:], tokenizer.eos], np.int32)
 
@@ -76,7 +77,7 @@ def micro_batches(decoder: Decoder, rows: Rows, batch_size: int, length: int) ->
     """Yields the same pieces in batches of no more tokens than `batch_size` rows of `length`.
 
     Attention takes less time in shorter rows, so where it pays, short pieces move to rows of a half or
-    a quarter of the length. Each of the three lengths costs a compilation.
+    a quarter of the length. Columns that every row of the step leaves empty are dropped.
     """
     pieces = [piece for row in rows for piece in row]
     sizes, plans = lengths(rows), []
@@ -89,8 +90,13 @@ def micro_batches(decoder: Decoder, rows: Rows, batch_size: int, length: int) ->
                 for chunk in streams.chunks(group, batch_size * (length // size))
             ]
         )
-    for count, chunk in min(plans, key=lambda plan: packing.cost(decoder, plan)):
-        batch = lay_out([[pieces[i] for i in row.members] for row in chunk], count, chunk[0].length)
+    best = min(plans, key=lambda plan: packing.cost(decoder, plan))
+    fullest = max(sum(sizes[i] for i in row.members) for _, chunk in best for row in chunk)
+    longest = length - (length - fullest) // _ROW_MULTIPLE * _ROW_MULTIPLE if 2 * fullest > length else length
+    for count, chunk in best:
+        batch = lay_out(
+            [[pieces[i] for i in row.members] for row in chunk], count, min(chunk[0].length, longest)
+        )
         yield packing.to_devices(decoder, batch)
 
 

@@ -10,7 +10,7 @@ import jax.numpy as jnp
 import optax
 
 from toolformer_jax.engine import packing, vocabulary
-from toolformer_jax.finetune import data, lora
+from toolformer_jax.finetune import data, heap, lora
 from toolformer_jax.finetune.data import IGNORED, Batch
 from toolformer_jax.finetune.settings import FinetuneSettings
 from toolformer_jax.model import runtime, sharding
@@ -20,7 +20,7 @@ from toolformer_jax.model.loading import Model
 Metrics = dict[str, Any]
 
 
-class State(NamedTuple):
+class TrainState(NamedTuple):
     """What a step replaces, and a checkpoint holds."""
 
     params: Params  # Those that are trained.
@@ -29,10 +29,13 @@ class State(NamedTuple):
 
 def make_schedule(settings: FinetuneSettings, steps: int) -> optax.Schedule:
     """Returns a linear warm-up, then linear decay or none. No step has a rate of zero."""
-    warmup, peak = max(1, round(settings.warmup * steps)), settings.learning_rate
-    rise = optax.linear_schedule(peak / warmup, peak, warmup - 1)
-    fall = optax.linear_schedule(peak, 0 if settings.decay == "linear" else peak, steps - warmup + 1)
-    return optax.join_schedules([rise, fall], [warmup - 1])
+    warmup = max(1, round(settings.warmup * steps))
+
+    def schedule(done: Any) -> jax.Array:
+        after = (steps - done) / (steps - warmup + 1) if settings.decay == "linear" else 1.0
+        return settings.learning_rate * jnp.minimum((done + 1) / warmup, after)
+
+    return schedule
 
 
 def make_optimizer(settings: FinetuneSettings, steps: int) -> optax.GradientTransformation:
@@ -88,12 +91,12 @@ def accumulate(
 
 
 def update(
-    optimizer: optax.GradientTransformation, state: State, grads: Params
-) -> tuple[State, Params, jax.Array]:
+    optimizer: optax.GradientTransformation, state: TrainState, grads: Params
+) -> tuple[TrainState, Params, jax.Array]:
     """Returns the new state, zeros in the place of the gradients, and their norm."""
     updates, moments = optimizer.update(grads, state.optimizer, state.params)
     return (
-        State(optax.apply_updates(state.params, updates), moments),
+        TrainState(optax.apply_updates(state.params, updates), moments),
         optax.tree.zeros_like(grads),
         optax.tree.norm(grads),
     )
@@ -105,7 +108,7 @@ class Steps(NamedTuple):
     init: Any
     accumulate: Any
     update: Any
-    state: State
+    state: TrainState
 
 
 def make_steps(decoder: Decoder, params: Params, optimizer: optax.GradientTransformation) -> Steps:
@@ -122,7 +125,7 @@ def make_steps(decoder: Decoder, params: Params, optimizer: optax.GradientTransf
     def init(params: Params) -> tuple[optax.OptState, Params]:
         return optimizer.init(params), optax.tree.zeros_like(params)
 
-    state = jax.tree.map_with_path(describe, State(params, jax.eval_shape(optimizer.init, params)))
+    state = jax.tree.map_with_path(describe, TrainState(params, jax.eval_shape(optimizer.init, params)))
     placed = jax.tree.map(lambda x: x.sharding, state)
     jit = functools.partial(jax.jit, compiler_options=runtime.compiler_options(decoder.platform, "train"))
     return Steps(
@@ -151,27 +154,27 @@ class Trainer:
         )
         self._steps = make_steps(self._decoder, params, make_optimizer(settings, steps))
         moments, self._grads = self._steps.init(params)
-        self.state, self.schedule = State(params, moments), make_schedule(settings, steps)
+        self.state, self.schedule = TrainState(params, moments), make_schedule(settings, steps)
         shards = sharding.row_shards(self._decoder.mesh)
         self._micro = micro_batch_size(settings, shards, runtime.sizes().packed_tokens)
 
     def step(self, rows: data.Rows) -> Metrics:
-        """Takes one optimiser step, and returns its metrics without waiting for them."""
+        """Takes one optimiser step, and returns its metrics. On an accelerator it does not wait for them."""
         # Every token weighs the same, however they are spread over the micro-batches.
         tokens, losses = sum(data.lengths(rows)), []
         for micro in data.micro_batches(self._decoder, rows, self._micro, self._length):
             self._grads, loss = self._steps.accumulate(
                 self._grads, self.state.params, self._frozen, micro, 1 / tokens
             )
-            losses.append(loss)
+            losses.append(heap.wait_on_cpu(loss))
         self.state, self._grads, norm = self._steps.update(self.state, self._grads)
-        return {"loss": sum(losses), "grad_norm": norm, "tokens": tokens}
+        return {"loss": sum(losses), "grad_norm": heap.wait_on_cpu(norm), "tokens": tokens}
 
     def perplexity(self, rows: data.Rows) -> jax.Array:
         """Returns the current model's perplexity on the rows."""
         params = lora.combine(self._frozen, self.state.params)
         batches = data.micro_batches(self._decoder, rows, self._micro, self._length)
-        total = sum(summed_loss(self._decoder, params, batch) for batch in batches)
+        total = sum(heap.wait_on_cpu(summed_loss(self._decoder, params, batch)) for batch in batches)
         return jnp.exp(total / sum(data.lengths(rows)))
 
     def merged_params(self) -> Params:
