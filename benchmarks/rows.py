@@ -68,7 +68,7 @@ def filtering(bench: Bench) -> Iterator[str]:
     """The loss filter on random calls. Random weights would make pruning arbitrary, so they get none."""
     setup = bench.setup(bench.options.model)
     tokenizer, arch = workloads.tokenizer(setup.model), workloads.architecture(setup.model)
-    records = workloads.random_calls(workloads.texts(tokenizer, 128, bench.scaled(6)), tokenizer, 5, 5)
+    records = workloads.random_calls(workloads.texts(tokenizer, 128, bench.scaled(4)), tokenizer, 5, 5)
     threshold = None if bench.options.model in workloads.SHAPES else THRESHOLD
     careful = bench.sizes("tokens", 512, 2048)
     careful += [] if bench.options.no_compile else [careful[0] | {"compiled": True}]
@@ -121,7 +121,7 @@ def evaluation(bench: Bench) -> Iterator[str]:
 
 def guided(bench: Bench) -> Iterator[str]:
     """The quickstart's proposals on excerpts of GSM8K, whose own marks tell which calls are right."""
-    setup, count = bench.setup(bench.options.model), bench.scaled(32)
+    setup, count = bench.setup(bench.options.model), bench.scaled(24)
 
     def first(documents: int) -> Annotation:
         model = [f"model.name={setup.model}", f"model.dtype={setup.dtype}"]
