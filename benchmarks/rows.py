@@ -121,7 +121,7 @@ def evaluation(bench: Bench) -> Iterator[str]:
 
 def guided(bench: Bench) -> Iterator[str]:
     """The quickstart's proposals on excerpts of GSM8K, whose own marks tell which calls are right."""
-    setup, count = bench.setup(bench.options.model), bench.scaled(24)
+    setup, count = bench.setup(bench.options.model), bench.scaled(64)
 
     def first(documents: int) -> Annotation:
         model = [f"model.name={setup.model}", f"model.dtype={setup.dtype}"]
