@@ -1,6 +1,8 @@
 """Checkpoints: the latest two, to resume from, and the best on the development set."""
 
+import asyncio
 import contextlib
+import gc
 import logging
 import sys
 from collections.abc import Iterator
@@ -113,6 +115,12 @@ def _failed_writes_unlogged() -> Iterator[None]:
         logger.addFilter(is_shown)
     try:
         yield
+    except UserError:
+        # Each array's task has failed too, and would say so whenever it is collected.
+        for task in (each for each in gc.get_objects() if type(each) is asyncio.Task):
+            if task.done() and not task.cancelled() and "orbax" in repr(task):
+                task.exception()
+        raise
     finally:
         sys.unraisablehook = usual
         for logger in loggers:
