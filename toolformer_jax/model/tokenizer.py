@@ -62,13 +62,9 @@ class Tokenizer(abc.ABC):
 
 class JsonTokenizer(Tokenizer):
     def __init__(self, path: Path, added: Mapping[int, dict[str, Any]]) -> None:
-        self._inner = tokenizers.Tokenizer.from_file(str(path))
+        self._inner = read_json_tokenizer(path, added)
         self._inner.encode_special_tokens = True
         self._inner.post_processor = None  # It would trim spaces from the offsets.
-        self._inner.no_truncation()
-        self._inner.no_padding()
-        known = self._inner.get_vocab_size()
-        self._inner.add_tokens([tokenizers.AddedToken(**added[i]) for i in sorted(added) if i >= known])
         self.size = self._inner.get_vocab_size()
 
     def encode(self, text: str) -> Encoding:
@@ -109,7 +105,9 @@ def load_tokenizer(folder: Path, bos: int, eos: int, ends: Iterable[int] = ()) -
     if path is None:
         raise UserError(f"{folder} has no tokenizer: expected one of {', '.join(FILES)}")
     try:
-        found = (JsonTokenizer if path.suffix == ".json" else SentencePieceTokenizer)(path, _added(folder))
+        found = (JsonTokenizer if path.suffix == ".json" else SentencePieceTokenizer)(
+            path, added_tokens(folder)
+        )
     except Exception as error:  # tokenizers raises the base class.
         raise UserError(f"{path}: not a readable tokenizer: {error}") from None
     found.bos, found.eos, found.ends = bos, eos, frozenset([eos, *ends])
@@ -117,7 +115,17 @@ def load_tokenizer(folder: Path, bos: int, eos: int, ends: Iterable[int] = ()) -
     return found
 
 
-def _added(folder: Path) -> dict[int, dict[str, Any]]:
+def read_json_tokenizer(path: Path, added: Mapping[int, dict[str, Any]]) -> tokenizers.Tokenizer:
+    """Reads a `tokenizer.json`, with any added tokens that it lacks, and without truncation or padding."""
+    inner = tokenizers.Tokenizer.from_file(str(path))
+    inner.no_truncation()
+    inner.no_padding()
+    known = inner.get_vocab_size()
+    inner.add_tokens([tokenizers.AddedToken(**added[i]) for i in sorted(added) if i >= known])
+    return inner
+
+
+def added_tokens(folder: Path) -> dict[int, dict[str, Any]]:
     """Returns the added tokens that the files beside a tokenizer list, by id."""
     plain, config = (
         files.read_json(dict, folder / name) if (folder / name).exists() else {}
