@@ -134,6 +134,10 @@ def make_proposer(job: Job) -> Proposer:
     return {"sampled": _sampled, "guided": _guided, "hindsight": _hindsight}[job.per_tool.proposals](job)
 
 
+def _has_input(guide: Guide, before: str) -> bool:
+    return any(True for _ in guide.inputs(before))
+
+
 def _top(
     job: Job, window: Window, probabilities: np.ndarray, guide: Guide | None = None
 ) -> list[loss_filter.Place]:
@@ -141,7 +145,7 @@ def _top(
     boundaries = window.boundaries()
     likely = [token for token in boundaries if probabilities[token] >= job.per_tool.position_threshold]
     ranked = (boundaries[token] for token in sorted(likely, key=lambda token: -probabilities[token]))
-    usable = (o for o in ranked if guide is None or any(True for _ in guide.inputs(window.text[:o])))
+    usable = (o for o in ranked if guide is None or _has_input(guide, window.text[:o]))
     return [loss_filter.Place(window, o) for o in sorted(itertools.islice(usable, job.per_tool.positions))]
 
 
@@ -169,12 +173,22 @@ def _guided(job: Job) -> Proposer:
     cues = [token for token, piece in enumerate(tokenizer.pieces) if re.fullmatch(guide.cue, piece)]
 
     def propose(windows: Sequence[Window], funnel: Funnel) -> Iterator[Proposal]:
-        queries = (scoring.Query([tokenizer.bos, *w.ids], range(1, len(w.ids) + 1)) for w in windows)
+        # Nothing is scored before the first token for which the guide has an input.
+        usable = [
+            (window, token)
+            for window in windows
+            for token in itertools.islice(
+                (t for t, offset in window.boundaries().items() if _has_input(guide, window.text[:offset])), 1
+            )
+        ]
+        queries = (
+            scoring.Query([tokenizer.bos, *w.ids], range(first + 1, len(w.ids) + 1)) for w, first in usable
+        )
         places, losses = [], []
         # One pass gives both the ranking of the positions and their losses without a call.
-        for window, scores in zip(
-            windows, scoring.probabilities_and_losses(job.model, queries, cues), strict=True
-        ):
+        scored = scoring.probabilities_and_losses(job.model, queries, cues)
+        for (window, first), later in zip(usable, scored, strict=True):
+            scores = np.pad(later, [(first, 0), (0, 0)])
             for place in _top(job, window, scores[:, 0], guide):
                 places.append(place)
                 losses.append(loss_filter.weighted_loss(scores[window.token_at(place.offset) :, 1]))

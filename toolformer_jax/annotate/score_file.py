@@ -4,7 +4,6 @@ import dataclasses
 import itertools
 from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
-from typing import Any
 
 from pydantic import ConfigDict, StrictInt, with_config
 
@@ -12,13 +11,12 @@ from toolformer_jax.annotate import loss_filter
 from toolformer_jax.annotate.windows import Window
 from toolformer_jax.calls import Call
 from toolformer_jax.data import files, progress
+from toolformer_jax.data.files import Json
 from toolformer_jax.data.records import read_json_records
 from toolformer_jax.errors import UserError
 from toolformer_jax.model.loading import Model
 
 _UNIT_CALLS = 2048
-
-Record = dict[str, Any]
 
 
 @with_config(ConfigDict(coerce_numbers_to_str=True))
@@ -37,9 +35,7 @@ class _GivenRecord:
     calls: list[_GivenCall]
 
 
-def score_records(
-    model: Model, records: Iterable[Record], threshold: float | None = None
-) -> Iterator[Record]:
+def score_records(model: Model, records: Iterable[Json], threshold: float | None = None) -> Iterator[Json]:
     """Scores calls of your own by the paper's filter.
 
     Args:
@@ -64,7 +60,7 @@ def score_file(model: Model, source: str | Path, target: str | Path, threshold: 
     """
     output = files.output_path(target, [source])
 
-    def read() -> Iterator[tuple[str, Record]]:
+    def read() -> Iterator[tuple[str, Json]]:
         return (record[:2] for record in read_json_records(files.user_path(source), ["text", "calls"]))
 
     # Every record is checked first, so that a fault on the last line does not cost the work on the others.
@@ -75,8 +71,8 @@ def score_file(model: Model, source: str | Path, target: str | Path, threshold: 
             bar.update(len(record["calls"]))
 
 
-def _score(model: Model, placed: Iterable[tuple[str, Record]], threshold: float | None) -> Iterator[Record]:
-    records: list[Record] = []
+def _score(model: Model, placed: Iterable[tuple[str, Json]], threshold: float | None) -> Iterator[Json]:
+    records: list[Json] = []
     candidates: list[loss_filter.Candidate] = []
     for where, record in placed:
         candidates += _candidates(model, len(records), where, record, threshold)
@@ -87,10 +83,8 @@ def _score(model: Model, placed: Iterable[tuple[str, Record]], threshold: float 
     yield from _with_scores(records, loss_filter.score(model, candidates), threshold)
 
 
-def _with_scores(
-    records: Sequence[Record], calls: Sequence[Call], threshold: float | None
-) -> Iterator[Record]:
-    def updated(given: Record, call: Call) -> Record:
+def _with_scores(records: Sequence[Json], calls: Sequence[Call], threshold: float | None) -> Iterator[Json]:
+    def updated(given: Json, call: Call) -> Json:
         others = {key: value for key, value in given.items() if key != "kept"}  # It may be from an older run.
         return others | call.to_json() | ({} if threshold is None else {"kept": call.passes(threshold)})
 
@@ -100,7 +94,7 @@ def _with_scores(
 
 
 def _candidates(
-    model: Model, number: int, where: str, record: Record, threshold: float | None
+    model: Model, number: int, where: str, record: Json, threshold: float | None
 ) -> list[loss_filter.Candidate]:
     given = files.validate(_GivenRecord, record, where)
     window = Window(number, 0, given.text, *model.tokenizer.encode(given.text))

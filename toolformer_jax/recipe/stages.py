@@ -16,7 +16,7 @@ from typing import Any, NamedTuple, TypeVar
 import yaml
 
 from toolformer_jax.data import claim, files, migration, progress, storage
-from toolformer_jax.data.files import Json as Record
+from toolformer_jax.data.files import Json
 from toolformer_jax.data.run_folder import RunFolder
 from toolformer_jax.errors import UserError
 from toolformer_jax.hosts import team
@@ -89,7 +89,7 @@ _NAMES = {
 _PACKAGES = ("toolformer-jax", "jax", "flax", "optax", "orbax-checkpoint", "grain", "tokenizers")
 
 
-def stored_settings(run: RunFolder) -> Record:
+def stored_settings(run: RunFolder) -> Json:
     """Returns the settings and digests that the folder's output was made with, by dotted name."""
     return files.read_stored(run / MARKER)["settings"] if (run / MARKER).exists() else {}
 
@@ -101,7 +101,7 @@ def resumed(recipe: R, run: RunFolder) -> R:
     """
     now = _recorded(recipe, {})
 
-    def read() -> Record:
+    def read() -> Json:
         stored = _read(run.root, now) if (run / MARKER).exists() else {"settings": {}, "inherited": {}}
         dtype = stored["settings"].get("model.dtype") or runtime.resolve_dtype("auto").name
         kept = {key: value for key, value in stored["inherited"].items() if key in now.keys() - recipe.given}
@@ -134,7 +134,7 @@ def claimed(
     floors = {key: value for key, value in settings.items() if _matches(key, ["tools.*.threshold"])}
     displaced: Path | None = None
 
-    def reconcile(_: Record, now: Record) -> Record:
+    def reconcile(_: Json, now: Json) -> Json:
         nonlocal displaced
         stored = _read(run.root, settings)
         changed = claim.changes(stored["settings"], settings)
@@ -173,18 +173,18 @@ def digest(recipe: config.RunSettings) -> str:
     return files.digest_of(_as_json(recipe))
 
 
-def _as_json(recipe: config.RunSettings) -> Record:
+def _as_json(recipe: config.RunSettings) -> Json:
     """Leaves out `hosts`, which says where one process runs and nothing of the run."""
     kept = {key: value for key, value in dataclasses.asdict(recipe).items() if key not in ("hosts", "given")}
     return json.loads(json.dumps(kept, default=str))
 
 
-def _recorded(recipe: config.RunSettings, contents: Mapping[str, Any]) -> Record:
+def _recorded(recipe: config.RunSettings, contents: Mapping[str, Any]) -> Json:
     flat = claim.flatten(_as_json(recipe) | {"contents": contents})
     return {key: value for key, value in flat.items() if not _matches(key, _FREE)}
 
 
-def _read(folder: Path, keys: Iterable[str]) -> Record:
+def _read(folder: Path, keys: Iterable[str]) -> Json:
     """Reads a folder's record as it would be written today. `keys` are today's settings."""
     record = migration.run_record(files.read_stored(folder / MARKER), keys)
     if record["settings"]["model.dtype"] == "auto":  # The first release did not store what that stood for.
@@ -218,7 +218,7 @@ def _found(folder: Path, patterns: Iterable[str]) -> list[Path]:
     return sorted(paths, key=lambda p: _CHOSEN.index(p.name) if p.name in _CHOSEN else len(_SUMMARIES))
 
 
-def _check_candidates(run: RunFolder, stored: Record, now: Record) -> None:
+def _check_candidates(run: RunFolder, stored: Json, now: Json) -> None:
     before, remedy = stored["settings"], "set it back, or choose another run_dir"
     for key in claim.changes(before, now):
         if _outputs(key) == _AFTER_CANDIDATES:
@@ -251,7 +251,7 @@ def _copy_records(source: Path, target: Path) -> None:
                 file.write(files.read_text(source / name))
 
 
-def _restore(run: RunFolder, settings: Record, shelves: _Shelves) -> None:
+def _restore(run: RunFolder, settings: Json, shelves: _Shelves) -> None:
     """Brings back whatever is missing and was set aside under the settings that it depends on."""
     for place in (place for place in map(shelves.place, shelves.numbers()) if (place / MARKER).exists()):
         outdated = _outdated(place, claim.changes(_read(place, settings)["settings"], settings))
