@@ -190,7 +190,7 @@ outcome() {
 }
 
 relaunch() {
-  confirm "Delete $NAME in $ZONE, with its disks, whenever it is pre-empted and when the run has finished?"
+  confirm "Delete $NAME in $ZONE, with its disks, whenever it is pre-empted and when the run has finished or failed?"
   local launch jobs failures=0
   pack
   for ((launch = 1; launch <= MAX_LAUNCHES; launch++)); do
@@ -212,7 +212,11 @@ relaunch() {
         return
         ;;
       preempted) say "pre-empted; launching again" ;;
-      *) die "the job failed: see \`logs\`. $NAME still exists, and is billed" ;;
+      *) # An idle slice is billed. The run is in its bucket, so only the logs have to be saved.
+        on_all "tail -n 200 toolformer/log" >&2 || true
+        slice_delete
+        die "the job failed, as the logs above show. $NAME was deleted"
+        ;;
     esac
   done
   die "gave up after $MAX_LAUNCHES launches. $NAME may still exist, and be billed"

@@ -191,6 +191,7 @@ def test_a_stream_never_splits_a_character(say):
         ('QA("Where is Paris, Texas?")]', ("QA", '"Where is Paris, Texas?"')),
         ("Calendar() ->", ("Calendar", "")),
         ("QA(a [b] (c))]", ("QA", "a [b] (c)")),
+        ("get-weather(Oslo) ->", ("get-weather", "Oslo")),
         ("Calculator((1+2)", None),
     ],
 )

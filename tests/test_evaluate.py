@@ -240,7 +240,7 @@ class Calling(api.Agent):
             yield i, Generation(outcome.result, outcome.result, [call], ("failed",) * outcome.is_failure)
 
 
-def evaluate_prices(model, items, error, down_after=math.inf, read_only=True):
+def evaluate_prices(model, items, error, down_after=math.inf, read_only=True, cache=False):
     asked = []
 
     def price(item: str) -> int:
@@ -249,7 +249,7 @@ def evaluate_prices(model, items, error, down_after=math.inf, read_only=True):
             raise error("it broke")
         return 30
 
-    settings = api.ToolSettings(timeout=None, read_only=read_only, cache=False)
+    settings = api.ToolSettings(timeout=None, read_only=read_only, cache=cache)
     tool = api.Tool(name="Price", function=price, examples=("It is [Price(lamp)] 30.",), settings=settings)
     task = Task("t", [problems.Problem(item, (30.0,)) for item in items])
     try:
@@ -269,6 +269,10 @@ def test_a_wrong_argument_is_the_models_miss(error, lamps, accuracy, gptj, capsy
 @pytest.mark.parametrize("down_after", [0, 3])
 def test_an_outage_is_no_result(error, down_after, gptj):
     assert f"{error.__name__}: it broke" in evaluate_prices(gptj, ["lamp"] * 4, error, down_after)[0]
+
+
+def test_a_cached_answer_hides_no_outage(gptj):
+    assert "is down" in evaluate_prices(gptj, ["lamp", "desk"], ValueError, down_after=1, cache=True)[0]
 
 
 SHOP = '''

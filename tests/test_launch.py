@@ -175,11 +175,11 @@ def test_variables_reach_the_job_and_no_command_line_or_log(route, cloud, monkey
     assert not list(cloud.folder.rglob("ran"))
 
 
-def test_relaunch_stops_at_a_job_that_fails(cloud):
+def test_relaunch_shows_the_log_of_a_job_that_fails_and_deletes_the_slice(cloud):
     cloud.script("exit 1")
-    assert "is billed" in cloud.tpu("queued", "--yes", "relaunch", *TRAIN, status=1).stderr
+    assert "worker-0 started" in cloud.tpu("queued", "--yes", "relaunch", *TRAIN, status=1).stderr
     assert (cloud.folder / "worker-0.launches").read_text().count("started") == 1
-    assert not cloud.calls("delete")
+    assert cloud.calls("delete")
 
 
 @pytest.mark.parametrize("route", ROUTES)

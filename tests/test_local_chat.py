@@ -207,3 +207,10 @@ def test_a_checkpoint_pauses_at_the_arrow_and_resumes_after_the_result(gptj, say
         "Question: Hi",
         "Answer: So [convert(2, km) -> 1.2 mi]",
     ]
+
+
+def test_a_call_is_no_content_after_the_tools_are_withdrawn(chat_model):
+    text = 'So <tool_call>{"name": "convert", "arguments": {}}</tool_call>'
+    assert chat_model.format.parse(Request(HISTORY), text) == ("So", [("convert", "{}")])
+    assert chat_model.format.settled(Request(HISTORY), text) == "So"
+    assert chat_model.format.parse(Request(HISTORY[:1]), text) == (text, [])

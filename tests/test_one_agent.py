@@ -19,7 +19,7 @@ from toolformer_jax.engine import decoding
 from toolformer_jax.engine.vocabulary import Prediction
 from toolformer_jax.evaluate.problems import Problem, Task
 
-from conftest import FIXTURES, read_jsonl
+from conftest import FIXTURES, load, read_jsonl
 
 QUESTION = "Ada has 12 bags of 7 beads and gives 3 away. How many are left?"
 PROMPT = f"Question: {QUESTION}\nAnswer:"
@@ -89,6 +89,19 @@ def test_a_run_in_a_bucket_has_its_settings(bucket, tmp_path):  # noqa: F811
     assert model.settings == agent.settings
 
 
+def test_the_model_folder_of_a_run_has_the_runs_settings(tmp_path):
+    agent = api.load_agent(make_run(tmp_path, cost=2, chain=3) / "model", "float32")
+    assert (agent.settings.chain, [tool.settings.cost for tool in agent.tools]) == (3, [2])
+
+
+def test_a_run_opens_without_its_tools_and_says_so(tmp_path, capsys):
+    recipe = make_run(tmp_path) / "config.yaml"
+    tools = {"tools": {"Price": {"function": "gone.py:price"}}}
+    recipe.write_text(json.dumps(json.loads(recipe.read_text()) | tools))
+    api.open_chat_model(tmp_path, "float32")
+    assert "gone.py" in capsys.readouterr().err
+
+
 def search_contacts(person_id: str = "", name: str = "") -> str:
     """Finds a contact."""
     return name and "x " * 300
@@ -98,9 +111,9 @@ def search_contacts(person_id: str = "", name: str = "") -> str:
 def writing(gptj, monkeypatch):
     """Makes the model write a text and then stop. Returns every sequence that it was given."""
 
-    def start(text):
-        opener, seen = markers.opener_token(gptj.tokenizer), []
-        tokens = [*gptj.tokenizer.encode(text).ids, gptj.tokenizer.eos]
+    def start(text, tokenizer=gptj.tokenizer):
+        opener, seen = markers.opener_token(tokenizer), []
+        tokens = [*tokenizer.encode(text).ids, tokenizer.eos]
         remaining = (Prediction(token, 0 if token == opener else 99, 0) for token in tokens)
 
         def decode(model, scripts, *_):
@@ -142,3 +155,33 @@ def test_a_call_comes_back_from_a_client_as_it_was_written(gptj, writing):
         client.chat.completions.create(model="any", messages=messages, tools=tools)
     assert json.loads(call.function.arguments) == {"name": "Dana"}
     assert gptj.tokenizer.decode(seen[-1]).endswith("Answer: [search_contacts(name = Dana) -> 555]")
+
+
+def test_a_clients_tool_may_have_a_hyphen(gptj, writing):
+    writing(" [get-weather(Oslo) ->")
+    function = {"name": "get-weather", "parameters": {"properties": {"city": {"type": "string"}}}}
+    [reply] = LocalModel(gptj).answer([Request([Message("user", "Hi")], [{"function": function}])])
+    assert [call[1:3] for call in reply.message.calls] == [("get-weather", '{"city": "Oslo"}')]
+
+
+@pytest.mark.parametrize("stop", ["!", "Dana", "->"])
+@pytest.mark.filterwarnings("ignore:deprecated")
+def test_no_tool_runs_after_a_stop_string(gptj, writing, stop):
+    def ring(who: str) -> None:
+        rung.append(who)
+
+    rung, text = [], "So! [ring(Dana) ->"
+    writing(text)
+    with running(LocalModel(gptj), agent=api.Agent(gptj, tools=[api.as_tool(ring, timeout=None)])) as client:
+        [choice] = client.completions.create(model="any", prompt="Hi", stop=stop).choices
+    assert (choice.text, choice.finish_reason, rung) == (text.partition(stop)[0], "stop", [])
+
+
+def test_a_missing_arrow_is_added_without_a_space_under_sentencepiece(writing):
+    model = load("llama")
+    writing("So [Calculator(1 + 2)]", model.tokenizer)
+    assert "[Calculator(1 + 2) -> 3]" in api.Agent(model).generate("Hi")[0].text
+    for limit in range(3, 9):
+        writing("So [Calculator(1234567890", model.tokenizer)
+        [generation] = api.Agent(model, api.DecodeSettings(call_tokens=limit)).generate("Hi")
+        assert " " not in generation.text.partition("[")[2].partition(" ->")[0]

@@ -384,3 +384,10 @@ def test_chatty_replies(kind):
         if bool(found := faults(name, *built_in()[name].definition.solution[:-1], reply)) == (kind == "right")
     ]
     assert not misjudged, "\n".join(map(str, misjudged))
+
+
+@pytest.mark.parametrize(
+    ("said", "is_right"), [("$34.5", True), ("about $35", True), ("$35", False), ("34 dollars", False)]
+)
+def test_a_price_is_rounded_only_where_the_reply_says_so(said, is_right):
+    assert mentions.agrees(*mentions.find("$34.50"), *mentions.find(said)) == is_right

@@ -2,6 +2,7 @@
 
 import contextlib
 import functools
+import hmac
 import io
 import json
 import re
@@ -142,8 +143,102 @@ def test_a_model_that_only_calls_is_stopped():
 
     assistant = Assistant(Caller(), [CALCULATOR])
     assert len(assistant.respond(Request([])).calls) == 6
+    turn = assistant.respond(Request([], [RING]))
+    assert (len(turn.calls), turn.reply.message.calls, turn.reply.finish) == (6, (), "length")
     turn = assistant.respond(Request([], max_tokens=4))
     assert (len(turn.calls), turn.reply.finish) == (2, "length")
+
+
+RING = {"type": "function", "function": {"name": "ring"}}
+ADD, CALL_BO = ("Calculator", '{"expression": "1 + 1"}'), ("ring", '{"who": "Bo"}')
+
+
+@pytest.mark.parametrize("rounds", [[[ADD], [CALL_BO]], [[CALL_BO, ADD]]])
+def test_the_servers_calls_outlast_a_call_to_the_clients_tool(rounds):
+    def respond(body, _):
+        seen.append(body["messages"])
+        return 200, completion("", next(replies, ()))
+
+    seen, replies, messages = [], iter(rounds), [{"role": "user", "content": "Hi"}]
+    with serving(respond) as url, running(open_chat_model(url)) as client:
+        answer = client.chat.completions.create(model="any", messages=messages, tools=[RING])
+        [call] = answer.choices[0].message.tool_calls
+        # Many clients keep no field beyond these.
+        kept = {"id": call.id, "type": "function", "function": call.function.to_dict()}
+        messages.append({"role": "assistant", "tool_calls": [kept]})
+        messages.append({"role": "tool", "content": "busy", "tool_call_id": call.id})
+        client.chat.completions.create(model="any", messages=messages, tools=[RING])
+    assert [ran["result"] for ran in answer.calls] == ["2"]
+    names = {c["id"]: c["function"]["name"] for message in seen[-1] for c in message.get("tool_calls", ())}
+    results = [(names[m["tool_call_id"]], m["content"]) for m in seen[-1] if m["role"] == "tool"]
+    assert results == [("Calculator", "2"), ("ring", "busy")]
+
+
+def test_a_misspelt_call_to_the_callers_tool_goes_back_to_the_model():
+    turn = Assistant(Puppet()).respond(Request([Message("user", "rink {}")], [RING]))
+    assert "did you mean 'ring'" in turn.reply.message.content
+
+
+@pytest.mark.parametrize(
+    "schema", [{"type": 5}, {"type": [[]]}, {"$ref": 1}, {"enum": 3}, {"anyOf": [{"oneOf": 7}]}]
+)
+def test_a_malformed_schema_is_the_clients_fault(client, schema):
+    for place in ("properties", "$defs", "definitions"):
+        tool = {"type": "function", "function": {"name": "ring", "parameters": {place: {"x": schema}}}}
+        with pytest.raises(openai.BadRequestError, match=r"parameters\..*\.x"):
+            ask(client, "Hi", tools=[tool])
+
+
+@pytest.mark.parametrize(("upstream", "given"), [(401, 502), (404, 502), (503, 502), (400, 400)])
+def test_an_endpoint_behind_the_server_stays_private(upstream, given, capsys):
+    with (
+        serving(lambda *_: (upstream, {"error": "no"})) as url,
+        running(open_chat_model(url, retries=0, key_variable="OUR_KEY")) as client,
+    ):
+        assert [model.id for model in client.models.list()] == ["only"]
+        with pytest.raises(openai.APIStatusError) as refusal:
+            ask(client, "Hi")
+    assert refusal.value.status_code == given
+    assert not re.search("127.0.0.1|OUR_KEY", refusal.value.message)
+    assert (url in capsys.readouterr().err) == (given == 502)
+
+
+def test_a_users_key_reaches_no_other_users_feedback():
+    with running(Puppet(), Memory(), key="sesame") as client:
+        correct(client, user="ada")
+        signature = hmac.new(b"sesame", b"bo", "sha256").hexdigest()
+        bo = client.with_options(api_key=f"bo:{signature}")
+        assert ask(bo, "What is like <b>?").memory is None
+        with pytest.raises(openai.PermissionDeniedError):
+            correct(bo, user="ada")
+        with pytest.raises(openai.AuthenticationError):
+            ask(client.with_options(api_key=f"ada:{signature}"), "Hi")
+        correct(bo)
+        assert ask(client, "What is like <b>?", user="bo").memory
+
+
+@pytest.mark.parametrize(
+    "command",
+    [
+        "serve --model none --port 0 --namespace shop",
+        "serve --model none --port 0 --threshold 0",
+        "chat --model none --key-variable KEY",
+        "memory experiment --output out --model none --key-variable KEY",
+        "memory calibrate --threshold 0.5",
+        "sandbox run --agent solution --output out --top-k 3",
+        "sandbox run --agent solution --output out --retriever edit",
+        "sandbox run --agent solution --output out --user-key-variable KEY",
+        "evaluate --model none --task stories --output out.json --seed 1",
+        "evaluate --model none --task stories --output out.csv",
+        f"score --model {FIXTURES / 'gptj'} --input in.jsonl --output out.tsv.gz",
+    ],
+)
+def test_an_option_that_would_not_be_honoured_is_refused(command, refused, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setenv("XDG_DATA_HOME", str(tmp_path))
+    *_, option, value = words = command.split()
+    assert (value if option == "--output" else option) in refused(*words)
+    assert not list(tmp_path.glob("out*"))
 
 
 def correct(client, **user):
@@ -215,13 +310,14 @@ def test_bad_requests_are_refused(client):
     assert status(client, b"{") == status(client, b'{"messages": []}') == 400
     assert status(client, body[:-1] + b', "n": 2}') == 400
     assert status(client, body, **{"Content-Type": "text/plain"}) == 415
-    assert status(client, body, Host="elsewhere.invalid") == 403
+    for header in ("Host", "X-Forwarded-For", "Forwarded"):
+        assert status(client, body, **{header: "elsewhere.invalid"}) == 403
     with pytest.raises(openai.APIStatusError, match="larger than 1 MiB"):
         ask(client, "x" * app.MAX_BODY_BYTES)
     for stream in (False, True):
         with pytest.raises(openai.BadRequestError, match="no luck"):
             ask(client, "rejected", stream=stream)
-        with pytest.raises(openai.InternalServerError, match="no luck"):
+        with pytest.raises(openai.InternalServerError, match="no answer"):
             ask(client, "outage", stream=stream)
 
 

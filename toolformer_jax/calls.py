@@ -9,7 +9,7 @@ OPEN, ARROW, CLOSE = " [", " ->", "]"
 DECIMALS = 6  # Losses and gains are rounded to this, so that a decision follows from the stored figures.
 
 # A call is parsed as text, because the closing bracket is seldom a token of its own.
-_REQUEST = re.compile(r"\s*(\w+)\((.*?)\)\s*(?:->|\])")
+_REQUEST = re.compile(r"\s*(\w[\w.-]*)\((.*?)\)\s*(?:->|\])")
 
 
 def request(tool: str, input: str) -> str:

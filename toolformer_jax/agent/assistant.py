@@ -2,12 +2,13 @@
 
 import dataclasses
 import datetime
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence, Set
 from typing import NamedTuple
 
 from toolformer_jax.agent import brackets
 from toolformer_jax.agent.chat import ChatModel, Message, Reply, Request, ToolCall, Write
-from toolformer_jax.tools.outcome import Outcome
+from toolformer_jax.errors import suggestion
+from toolformer_jax.tools.outcome import UNKNOWN_TOOL, Outcome
 from toolformer_jax.tools.tool import Context, Tool, dispatch
 
 MAX_ROUNDS = 6
@@ -46,7 +47,8 @@ class Assistant:
         """Takes the assistant's turn in a conversation.
 
         Args:
-            request: The conversation. A call to one of the request's own tools ends the turn.
+            request: The conversation. A call to one of the request's own tools ends the turn, once the
+                other calls of the same reply have run.
             write: Is given the words as they come.
             observe: Is given each call that is run, with its result.
 
@@ -57,7 +59,8 @@ class Assistant:
         ours = {tool.name: tool for tool in self.tools if tool.name not in theirs}
         added, ran, replies = list[Message](), list[tuple[ToolCall, str]](), list[Reply]()
         while True:
-            offered = list(ours.values()) if len(replies) < self.max_rounds else []
+            is_last = len(replies) >= self.max_rounds
+            offered = [] if is_last else list(ours.values())
             asked = request._replace(
                 messages=[*request.messages, *added],
                 tools=[*request.tools, *(tool.schema() for tool in offered)],
@@ -66,19 +69,19 @@ class Assistant:
             )
             replies.append(reply := self._ask(asked, write, any(r.message.content for r in replies)))
             passed = tuple(call for call in reply.message.calls if call.name in theirs)
-            if passed or not offered or not reply.message.calls or request.is_cancelled():
+            if is_last or not reply.message.calls or request.is_cancelled():
                 added.append(reply.message._replace(calls=passed))
-                return Turn(_joined(replies, passed), added, ran)
+                break
             added.append(reply.message)
-            for call in reply.message.calls:
-                outcome = self._run(call, ours)
+            for call in (call for call in reply.message.calls if call.name not in theirs):
+                outcome = self._run(call, ours, theirs)
                 ran.append((call, outcome.message))
                 added.append(Message("tool", outcome.message, call_id=call.id, is_error=not outcome.result))
                 if observe:
                     observe(call, outcome.message)
-            if reply.completion_tokens >= asked.max_tokens:
-                replies[-1] = reply._replace(finish="length")
-                return Turn(_joined(replies, ()), added, ran)
+            if passed or reply.completion_tokens >= asked.max_tokens:
+                break
+        return Turn(_joined(replies, passed), added, ran)
 
     def _ask(self, request: Request, write: Write | None, needs_space: bool) -> Reply:
         if write is None:
@@ -91,20 +94,23 @@ class Assistant:
 
         return self.model.stream(request, spaced)
 
-    def _run(self, call: ToolCall, tools: Mapping[str, Tool]) -> Outcome:
+    def _run(self, call: ToolCall, tools: Mapping[str, Tool], others: Set[str]) -> Outcome:
         """Runs a call. A bracket call's tool gets the input as it was written, as in `generate`."""
         context = Context(self.today or datetime.date.today())
-        if (written := brackets.written(call)) and call.name in tools:
-            return tools[call.name].run(written["input"], context)
+        if call.name not in tools and others:  # It may be a misspelling of one of the caller's tools.
+            hint = suggestion(call.name, [*tools, *sorted(others)])
+            return Outcome(fault=UNKNOWN_TOOL, reason=f"there is no tool {call.name!r}; {hint}")
+        if (written := brackets.as_written(call)) and call.name in tools:
+            return tools[call.name].run(written.input, context)
         return dispatch(tools, call.name, call.arguments, context).result()
 
 
 def _joined(replies: Sequence[Reply], calls: tuple[ToolCall, ...]) -> Reply:
-    """Returns the replies of a turn's rounds as one."""
+    """Returns the replies of a turn's rounds as one. A turn that ends on our own calls has hit a limit."""
     last, content = replies[-1], " ".join(filter(None, (reply.message.content for reply in replies)))
     return last._replace(
         message=last.message._replace(content=content, calls=calls),
-        finish="stop" if last.finish == "calls" and not calls else last.finish,
+        finish="length" if last.finish == "calls" and not calls else last.finish,
         prompt_tokens=sum(reply.prompt_tokens for reply in replies),
         completion_tokens=sum(reply.completion_tokens for reply in replies),
     )

@@ -2,8 +2,8 @@
 
 import contextlib
 import itertools
-from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
-from typing import Any
+from collections.abc import Callable, Collection, Iterator, Sequence
+from typing import Any, NamedTuple
 
 from toolformer_jax import calls as syntax
 from toolformer_jax.agent import chat, markers
@@ -13,6 +13,14 @@ from toolformer_jax.tools import arguments
 from toolformer_jax.tools.tool import read_json_arguments
 
 _USER, _ASSISTANT = "Question:", "Answer:"
+
+
+class BracketCall(NamedTuple):
+    """A call as the model wrote it, so that it can be shown the same text again."""
+
+    text: str  # The reply up to the call's arrow.
+    input: str
+    is_chained: bool
 
 
 class BracketFormat:
@@ -91,9 +99,8 @@ def _pieces(
         is_answering = message.role == "assistant"
         words = f" {message.content}" if is_answering and message.content else ""
         for call, result in calls:
-            yield text + (
-                written(call).get("text") or words + syntax.request(call.name, input_of(call, tools))
-            )
+            kept = as_written(call)
+            yield text + (kept.text if kept else words + syntax.request(call.name, input_of(call, tools)))
             yield syntax.response(shorten(result))
             text = words = ""
         text += words
@@ -107,13 +114,14 @@ def tool_call(request: Request, call: syntax.Call, text: str, is_chained: bool) 
         chat.call_id(request.messages, 0),
         call.tool,
         call.input if given is None else chat.as_json(given),
-        {"bracket_call": {"text": text, "input": call.input, "is_chained": is_chained}},
+        {"bracket_call": BracketCall(text, call.input, is_chained)._asdict()},
     )
 
 
-def written(call: ToolCall) -> Mapping[str, Any]:
-    """Returns what `tool_call` kept, or nothing for a call that was not written in brackets."""
-    return (call.extra or {}).get("bracket_call", {})
+def as_written(call: ToolCall) -> BracketCall | None:
+    """Returns what `tool_call` kept, or None for a call that was not written in brackets."""
+    kept = (call.extra or {}).get("bracket_call")
+    return BracketCall(**kept) if kept else None
 
 
 def read_input(name: str, input: str, tools: Sequence[Schema]) -> dict[str, Any] | None:
@@ -126,8 +134,8 @@ def read_input(name: str, input: str, tools: Sequence[Schema]) -> dict[str, Any]
 
 def input_of(call: ToolCall, tools: Sequence[Schema]) -> str:
     """Returns what stands between a call's round brackets: as written, or else made from its arguments."""
-    if kept := written(call):
-        return kept["input"]
+    if kept := as_written(call):
+        return kept.input
     given = read_json_arguments(call.arguments)
     return (
         call.arguments if given is None else arguments.write_input(given, _parameters(call.name, tools) or {})

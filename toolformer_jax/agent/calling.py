@@ -31,5 +31,5 @@ def start(model: Model, tool: Tool, input: str, context: Context) -> Pending:
     The hosts step together, so they must all see one result, even of a tool that is slow or changeable.
     """
     hosts = team.of(model.decoder.mesh)
-    wait = tool.submit(input, context).result if hosts.is_coordinator else Outcome
-    return lambda: Outcome(*hosts.once(wait))
+    running = tool.submit(input, context) if hosts.is_coordinator else None
+    return lambda: Outcome(*hosts.once(lambda: running.result() if running else Outcome()))

@@ -5,6 +5,7 @@ from collections.abc import Callable, Mapping, Sequence
 from typing import Any, Literal, NamedTuple, Protocol
 
 from toolformer_jax.data.files import Json
+from toolformer_jax.errors import UserError
 from toolformer_jax.tools.tool import Tool
 
 # A tool in OpenAI's format: {"type": "function", "function": {"name", "description", "parameters"}}.
@@ -13,6 +14,10 @@ Write = Callable[[str], object]
 
 # Fields beyond OpenAI's format that a model must be shown again as it sent them. The last is ours.
 _EXTRA_FIELDS = ("reasoning", "reasoning_content", "reasoning_details", "extra_content", "bracket_call")
+
+
+class EndpointError(UserError):
+    """An endpoint gave no answer, whatever was asked. The message may name its URL and its key's variable."""
 
 
 class ToolCall(NamedTuple):
@@ -65,7 +70,7 @@ class Request(NamedTuple):
     temperature: float | None = None
     seed: int | None = None
     definitions: Sequence[Tool] = ()
-    is_cancelled: Callable[[], bool] = bool
+    is_cancelled: Callable[[], bool] = lambda: False
 
 
 class Reply(NamedTuple):

@@ -125,9 +125,11 @@ class Endpoint:
         try:
             return ask()
         except (openai.AuthenticationError, openai.PermissionDeniedError) as error:
-            raise UserError(f"{self._describe(error)} ({self._key_advice()})") from None
+            raise chat.EndpointError(f"{self._describe(error)} ({self._key_advice()})") from None
         except openai.NotFoundError as error:
-            raise UserError(f"{self._describe(error)} (check the base URL and the model's name)") from None
+            raise chat.EndpointError(
+                f"{self._describe(error)} (check the base URL and the model's name)"
+            ) from None
         except openai.APIStatusError as error:
             if error.status_code in (408, 409, 429) or error.status_code >= 500:
                 return chat.failure("outage", self._describe(error))
@@ -142,9 +144,11 @@ class Endpoint:
         try:
             names = [model.id for model in self._client.models.list().data]
         except (openai.AuthenticationError, openai.PermissionDeniedError) as error:
-            raise UserError(f"{self._describe(error)} ({self._key_advice()})") from None
+            raise chat.EndpointError(f"{self._describe(error)} ({self._key_advice()})") from None
         except openai.APIError as error:
-            raise UserError(f"{self._describe(error)} (while listing its models; {advice})") from None
+            raise chat.EndpointError(
+                f"{self._describe(error)} (while listing its models; {advice})"
+            ) from None
         except (AttributeError, TypeError, ValueError):
             names = []
         if len(names) != 1:

@@ -104,13 +104,15 @@ class LocalModel:
             return is_over or request.is_cancelled()
 
         temperature = self._temperature if request.temperature is None else request.temperature
+        limit = max(request.max_tokens, 1)
         job = machine.DecodeJob(
             prompt,
-            dataclasses.replace(self.settings, max_tokens=max(request.max_tokens, 1)),
+            dataclasses.replace(self.settings, max_tokens=limit),
             self.format.ends,
             callees={},
             sampling=machine.sampling(temperature, request.seed),
-            is_chat=True,
+            stops_at_call=True,
+            token_limit=limit,
             finished=finished,
         )
         if not (self.format.has_opener and request.tools):
@@ -136,8 +138,8 @@ class LocalModel:
         for message, calls in brackets.results(turn):
             count = count._replace(in_a_row=0) if message.content else count
             for call, result in calls:
-                could_chain = 0 < count.in_a_row < self.settings.chain
-                count = count.after(result, brackets.written(call).get("is_chained", could_chain))
+                kept, could_chain = brackets.as_written(call), 0 < count.in_a_row < self.settings.chain
+                count = count.after(result, kept.is_chained if kept else could_chain)
         return count
 
     def _reply(self, request: Request, state: machine.DecodeState) -> Reply:

@@ -63,7 +63,9 @@ class DecodeJob(NamedTuple):
     calls_made: CallCount = CallCount()  # In the turn of a chat that the prompt ends in.
     context: Context = NOWHERE
     sampling: Sampling = _GREEDY
-    is_chat: bool = False  # Then it stops at a call for the caller to run, and calls count as tokens too.
+    stops_at_call: bool = False  # Whether a call ends the job, for the caller to run it.
+    token_limit: int | None = None  # Unlike `settings.max_tokens`, this counts the tokens of calls too.
+    stop: Sequence[str] = ()  # The job ends once its text, with the calls in it, holds one of these.
     finished: Callable[[str], bool] | None = None  # Is given the plain text after each token, and may end it.
     show: Callable[[str], object] | None = None  # Is given the whole text as far as it is certain.
     observe: Callable[[Call, Outcome], object] | None = None  # Is told of each call that a tool has run.
@@ -93,9 +95,8 @@ class DecodeState:
     def __init__(self, model: Model, job: DecodeJob) -> None:
         self.job, self._model, self._tokenizer = job, model, model.tokenizer
         self._read = model.tokenizer.decode_continuation
-        self._room = model.arch.max_seq_len - len(job.prompt)
-        if job.is_chat:
-            self._room = min(self._room, job.settings.max_tokens)
+        room = model.arch.max_seq_len - len(job.prompt)
+        self._room = min(room, job.token_limit or room)
         self.tokens: list[int] = []
         self.finish: Literal["stop", "length", "calls"] | None = None
         self.last_call: WrittenCall | None = None  # It has no result yet.
@@ -137,9 +138,15 @@ class DecodeState:
 
     def is_over(self) -> bool:
         """Returns whether it has finished, which it does at the latest when there is no room left."""
+        if self.finish is None and self._has_stop():
+            self.finish = "stop"
         if self.finish is None and len(self.tokens) >= self._room:
             self.finish = "length"
         return self.finish is not None
+
+    def _has_stop(self) -> bool:
+        """Returns whether a stop string has been written, and cannot be taken back."""
+        return any(stop in self._read(self.tokens) for stop in self.job.stop) and self._is_certain()
 
     def _is_certain(self) -> bool:
         """Returns whether nothing that has been written can be taken back."""
@@ -154,7 +161,7 @@ class DecodeState:
         is_wanted = is_chained or (prediction.rank < settings.top_k and count.chains < settings.max_calls)
         if not is_wanted or self._is_withdrawn:
             return None
-        # What doing without a call would cost the model in nats, if the token were its only other choice.
+        # A call is worth -log P(no call), where the only choices are the opener and the best other token.
         worth = np.logaddexp(0, prediction.margin)
         callees = {name: callee for name, callee in self.job.callees.items() if callee.cost <= worth}
         return _OpenCall(len(self.tokens) + 1, callees, is_chained) if callees else None
@@ -199,8 +206,10 @@ class DecodeState:
 
     def _with_arrow(self, last: list[int]) -> list[int]:
         """Returns the last token's text up to any closing bracket, and the arrow that the model left out."""
-        kept = self._read(last).partition(syntax.CLOSE)[0].rstrip()
-        return [*self._tokenizer.encode(kept).ids, *self._tokenizer.encode_continuation(syntax.ARROW)]
+        text = self._read(last)
+        if (kept := text.partition(syntax.CLOSE)[0].rstrip()) != text:
+            last = self._tokenizer.encode_continuation(kept)
+        return [*last, *self._tokenizer.encode_continuation(syntax.ARROW)]
 
     def _text_before(self, call: _OpenCall) -> str:
         """Returns the text that a guide reads. In a chain, it ends with the last result."""
@@ -246,7 +255,9 @@ class DecodeState:
         name, input = syntax.parse_request(text) or ("", text)
         call, callee = Call(len(self._read(self._plain)), name, input, ""), opened.callees.get(name)
         self._open, self.last_call = None, WrittenCall(call, opened.is_chained)
-        if self.job.is_chat:
+        if self._has_stop():
+            self.finish = "stop"
+        elif self.job.stops_at_call:
             self.finish = "calls"
         elif callee and callee.tool and callee.fits(input):
             pending = calling.start(self._model, callee.tool, input, self.job.context)
@@ -311,5 +322,6 @@ def sampling(temperature: float, seed: int | None) -> Sampling:
 
 
 def _max_new_tokens(job: DecodeJob) -> int:
-    calls = 0 if job.is_chat else job.settings.max_calls * job.settings.chain
-    return job.settings.max_tokens + calls * (job.settings.call_tokens + markers.RESULT_TOKENS)
+    settings = job.settings
+    for_calls = settings.max_calls * settings.chain * (settings.call_tokens + markers.RESULT_TOKENS)
+    return job.token_limit or settings.max_tokens + for_calls

@@ -98,11 +98,11 @@ class TemplateFormat:
 
     def settled(self, request: Request, text: str) -> str:
         """Returns the start of the reply that cannot turn out to be part of a call."""
-        return json_calls.settled(text) if request.tools else text.strip()
+        return json_calls.settled(text) if _tool_names(request) else text.strip()
 
     def parse(self, request: Request, text: str) -> tuple[str, list[tuple[str, str]]]:
-        """Returns the reply's content and its calls. Without tools, all of it is content."""
-        names = {tool["function"]["name"] for tool in request.tools}
+        """Returns the reply's content and its calls. If the model has seen no tool, all of it is content."""
+        names = _tool_names(request)
         return json_calls.parse(text, names) if names else (text.strip(), [])
 
     def _compile(self, source: str) -> _Template:
@@ -134,6 +134,12 @@ class TemplateFormat:
             )
         except Exception as error:  # A template is a program, and can fail as any does.
             raise UserError(f"the chat template refuses the conversation: {error}") from None
+
+
+def _tool_names(request: Request) -> set[str]:
+    """Returns the tools that are offered or were called, as a model may go on calling one that is gone."""
+    called = {call.name for message in request.messages for call in message.calls}
+    return called | {tool["function"]["name"] for tool in request.tools}
 
 
 def _config(path: Path) -> Json:

@@ -1,5 +1,7 @@
 """Tells a tool that is down, which voids an evaluation, from one that the model has called wrongly."""
 
+import dataclasses
+import functools
 import re
 from collections.abc import Sequence
 from typing import NoReturn
@@ -17,7 +19,7 @@ class OutageCheck:
 
     def __init__(self, tools: Sequence[Tool]) -> None:
         self._tools = {tool.name: tool for tool in tools}
-        self._monitor = monitor.FaultMonitor()
+        self._monitor, self._uncached = monitor.FaultMonitor(), functools.cache(_uncached)
         self._worked: dict[Tool, str] = {}  # The latest input for which each tool returned.
         self._timed_out: dict[Tool, tuple[Call, Outcome]] = {}
 
@@ -41,14 +43,21 @@ class OutageCheck:
 
     def _has_broken(self, tool: Tool) -> bool:
         """Whether a call that has worked fails now. Until one has worked, an example's call is tried."""
-        if not tool.settings.read_only or tool.settings.cache:  # It would have an effect, or prove nothing.
+        if not tool.settings.read_only:  # The call would have an effect.
             return False
         example = re.search(rf"\[{re.escape(tool.name)}\((.*?)\)\]", "\n".join(tool.examples))
         if (input := self._worked.get(tool, example and example[1])) is None:
             return False
-        outcome = tool.run(input)
+        outcome = self._uncached(tool).run(input)
         self._monitor.observe(tool, input, outcome)
         return outcome.is_failure and tool in self._worked
+
+
+def _uncached(tool: Tool) -> Tool:
+    """Returns the tool without its cache, whose answer would not show that it works."""
+    if not tool.settings.cache:
+        return tool
+    return dataclasses.replace(tool, settings=dataclasses.replace(tool.settings, cache=False))
 
 
 def _stop(tool: Tool, call: Call, outcome: Outcome) -> NoReturn:

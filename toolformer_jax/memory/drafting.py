@@ -3,7 +3,7 @@
 from collections.abc import Callable, Sequence
 from pathlib import Path
 
-from toolformer_jax.agent.chat import Message, Reply, Request, is_endpoint
+from toolformer_jax.agent.chat import EndpointError, Message, Reply, Request, is_endpoint
 from toolformer_jax.data import claim, files, model_files
 from toolformer_jax.errors import UserError
 from toolformer_jax.memory import method
@@ -37,7 +37,7 @@ class Drafter:
         conversations = ([*self._start, Message("user", question)] for question in questions)
         replies = self._answer([Request(turns, max_tokens=_MAX_TOKENS) for turns in conversations])
         if outage := next((reply for reply in replies if reply.finish == "outage"), None):
-            raise UserError(f"no feedback could be drafted: {outage.error}")
+            raise EndpointError(f"no feedback could be drafted: {outage.error}")
         return [reply.message.content.strip().partition("\n")[0] for reply in replies]
 
 

@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any
 from toolformer_jax import tools as catalogue
 from toolformer_jax.agent import chat
 from toolformer_jax.agent.settings import DecodeSettings
-from toolformer_jax.data import files
+from toolformer_jax.data import files, progress
 from toolformer_jax.data.model_files import RUN_SUBFOLDER
 from toolformer_jax.errors import UserError
 from toolformer_jax.model.settings import DTypeName
@@ -53,11 +53,12 @@ def read_tools(
 
 
 def _run_config(name: str | Path) -> Path | None:
-    """Returns the stored recipe of a run folder, on a disk or in a bucket, or None for any other name."""
+    """Returns the stored recipe of a run folder or of the model in one, or None for any other name."""
     if chat.is_endpoint(str(name)):
         return None
-    folder = files.user_path(name)
-    return folder / "config.yaml" if (folder / "stages.json").is_file() else None
+    path = files.user_path(name)
+    folders = [path, path.parent] if path.name == RUN_SUBFOLDER else [path]
+    return next((folder / "config.yaml" for folder in folders if (folder / "stages.json").is_file()), None)
 
 
 def load_tools(
@@ -139,9 +140,7 @@ def open_chat_model(
     from toolformer_jax.agent.local import LocalModel
     from toolformer_jax.model.loading import load_model
 
-    path = files.user_path(name)
-    run = _run_config(path) or (_run_config(path.parent) if path.name == RUN_SUBFOLDER else None)
-    model = load_model(name, dtype)
+    run, model = _run_config(name), load_model(name, dtype)
     if run is None:
         return LocalModel(model, name, settings=decode, tools=catalogue.READY, temperature=temperature)
     # The recipe is read as plain data, so that a run opens where its tools' code is absent or not trusted.
@@ -150,7 +149,9 @@ def open_chat_model(
     costs = {tool: float(settings.get("cost", 0)) for tool, settings in recipe["tools"].items()}
     tools: list[Tool] = []
     if decode.constrained:  # Without a tool's code it has no guide, and a malformed call is withdrawn.
-        with contextlib.suppress(UserError):
+        try:
             tools, _ = load_tools(run.parent)
+        except UserError as error:
+            progress.say(f"the run's own tools did not load, so they cannot guide calls: {error}")
     format = BracketFormat(model.tokenizer, learned=costs)
     return LocalModel(model, name, format, settings=decode, tools=tools, costs=costs, temperature=temperature)

@@ -19,29 +19,32 @@ from fastapi.concurrency import run_in_threadpool
 from fastapi.responses import JSONResponse, StreamingResponse
 from starlette.exceptions import HTTPException
 
-from toolformer_jax.agent.chat import Write
+from toolformer_jax.agent.chat import EndpointError, Write
 from toolformer_jax.data import progress
 from toolformer_jax.data.files import Json
 from toolformer_jax.errors import UserError, describe
 from toolformer_jax.serving import wire
-from toolformer_jax.serving.service import Client, ContextFull, Outage, Service
+from toolformer_jax.serving.service import Client, ContextFull, Service
 
 KEY_VARIABLE = "TOOLFORMER_SERVE_KEY"
 MAX_BODY_BYTES = 1 << 20
 
-Body = TypeVar("Body", bound=pydantic.BaseModel)
+_PROXY_HEADERS = {"forwarded", "via", "x-forwarded-for", "x-forwarded-host", "x-forwarded-proto", "x-real-ip"}
+
+Body = TypeVar("Body", bound=wire.UserBody)
 
 
 def make_app(service: Service, key: str | None = None) -> fastapi.FastAPI:
-    """Returns the routes. A request must bear the key, or be addressed to localhost if there is none."""
+    """Returns the routes. A request must bear a key, or come straight to localhost if there is none."""
 
     async def admit(request: fastapi.Request) -> None:
-        given = request.headers.get("authorization", "")
-        if key and not hmac.compare_digest(given.encode(), f"Bearer {key}".encode()):
-            raise HTTPException(401, "the key is wrong or missing")
+        request.state.user = _user_of(request.headers.get("authorization", ""), key) if key else None
         # A web page can point its own name at this machine, but cannot hide that name.
-        if not key and not _is_loopback(request.url.hostname or ""):
-            raise HTTPException(403, f"without {KEY_VARIABLE}, only requests to localhost are answered")
+        is_local = _is_loopback(request.url.hostname or "") and _PROXY_HEADERS.isdisjoint(request.headers)
+        if not (key or is_local):
+            raise HTTPException(
+                403, f"without {KEY_VARIABLE}, only direct requests to localhost are answered"
+            )
 
     app = fastapi.FastAPI(dependencies=[fastapi.Depends(admit)], openapi_url=None)
     for kind in (HTTPException, UserError):
@@ -86,6 +89,17 @@ def make_app(service: Service, key: str | None = None) -> fastapi.FastAPI:
     return app
 
 
+def _user_of(authorization: str, key: str) -> str | None:
+    """Checks a request's key. Returns the user whom it belongs to, or None for the server's own key."""
+    user = authorization.removeprefix("Bearer ").rpartition(":")[0]
+    signed = f"{user}:{hmac.new(key.encode(), user.encode(), 'sha256').hexdigest()}"
+    if hmac.compare_digest(authorization.encode(), f"Bearer {key}".encode()):
+        return None
+    if user and hmac.compare_digest(authorization.encode(), f"Bearer {signed}".encode()):
+        return user
+    raise HTTPException(401, "the key is wrong or missing")
+
+
 async def _read(request: fastapi.Request, kind: type[Body]) -> Body:
     # A web page cannot send this type to another site without asking first.
     if request.headers.get("content-type", "").partition(";")[0].strip().lower() != "application/json":
@@ -96,14 +110,23 @@ async def _read(request: fastapi.Request, kind: type[Body]) -> Body:
         if len(data) > MAX_BODY_BYTES:
             raise HTTPException(413, f"the request is larger than {MAX_BODY_BYTES >> 20} MiB")
     try:
-        return kind.model_validate_json(data)
+        body = kind.model_validate_json(data)
     except pydantic.ValidationError as error:
         raise HTTPException(400, describe(error)) from None
+    if user := request.state.user:
+        if body.user not in (None, user):
+            raise HTTPException(403, "the key belongs to another user")
+        body.user = user
+    return body
 
 
 def _error(error: Exception) -> tuple[Json, int]:
-    message, status = str(error), 502 if isinstance(error, Outage) else 400
-    if isinstance(error, HTTPException):
+    """Returns the body and the status that tell a client of an error."""
+    message, status = str(error), 400
+    if isinstance(error, EndpointError):
+        progress.say(message)
+        message, status = "the model gave no answer; the server's log says why", 502
+    elif isinstance(error, HTTPException):
         message, status = error.detail, error.status_code
     code = "context_length_exceeded" if isinstance(error, ContextFull) else None
     kind = "invalid_request_error" if status < 500 else "server_error"

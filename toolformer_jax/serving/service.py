@@ -1,12 +1,16 @@
 """What the server answers. Each answer has two fields of ours: the `calls` that ran and the `memory` used."""
 
+import collections
 import dataclasses
-from collections.abc import Callable
+import secrets
+import string
+import threading
+from collections.abc import Callable, Sequence
 from typing import TYPE_CHECKING, NamedTuple
 
 from toolformer_jax.agent import chat
-from toolformer_jax.agent.assistant import Assistant
-from toolformer_jax.agent.chat import Write
+from toolformer_jax.agent.assistant import Assistant, Turn
+from toolformer_jax.agent.chat import Message, Write
 from toolformer_jax.data import streams
 from toolformer_jax.data.files import Json
 from toolformer_jax.errors import UserError
@@ -18,9 +22,7 @@ from toolformer_jax.serving import wire
 if TYPE_CHECKING:  # It needs JAX, which a server in front of an endpoint does without.
     from toolformer_jax.agent.completion import Agent
 
-
-class Outage(UserError):
-    """The model is itself an endpoint, and is out of reach."""
+_OPEN_TURNS = 4096
 
 
 class ContextFull(UserError):
@@ -32,6 +34,41 @@ class Client(NamedTuple):
 
     write: Write | None  # Streams a piece of the answer. None if the answer is not streamed.
     has_left: Callable[[], bool]
+
+
+class _OpenTurns:
+    """The latest turns in which the server ran calls, and then handed others to a client.
+
+    A client's history has only its own calls. These get random ids, by which the whole turn is found again.
+    """
+
+    def __init__(self) -> None:
+        self._turns, self._lock = collections.OrderedDict[str, list[Message]](), threading.Lock()
+
+    def keep(self, turn: Turn) -> Message:
+        """Returns the message that the client gets."""
+        said = turn.reply.message
+        if not (said.calls and turn.calls):
+            return said
+        renamed = {(call.id, call.name): call._replace(id=_random_call_id()) for call in said.calls}
+        said, *whole = (
+            message._replace(calls=tuple(renamed.get((c.id, c.name), c) for c in message.calls))
+            for message in (said, *turn.messages)
+        )
+        with self._lock:
+            self._turns[said.calls[0].id] = whole
+            if len(self._turns) > _OPEN_TURNS:
+                self._turns.popitem(last=False)
+        return said
+
+    def restore(self, messages: Sequence[Message]) -> list[Message]:
+        """Returns a client's history with the server's calls and results in it."""
+        turns = (self._turns.get(each.calls[0].id, [each]) if each.calls else [each] for each in messages)
+        return [message for turn in turns for message in turn]
+
+
+def _random_call_id() -> str:
+    return "".join(secrets.choice(string.ascii_letters) for _ in range(9))  # Mistral requires nine.
 
 
 class Service:
@@ -48,7 +85,10 @@ class Service:
         agent: "Agent | None" = None,
         share_feedback: bool = False,
     ) -> None:
-        self.name, self.memory, self._share_feedback = assistant.model.name, memory, share_feedback
+        name = assistant.model.name
+        # Clients are not shown an endpoint's URL.
+        self._url, _, self.name = name.partition("#") if chat.is_endpoint(name) else ("", "", name)
+        self.memory, self._share_feedback, self._open_turns = memory, share_feedback, _OpenTurns()
         self._assistant, self._max_tokens, self._agent = assistant, max_tokens, agent
         self._scheduler = getattr(assistant.model, "scheduler", None)  # An endpoint has none.
 
@@ -76,18 +116,23 @@ class Service:
 
     def converse(self, body: wire.ChatBody, client: Client) -> Json:
         """Answers a chat completion."""
-        request, match = body.request(self._max_tokens)._replace(is_cancelled=client.has_left), None
+        request, match = body.request(self._max_tokens), None
+        messages = self._open_turns.restore(request.messages)
         for memory in self._memories(body.user):
             if not match:
-                messages, match = method.with_feedback(request.messages, memory)
-                request = request._replace(messages=messages)
+                messages, match = method.with_feedback(messages, memory)
+        request = request._replace(messages=messages, is_cancelled=client.has_left)
         tools = () if body.tool_choice == "none" else self._assistant.tools
-        reply, _, ran = dataclasses.replace(self._assistant, tools=tools).respond(request, client.write)
+        reply, _, ran = turn = dataclasses.replace(self._assistant, tools=tools).respond(
+            request, client.write
+        )
+        if reply.finish == "outage":
+            raise chat.EndpointError(reply.error)
         if reply.error:
-            kind = Outage if reply.finish == "outage" else ContextFull if reply.is_context_full else UserError
-            raise kind(reply.error)
+            kind = ContextFull if reply.is_context_full else UserError
+            raise kind(reply.error.removeprefix(f"{self._url}: "))
         finish = "tool_calls" if reply.finish == "calls" else reply.finish
-        choice = {"message": chat.to_openai(reply.message), "finish_reason": finish}
+        choice = {"message": chat.to_openai(self._open_turns.keep(turn)), "finish_reason": finish}
         calls = [{"name": call.name, "arguments": call.arguments, "result": result} for call, result in ran]
         return _answer([_Choice(choice, reply.prompt_tokens, reply.completion_tokens, calls, match)])
 
@@ -103,20 +148,15 @@ class Service:
         from toolformer_jax.agent import machine
 
         match = next(filter(None, (memory.recall(prompt) for memory in self._memories(body.user))), None)
-        limit, written = min(body.max_tokens or self._max_tokens, self._max_tokens), ""
-        show = streams.increments(client.write or len)
-
-        def take(text: str) -> None:
-            nonlocal written
-            written = text
-            show(chat.before(text, body.stop, or_their_start=True))
-
+        limit = min(body.max_tokens or self._max_tokens, self._max_tokens)
+        show = streams.increments(client.write or (lambda _: None))
         # Feedback goes before the prompt, which may end in mid-sentence.
         job = agent.job(f"{match.entry.feedback}\n{prompt}" if match else prompt)._replace(
             settings=dataclasses.replace(agent.settings, max_tokens=limit),
             sampling=machine.sampling(body.temperature or 0.0, body.seed),
-            finished=lambda _: client.has_left() or chat.before(written, body.stop) != written,
-            show=take,
+            stop=body.stop,
+            finished=lambda _: client.has_left(),
+            show=lambda text: show(chat.before(text, body.stop, or_their_start=True)),
         )
         [(_, state)] = machine.run(agent.model, [job], scheduler=self._scheduler)
         generation = state.generation()

@@ -2,12 +2,11 @@
 
 from typing import Annotated, Any, Literal
 
-from pydantic import BaseModel, BeforeValidator, Field, PositiveInt
+from pydantic import AfterValidator, BaseModel, BeforeValidator, Field, PositiveInt
 
 from toolformer_jax.agent import chat
 
 _ONE_OR_MORE = BeforeValidator(lambda value: [value] if isinstance(value, str) else value or [])
-_User = Annotated[str, Field(max_length=256)] | None
 
 
 class _TextPart(BaseModel):
@@ -42,10 +41,31 @@ class _MessageBody(BaseModel, extra="allow"):
     tool_call_id: str | None = None
 
 
+class _Keywords(BaseModel):
+    """The keywords of a JSON schema by which a call's arguments are read."""
+
+    type: str | list[str] = ""
+    enum: list[Any] = []
+    reference: str = Field("", alias="$ref")
+    any_of: list["_Keywords | bool"] = Field([], alias="anyOf")
+    one_of: list["_Keywords | bool"] = Field([], alias="oneOf")
+    all_of: list["_Keywords | bool"] = Field([], alias="allOf")
+
+
+def _checked(schema: dict[str, Any]) -> dict[str, Any]:
+    _Keywords.model_validate(schema)
+    return schema  # The model is shown it as it was sent.
+
+
+_Schemas = dict[str, Annotated[dict[str, Any], AfterValidator(_checked)]]
+
+
 class _Parameters(BaseModel, extra="allow"):
     type: Literal["object"] = "object"
-    properties: dict[str, dict[str, Any]] = {}
+    properties: _Schemas = {}
     required: list[str] = []
+    definitions: _Schemas = {}
+    defs: _Schemas = Field({}, alias="$defs")
 
 
 class _Function(BaseModel, extra="allow"):
@@ -62,7 +82,7 @@ class _ToolBody(BaseModel):
         """Returns the schema with empty values for what the client left out, as templates expect them."""
         function = self.function.model_dump(exclude={"parameters"})
         parameters = {"type": "object", "properties": {}} | self.function.parameters.model_dump(
-            exclude_unset=True
+            exclude_unset=True, by_alias=True
         )
         return {"type": "function", "function": function | {"parameters": parameters}}
 
@@ -75,7 +95,13 @@ class _ResponseFormat(BaseModel):
     type: Literal["text"]
 
 
-class GenerationBody(BaseModel):
+class UserBody(BaseModel):
+    """A body that may name the user whose feedback it reads or adds to."""
+
+    user: Annotated[str, Field(max_length=256)] | None = None
+
+
+class GenerationBody(UserBody):
     """What both kinds of completion take. A value that cannot be honoured, such as `n` = 2, is refused."""
 
     max_tokens: PositiveInt | None = None
@@ -84,7 +110,6 @@ class GenerationBody(BaseModel):
     ] = []
     temperature: Annotated[float, Field(ge=0, le=2)] | None = None
     seed: int | None = None
-    user: _User = None
     stream: bool | None = None
     stream_options: _StreamOptions | None = None
     n: Literal[1] | None = None
@@ -119,9 +144,8 @@ class ChatBody(GenerationBody):
         )
 
 
-class FeedbackBody(BaseModel):
+class FeedbackBody(UserBody):
     """The body of `/v1/feedback`."""
 
     question: str
     feedback: str
-    user: _User = None

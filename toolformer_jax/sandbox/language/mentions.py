@@ -11,6 +11,7 @@ from typing import Any, NamedTuple
 from toolformer_jax.data.numbers import NUMBER
 
 _ROUNDING = 0.05  # A rounded number may be this far from the true one, relatively.
+_CENT = 0.01 + 1e-9  # A price may be this far off, unless it is called rough.
 
 
 class Value(NamedTuple):
@@ -23,6 +24,8 @@ class Value(NamedTuple):
     unit: str | None = None
     step: float = 0.0  # What the last digit of a number is worth.
     within: float | None = None  # How far a rounding of a true number may be from it.
+    is_price: bool = False  # Whether it has a currency's sign and cents.
+    is_rough: bool = False  # Whether it follows a word such as "about".
 
 
 def _numbered(names: str, first: int) -> dict[str, int]:
@@ -122,7 +125,8 @@ def agrees(true: Value, said: Value) -> bool:
         return False
     if true.kind == "number":
         slack = true.step / 2 * (true.step < 1)
-        is_near = true.within is None or abs(said.value - true.value) <= true.within
+        within = _CENT if true.within is None and true.is_price and not said.is_rough else true.within
+        is_near = within is None or abs(said.value - true.value) <= within
         return is_near and rounds_to(true.value, said, slack)
     if true.kind == "date":
         return all(a == b or None in (a, b) for a, b in zip(true.value, said.value, strict=True))
@@ -170,10 +174,11 @@ def _weekday(match: re.Match[str]) -> Iterator[Value]:
 
 def _number(match: re.Match[str]) -> Iterator[Value]:
     start, end = match.span()
+    is_rough = bool(_ROUGHLY.search(match.string, max(start - 16, 0), start))
     if digits := match["digits"]:
         whole, _, decimals = digits.replace(",", "").partition(".")
         value, step = float(f"0{whole}.{decimals}0"), 10.0 ** -len(decimals)
-        if not decimals and _ROUGHLY.search(match.string, max(start - 16, 0), start):
+        if not decimals and is_rough:
             step = 10.0 ** min(len(whole) - len(whole.rstrip("0")), 15)
     else:
         value, step = 10 * _TENS.get(match["tens"], 0) + _SMALL.get(match["ones"] or match["small"], 0), 1
@@ -181,7 +186,8 @@ def _number(match: re.Match[str]) -> Iterator[Value]:
     named, end = following or _UNIT.match(match["sign"] or ""), following.end() if following else end
     unit = list(_UNITS)[(named.lastindex or 0) - 1] or None if named else None
     if math.isfinite(value):
-        yield Value("number", -value if match["minus"] else value, start, end, unit, step)
+        value, is_price = -value if match["minus"] else value, bool(match["sign"]) and step == 0.01
+        yield Value("number", value, start, end, unit, step, is_price=is_price, is_rough=is_rough)
 
 
 def _switch(match: re.Match[str]) -> Iterator[Value]:
