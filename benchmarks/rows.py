@@ -16,8 +16,8 @@ from toolformer_jax.model.tokenizer import Tokenizer
 
 Records = list[dict[str, Any]]
 
-THRESHOLD = 0.5
-
+_THRESHOLD = 0.5
+_EXCERPT_THRESHOLD = 0.16  # That of a false discovery rate of 0.2 on these excerpts. At 0.5, few calls pass.
 _TRANSFORMERS = Side("transformers", "public")
 _LOSSES = "loss_plain", "loss_call", "loss_result"
 _EXCERPTS = [
@@ -25,6 +25,7 @@ _EXCERPTS = [
     "corpus.fields=[question, answer]",
     "corpus.prepare=solution_excerpts",
     "corpus.max_characters=300",
+    f"tools.Calculator.threshold={_EXCERPT_THRESHOLD}",
 ]
 
 
@@ -60,8 +61,8 @@ def _useful_flops(arch: Architecture, passes: Iterable[tuple[Sequence[int], Iter
     return total + sum(flops.prediction(arch, seen) for seen in predicting.values())
 
 
-def _passes(call: dict[str, Any]) -> bool:
-    return Call(0, "", "", "", *map(call.get, _LOSSES)).passes(THRESHOLD)
+def _passes(call: dict[str, Any], threshold: float = _THRESHOLD) -> bool:
+    return Call(0, "", "", "", *map(call.get, _LOSSES)).passes(threshold)
 
 
 def filtering(bench: Bench) -> Iterator[str]:
@@ -69,7 +70,7 @@ def filtering(bench: Bench) -> Iterator[str]:
     setup = bench.setup(bench.options.model)
     tokenizer, arch = workloads.tokenizer(setup.model), workloads.architecture(setup.model)
     records = workloads.random_calls(workloads.texts(tokenizer, 128, bench.scaled(4)), tokenizer, 5, 5)
-    threshold = None if bench.options.model in workloads.SHAPES else THRESHOLD
+    threshold = None if bench.options.model in workloads.SHAPES else _THRESHOLD
     careful = bench.sizes("tokens", 512, 2048)
     careful += [] if bench.options.no_compile else [careful[0] | {"compiled": True}]
     public = Side("public", "public", bench.sizes("batch", 4, 12))
@@ -121,7 +122,7 @@ def evaluation(bench: Bench) -> Iterator[str]:
 
 def guided(bench: Bench) -> Iterator[str]:
     """The quickstart's proposals on excerpts of GSM8K, whose own marks tell which calls are right."""
-    setup, count = bench.setup(bench.options.model), bench.scaled(64)
+    setup, count = bench.setup(bench.options.model), bench.scaled(48)
 
     def first(documents: int) -> Annotation:
         model = [f"model.name={setup.model}", f"model.dtype={setup.dtype}"]
@@ -131,7 +132,9 @@ def guided(bench: Bench) -> Iterator[str]:
 
     def right(records: Records) -> int:
         """Counts the positions at which a right call passes."""
-        passed = ((r["text"], call) for r in records for call in r["calls"] if _passes(call))
+        passed = (
+            (r["text"], call) for r in records for call in r["calls"] if _passes(call, _EXCERPT_THRESHOLD)
+        )
         found = (
             (text, call["offset"])
             for text, call in passed
