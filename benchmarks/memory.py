@@ -30,11 +30,13 @@ class Bytes(NamedTuple):
 
 
 def planned(parts: memory.Parts) -> Bytes:
+    """Splits the plan's parts into what is held and what is scratch."""
     scratch = sum(parts[name] for name in _SCRATCH)
     return Bytes(sum(parts.values()) - scratch, scratch)
 
 
 def compiled(step: steps.Step) -> Bytes:
+    """Returns the compiler's figures for a step."""
     found = (
         step.jitted.lower(*step.arguments)
         .compile(runtime.compiler_options(jax.default_backend(), "train"))
@@ -45,6 +47,7 @@ def compiled(step: steps.Step) -> Bytes:
 
 
 def of_training(layout: Layout, settings: FinetuneSettings) -> tuple[Bytes, Bytes]:
+    """Returns the planned and the compiled memory of finetuning."""
     rows = trainer.micro_batch_size(settings, layout.row_shards, layout.sizes.packed_tokens)
     accumulate, update = map(compiled, steps.training_steps(layout.decoder, settings, rows))
     parts = memory.of_training(layout, settings, rows)
@@ -54,6 +57,7 @@ def of_training(layout: Layout, settings: FinetuneSettings) -> tuple[Bytes, Byte
 
 
 def of_inference(layout: Layout) -> Iterator[tuple[str, Bytes, Bytes]]:
+    """Yields each kind of inference, with its planned and its compiled memory."""
     decoder, sizes, length, pool = layout.decoder, layout.sizes, 256, 8192
 
     def with_head(step: steps.Step, tokens: int) -> Bytes:
@@ -96,7 +100,7 @@ def main() -> None:
 
 
 def on_devices(layout: Layout) -> Layout:
-    """A CPU compiles a GPU's program, which is a TPU's but for the attention kernel."""
+    """Puts a layout on devices. A CPU compiles a GPU's program, which is a TPU's but for attention."""
     mesh = sharding.make_mesh(api.MeshSettings(**layout.decoder.mesh.shape))
     platform = "tpu" if jax.default_backend() == "tpu" else "gpu"
     return Layout(dataclasses.replace(layout.decoder, mesh=mesh, platform=platform), layout.accelerator)

@@ -46,6 +46,7 @@ def fill(store: Path, data: Path) -> list[str]:
 
 
 def milliseconds(look_up: Callable[[str], object], questions: list[str]) -> dict[str, float]:
+    """Times the lookups of the questions."""
     times = []
     for question in questions:
         started = time.perf_counter()
@@ -55,6 +56,7 @@ def milliseconds(look_up: Callable[[str], object], questions: list[str]) -> dict
 
 
 def measure(store: Path, retriever: str, questions: list[str]) -> dict:
+    """Times a retriever on a store."""
     started = time.perf_counter()
     memory = open_memory(store, retriever=retriever)
     memory.recall("The first lookup reads every entry.")

@@ -223,7 +223,7 @@ def _finetuning(bench: Bench, tokens: int, lora_rank: int | None) -> Iterator[st
     }
     trainer = Side("`Trainer`", "public", [{"batch": batch} for batch in batches])
     measured[trainer.name] = bench.alone(
-        trainer, "finetune", setup, work._replace(sequences=sequences[:1]), work
+        trainer, "finetune", setup, work._replace(sequences=sequences[: batches[-1]]), work
     )
 
     def note(ours: Measured, theirs: Measured) -> str:

@@ -34,13 +34,14 @@ SHAPES: dict[str, Callable[[random.Random], list[list[str]]]] = {
 
 
 def seconds(work: Callable[[], Any]) -> float:
+    """Returns how long the work takes."""
     start = time.perf_counter()
     work()
     return time.perf_counter() - start
 
 
 def whole_suite(agent: str) -> tuple[float, dict[str, Any]]:
-    """The command, from a new process to its report."""
+    """Times the command, from a new process to its report."""
     with tempfile.TemporaryDirectory() as folder:
         command = [
             sys.executable,
@@ -59,6 +60,7 @@ def whole_suite(agent: str) -> tuple[float, dict[str, Any]]:
 
 
 def played(scenario: Scenario, steps: list[Any]) -> Dialogue:
+    """Returns the dialogue in which an agent takes these steps."""
     definition = dataclasses.replace(scenario.definition, solution=tuple(steps), limit=60)
     scenario = dataclasses.replace(scenario, definition=definition)
     episode = Episode.begin(scenario, "all_tools")
@@ -67,7 +69,7 @@ def played(scenario: Scenario, steps: list[Any]) -> Dialogue:
 
 
 def failed_run(scenario: Scenario, shape: str, draw: random.Random) -> tuple[milestones.Graph, Dialogue]:
-    """Eight milestones, and 60 messages that keep changing the world and meet them only in part."""
+    """Returns eight milestones, and 60 messages that keep changing the world and meet them only in part."""
 
     def text() -> str:
         return " ".join(draw.sample(WORDS, 4))

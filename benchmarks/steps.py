@@ -46,6 +46,8 @@ def _inference(decoder: Decoder, run: Any, cache: Cache, *arguments: Any) -> Ste
 
 
 def scoring_step(decoder: Decoder, rows: int, length: int) -> Step:
+    """Returns the layers' pass over packed rows."""
+
     def run(
         decoder: Decoder, params: Params, _: Cache, packed: packing.Packed, picks: jax.Array
     ) -> jax.Array:
@@ -55,6 +57,7 @@ def scoring_step(decoder: Decoder, rows: int, length: int) -> Step:
 
 
 def loss_step(decoder: Decoder, tokens: int) -> Step:
+    """Returns the projection of hidden states on the vocabulary."""
     hidden, params = (
         _whole(decoder, tokens, decoder.arch.width, dtype=jnp.float32),
         abstract_params(decoder, decoder.dtype),
@@ -63,6 +66,7 @@ def loss_step(decoder: Decoder, tokens: int) -> Step:
 
 
 def sampling_step(decoder: Decoder, tokens: int, slots: int) -> Step:
+    """Returns one step of sampling from a pool of cache slots."""
     each, bits = _whole(decoder, tokens), _whole(decoder, tokens, slots // 8, dtype=jnp.uint8)
     return _inference(decoder, sampling.run_step, _cache(decoder, 1, slots), each, each, bits, each)
 

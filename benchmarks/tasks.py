@@ -24,13 +24,14 @@ from toolformer_jax.evaluate.survey import survey
 
 
 def timed(work: Callable[[], object]) -> float:
+    """Returns how long the work takes."""
     start = time.perf_counter()
     work()
     return time.perf_counter() - start
 
 
 def time_tasks(agent: Agent, chosen: list[Task | TextTask], sizes: list[int]) -> None:
-    """Problems, or an eighth as many windows. The first task of each kind is run twice, to compile."""
+    """Times problems, or an eighth as many windows. The first task of each kind runs twice, to compile."""
     print(f"| Task | {' | '.join(map(str, sizes))} |")
     warm = set()
     for task in chosen:

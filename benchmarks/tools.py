@@ -91,7 +91,7 @@ def _measure(build: Callable[[Path], Callable[[str], object]], source: Path, que
 
 
 def time_indexes(data: Path, scratch: Path) -> None:
-    """The large collection is the small one 20 times over, each copy lacking another fifth of its words."""
+    """Times two collections. The large one is the small one 20 times, each copy less a fifth of its words."""
     real, rng = list(passages.read_passages(records.list_files(str(data / "wikipedia")))), random.Random(0)
     queries = [record["question"] for record in _oracle(data)[:500]]
     for copies in (1, 20):

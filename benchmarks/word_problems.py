@@ -29,7 +29,7 @@ _KINDS = ("one step", "two steps", "other")
 
 
 def kind(item: dict[str, Any]) -> str:
-    """By the fewest operations on the problem's numbers that yield its answer, be it by chance."""
+    """Names a problem by the fewest operations on its numbers that yield its answer, even by chance."""
     text = f"{item['prompt']} {item['answers'][0]:.2f}"
     assert CALCULATOR.hindsight and CALCULATOR.chains
     if any(offset == len(item["prompt"]) for offset, _ in CALCULATOR.hindsight(text)):
@@ -38,6 +38,7 @@ def kind(item: dict[str, Any]) -> str:
 
 
 def outcome(item: dict[str, Any]) -> str:
+    """Says whether a problem was solved, or else what went wrong."""
     if item["correct"] or not item["calls"]:
         return "right" if item["correct"] else "no call"
     first, *_ = calls = item["calls"]
@@ -55,6 +56,7 @@ def _percent(items: Items) -> str:
 
 
 def errors(items: Items) -> Rows:
+    """Yields a table of outcomes by kind of problem."""
     outcomes = ("right", "wrong operation", "wrong numbers", "result not used", "no call")
     counts = collections.Counter((kind(item), outcome(item)) for item in items)
     yield ["", "problems", *outcomes]
@@ -64,6 +66,7 @@ def errors(items: Items) -> Rows:
 
 
 def decoding(agent: api.Agent, task: Task) -> Rows:
+    """Yields a table of accuracy by way of decoding."""
     yield ["", "all", *_KINDS, "failed calls"]
     for chain, constrained in [(1, False), (1, True), (2, False), (2, True)]:
         settings = dataclasses.replace(agent.settings, chain=chain, constrained=constrained)
@@ -74,6 +77,7 @@ def decoding(agent: api.Agent, task: Task) -> Rows:
 
 
 def wordings(agent: api.Agent, task: Task) -> Rows:
+    """Yields a table of accuracy by the wording of the prompt."""
     yield ["", "accuracy", "made a call"]
     for wording in _WORDINGS:
         problems = [problem._replace(prompt=wording.format(problem.question)) for problem in task.problems]
@@ -82,7 +86,7 @@ def wordings(agent: api.Agent, task: Task) -> Rows:
 
 
 def costs(agent: api.Agent, task: Task) -> Rows:
-    """Beside the problems, questions of fact, for which any call of the calculator is wasted."""
+    """Yields a table by the cost of a call, also on questions of fact, where any call is wasted."""
     trivia = api.load_task("webquestions", data_dir=os.environ.get("TOOLFORMER_DATA"))
     yield ["cost", "accuracy", "with a call", "calls a problem", "calls a question of fact"]
     for cost in _COSTS:
