@@ -307,6 +307,8 @@ def test_the_command_stores_no_outage_and_does_the_work_again(tmp_path, capsys):
     assert "RuntimeError: the database is down" in capsys.readouterr().err.splitlines()[-1]
     assert not list(tmp_path.glob("out*"))
     (tmp_path / "down").unlink()
+    assert main([*command, "--output", str(tmp_path / "shop.py")]) == 1
+    assert (tmp_path / "shop.py").read_text() == SHOP
     assert main(command) == 0
     assert read_jsonl(tmp_path / "out.items.jsonl")[0]["calls"][0]["result"] == "30"
 
@@ -574,3 +576,18 @@ def test_the_known_overlaps_of_gsm8k_are_found(data_dir):
     )
     assert set(found.overlapping) >= {20, 203, 2285, 4192, 5867, 6794, 7071, 7253}
     assert len(found.overlapping) < 12
+
+
+def test_a_task_may_be_saved_as_excels_unicode_text(tmp_path):
+    (file := tmp_path / "a.txt").write_bytes("Question\tAnswer\r\nIt is, today\t4\r\n".encode("utf-16"))
+    assert [(p.prompt, p.answers) for p in api.load_task("own", file).problems] == [("It is, today", (4,))]
+
+
+@pytest.mark.parametrize(
+    ("answer", "right", "wrong"),
+    [("1990s", "the 1990s", "1990"), ("B", "B", "A or B"), ("40", "40 km", "40k"), ("-5", "minus 5", "5")],
+)
+def test_decades_letters_thousands_and_signs_in_words(answer, right, wrong, tmp_path):
+    task = api.load_task("own", write_jsonl(tmp_path / "a.jsonl", [{"prompt": "It is", "answer": answer}]))
+    verdicts = [metrics.judge(output, task.problems[0], task.protocol)[1] for output in (right, wrong)]
+    assert verdicts == [True, False]

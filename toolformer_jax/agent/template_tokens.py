@@ -8,8 +8,8 @@ from typing import Any
 import sentencepiece
 import tokenizers
 
-from toolformer_jax.data import files
 from toolformer_jax.data.files import Json
+from toolformer_jax.model.tokenizer import added_tokens, read_json_tokenizer
 
 # SentencePiece puts a space before any text. It puts it before this character, which joins with no other.
 _ANCHOR = "\U0010fffd"
@@ -27,9 +27,7 @@ class TemplateTokenizer:
         # As transformers does for Llama's tokenizer: "always" puts a space after each special token too.
         self._prefix = "always" if config.get("legacy") else "first"
         self._prefix = "never" if config.get("add_prefix_space") is False else self._prefix
-        listed = files.read_json(dict, path) if (path := folder / "added_tokens.json").exists() else {}
-        self._added = {i: {"content": text} for text, i in listed.items()}
-        self._added |= {int(i): token for i, token in config.get("added_tokens_decoder", {}).items()}
+        self._added = added_tokens(folder)
         if (folder / "tokenizer.json").exists():
             self._encode, self.special = self._from_json(folder / "tokenizer.json", config, named)
         else:
@@ -52,11 +50,7 @@ class TemplateTokenizer:
     # Each of these returns a function from alternating texts and special tokens to ids, and those tokens.
 
     def _from_json(self, path: Path, config: Json, named: list[str]) -> tuple[Any, dict[str, int]]:
-        inner = tokenizers.Tokenizer.from_file(str(path))
-        inner.no_truncation()
-        inner.no_padding()
-        size = inner.get_vocab_size()
-        inner.add_tokens([tokenizers.AddedToken(**self._added[i]) for i in sorted(self._added) if i >= size])
+        inner = read_json_tokenizer(path, self._added)
         if str(config.get("tokenizer_class")).startswith("Llama") and getattr(
             inner.model, "byte_fallback", False
         ):

@@ -51,7 +51,10 @@ def evaluate(arguments: Namespace) -> None:
     output = files.output_path(arguments.output, inputs)
     files.prepare_output(output)
     files.prepare_output(files.output_path(run.items_path(output), inputs))
-    evaluation = api.evaluate_task(decoding.agent(arguments), task, arguments.limit)
+    agent = decoding.agent(arguments)
+    functions = filter(None, (tool.settings.function for tool in agent.tools))  # A recipe may name them.
+    files.output_path(output, [function.rpartition(":")[0] for function in functions])
+    evaluation = api.evaluate_task(agent, task, arguments.limit)
     print(json.dumps(evaluation.summary))
     evaluation.save(output)
 

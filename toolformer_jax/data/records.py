@@ -156,6 +156,8 @@ def read_records(
             return itertools.starmap(Record, tables.read_rows(file, names, ",;\t|", encoding))
         case "tsv":
             return itertools.starmap(Record, tables.read_rows(file, names, "\t,;|", encoding))
+        case "text" if unit is None and "text" not in names:  # Excel saves tab-separated tables as .txt.
+            return itertools.starmap(Record, tables.read_rows(file, names, "\t", encoding))
         case "parquet":
             return _parquet(file)
         case "markdown" if unit is None:

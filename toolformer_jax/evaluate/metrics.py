@@ -19,7 +19,7 @@ _TERM = re.compile(r"(?:(?<![\w)])-)?\d+(?:[.,]\d+)*|\b[^\W\d_]{1,2}-(?![\w-])|[
 _ARTICLE = re.compile(r"^(?:a|an|the)\s+(?=.*\w)", re.IGNORECASE)
 # A letter that stands alone, unless it is the word `a` or `I` at work in a sentence.
 _LETTER = re.compile(
-    r"(?<![\w'’°-])(?!(?:a|I|^A|(?<=[.!?] )A) (?!is\b|because\b)\w|I['’])[^\W\d_](?![\w+#]|-(?!-)|\.\w)"
+    r"(?<![\w'’°-])(?!(?:a|I|^A|(?<=[.!?] )A) (?!(?:is|because|or)\b)\w|I['’])[^\W\d_](?![\w+#]|-(?!-)|\.\w)"
 )
 _Z = 1.959964  # The 97.5th percentile of the standard normal distribution.
 

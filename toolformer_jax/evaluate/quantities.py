@@ -11,7 +11,8 @@ TWO_DECIMALS = Fraction(5, 1000)  # The tolerance of a result that is rounded as
 
 _CURRENCY = "[$€£¥₹]"
 _MINUS = "[-−–]"
-_SCALES = {"thousand": 10**3, "million": 10**6, "billion": 10**9, "trillion": 10**12}
+_MINUS_WORD = re.compile(rf"\b(?:minus|negative) (?=[0-9]|{_CURRENCY})", re.IGNORECASE)
+_SCALES = {"k": 10**3, "thousand": 10**3, "million": 10**6, "billion": 10**9, "trillion": 10**12}
 _UNIT_WORD = r"[^\W\d_]+(?:\^?[23](?!\d))?"
 _DECIMAL = rf"""
     (?P<minus> (?<![\w)]) {_MINUS} )? (?: (?P<currency> {_CURRENCY} ) [ ]? (?P<inner_minus> {_MINUS} )? )?
@@ -21,8 +22,8 @@ _PLAIN = re.compile(_DECIMAL, re.VERBOSE)
 _FULL = re.compile(
     rf"""{_DECIMAL}
     (?: (?: [ ] (?P<numerator> [0-9]+ ) )? / (?P<denominator> [1-9][0-9]* ) (?! [0-9] | [/.][0-9] ) )?
-    (?: [ ] (?P<scale> {"|".join(_SCALES)} ) \b )?
-    (?P<runs_on> [,:/^.][0-9] )?  # As in `3:30` or `1,5`, which are not the numbers that they start with.
+    (?: [ ]? (?P<scale> {"|".join(_SCALES)} ) \b )?
+    (?P<runs_on> [,:/^.][0-9] | (?<=\b[12][0-9][0-9]0) s\b )?  # `3:30`, `1,5` and `1990s` are no numbers.
     (?: [ ]? (?P<unit> % | {_CURRENCY} | °?{_UNIT_WORD} (?: /{_UNIT_WORD} )? | ° ) )?
     """,
     re.VERBOSE,
@@ -45,7 +46,8 @@ class Quantity(NamedTuple):
 
 def first(text: str, in_full: bool) -> Quantity | None:
     """Returns the first number in a text. `in_full` reads `3/4` and `5 million` whole, unlike the paper."""
-    match = (_FULL if in_full else _PLAIN).search(text.translate(_TO_ASCII))
+    text = text.translate(_TO_ASCII)
+    match = _FULL.search(_MINUS_WORD.sub("-", text)) if in_full else _PLAIN.search(text)
     return match and _quantity(match)
 
 
