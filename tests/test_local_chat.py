@@ -158,7 +158,7 @@ def test_calls_are_read_as_data(chat_model, say, written, content, calls):
     content = written if content is None else content
     finish = "calls" if calls else "stop"
     assert say(chat_model, Request(HISTORY, TOOLS), written) == (content, calls, finish)
-    assert say(chat_model, Request(HISTORY), written) == (written, [], "stop")
+    assert say(chat_model, Request(HISTORY[:1]), written) == (written, [], "stop")
 
 
 def test_a_reply_ends_at_a_stop_string_the_end_token_or_the_limit(chat_model, say):

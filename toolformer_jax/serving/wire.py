@@ -65,7 +65,7 @@ class _Parameters(BaseModel, extra="allow"):
     properties: _Schemas = {}
     required: list[str] = []
     definitions: _Schemas = {}
-    defs: _Schemas = Field({}, alias="$defs")
+    defs: _Schemas = Field(default={}, alias="$defs")
 
 
 class _Function(BaseModel, extra="allow"):
