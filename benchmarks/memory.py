@@ -14,7 +14,6 @@ import jax
 import toolformer_jax as api
 from benchmarks import steps
 from toolformer_jax.cli import options
-from toolformer_jax.engine import budget
 from toolformer_jax.finetune import trainer
 from toolformer_jax.finetune.settings import FinetuneSettings
 from toolformer_jax.model import accelerators, runtime, sharding
@@ -76,8 +75,7 @@ def of_inference(layout: Layout) -> Iterator[tuple[str, Bytes, Bytes]]:
     sampling = steps.sampling_step(decoder, width, pool)
     yield "sampling", planned(memory.of_stepping(layout, width, pool, pool)), with_head(sampling, width)
     decoding = steps.decoding_step(decoder, layout.row_shards * 64, length)
-    tokens = 64 * budget.shapes(layout.row_shards * 64)[-1].mean
-    yield "decoding", planned(memory.of_stepping(layout, tokens, length, 64 * length)), compiled(decoding)
+    yield "decoding", planned(memory.of_stepping(layout, 64, length, 64 * length)), compiled(decoding)
 
 
 def main() -> None:

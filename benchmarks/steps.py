@@ -5,13 +5,12 @@ from typing import Any, NamedTuple
 import jax
 import jax.numpy as jnp
 
-from toolformer_jax.engine import budget, forward, packing, sampling, step, vocabulary
+from toolformer_jax.engine import forward, packing, sampling, step, vocabulary
 from toolformer_jax.finetune import data, lora, trainer
 from toolformer_jax.finetune.settings import FinetuneSettings
 from toolformer_jax.model import sharding
 from toolformer_jax.model.attention import Cache, KeyValues
 from toolformer_jax.model.decoder import Decoder, Params, abstract_params
-from toolformer_jax.model.ragged import Ragged
 
 
 class Step(NamedTuple):
@@ -72,19 +71,13 @@ def sampling_step(decoder: Decoder, tokens: int, slots: int) -> Step:
 
 
 def decoding_step(decoder: Decoder, rows: int, slots: int) -> Step:
-    """Returns the widest kind of step."""
-
-    def run(
-        decoder: Decoder, params: Params, cache: Cache, tokens: budget.StepTokens, choices: step.Choices
-    ) -> Any:
+    def run(decoder: Decoder, params: Params, cache: Cache, each: Any) -> Any:
         sizes = decoder.arch.vocab_size, step.LEAST_RANKS
-        return step.compute(decoder, params, cache, step.SharedPrefix(), tokens, choices, *sizes)
+        return step.compute(
+            decoder, params, cache, step.SharedPrefix(), each, each, step.Choices(each), *sizes
+        )
 
-    (mean, width), shards = budget.shapes(rows)[-1], sharding.row_shards(decoder.mesh)
-    each = _whole(decoder, rows, width)
-    ragged = Ragged(_whole(decoder, shards, mean * rows // shards), each)
-    tokens = budget.StepTokens(each, _whole(decoder, rows), ragged)
-    return _inference(decoder, run, _cache(decoder, rows, slots), tokens, step.Choices(_whole(decoder, rows)))
+    return _inference(decoder, run, _cache(decoder, rows, slots), _whole(decoder, rows))
 
 
 def training_steps(decoder: Decoder, settings: FinetuneSettings, rows: int) -> tuple[Step, Step]:

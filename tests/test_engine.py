@@ -11,14 +11,12 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from toolformer_jax.engine import (
-    budget,
     cache,
     decoding,
     forward,
     packing,
     sampling,
     scoring,
-    speculation,
     step,
     vocabulary,
 )
@@ -241,32 +239,6 @@ def test_prompts_that_start_alike_in_groups_are_decoded_as_each_alone(model):
     assert found == {i: naive_run(model, script(*job)) for i, job in enumerate(jobs)}
 
 
-@pytest.fixture
-def steps(monkeypatch):
-    """What each step of decoding was fed."""
-    fed, feed = [], budget.plan_step
-
-    def noting(*given):
-        fed.append((found := feed(*given))[0])
-        return found
-
-    monkeypatch.setattr(budget, "plan_step", noting)
-    return fed
-
-
-def test_right_guesses_save_steps_and_change_no_prediction(gptj, steps):
-    def repeating():
-        log = [(yield [5, 6, 7] * 3)]
-        for token in [5, 6, 7] * 20 + [9, 5, 6, 8]:
-            log += [(yield [token])]
-        return log
-
-    assert list(decoding.decode(gptj, [repeating()], RANKED, max_new_tokens=70)) == [
-        (0, naive_run(gptj, repeating()))
-    ]
-    assert len(steps) < 15
-
-
 def formulaic(number, shared=0):
     """The same phrase from every row, around tokens of its own."""
     own = 100 + number
@@ -274,52 +246,6 @@ def formulaic(number, shared=0):
     for token in [20, 21, 22, 23, own, 24, own + 200, 25, 26, 27, 28]:
         log += [(yield [token])]
     return log
-
-
-@pytest.mark.parametrize("mesh", [{}, {"data": 2, "tensor": 2}])
-def test_rows_guess_from_what_others_wrote_and_no_prediction_changes(gptj, mesh, steps, monkeypatch):
-    model = load("gptj", **mesh)
-    monkeypatch.setattr(decoding, "_batch_size", lambda *_: 32)
-    found = dict(decoding.decode(model, [formulaic(n) for n in range(128)], RANKED, max_new_tokens=12))
-    assert [found[n] for n in range(0, 128, 3)] == [naive_run(gptj, formulaic(n)) for n in range(0, 128, 3)]
-    assert steps[0].ragged.kept_BxT.sum() == 32  # Nothing is known yet, so no guess is worth computing.
-    assert len(steps) <= 40  # Four waves of twelve steps, without guesses.
-
-
-def test_a_speculator_comes_to_trust_the_clues_that_hold():
-    speculator, rng = speculation.Speculator(), np.random.default_rng(0)
-    for a, b in rng.integers(100, 10_000, (200, 2)).tolist():
-        text = [1, 2, 3, a, 4, b, 5, 6]
-        for n in range(1, len(text)):
-            speculator.learn({}, text[:n], text[n])
-    after_name = list(itertools.islice(speculator.draft({}, [1]), 3))
-    assert [guess.token for guess in after_name[:2]] == [2, 3]
-    assert after_name[1].chance > 0.7 > 0.4 > after_name[2].chance
-    assert [guess.token for guess in itertools.islice(speculator.draft({}, [4, 77]), 2)] == [5, 6]
-    assert list(speculator.draft({}, [88, 99])) == []
-    assert next(speculation.Speculator().draft(speculation.ngrams([88, 99, 7, 99, 8]), [88, 99])).token == 7
-
-
-def test_a_speculator_starts_from_its_phrases_and_learns_where_a_token_is_repeated():
-    speculator = speculation.Speculator([[1, 2, 3]])
-    assert [guess.token for guess in speculator.draft({}, [9, 1])] == [2, 3]
-    for result in range(100, 110):
-        speculator.learn({}, [8, result, 4], result)
-    assert next(speculator.draft({}, [8, 777, 4])).token == 777
-
-
-@pytest.mark.parametrize(("sure", "computed"), [(0, 32), (8, 64), (12, 96), (32, 128)])
-def test_a_step_grows_with_the_guesses_that_are_worth_computing(sure, computed):
-    upcoming = {
-        r: [
-            speculation.DraftToken(1, 5),
-            *[speculation.DraftToken(0.99 if r < sure else 0.1, 6)] * (5 if sure > 8 else 3),
-        ]
-        for r in range(32)
-    }
-    fed, counts = budget.plan_step(upcoming, np.zeros(32, np.int32), 1)
-    assert counts.sum() == computed and counts.min() >= 1 and counts.max() <= fed.tokens_BxT.shape[1]
-    assert counts[:sure].min(initial=8) >= counts[sure:].max(initial=0)
 
 
 def sampled(prompt, steps):

@@ -17,7 +17,7 @@ from test_engine import RANKED, naive_run, sampled, script
 
 
 def run(model, scheduler, *scripts, ranked=RANKED, sampling=()):
-    found = dict(decoding.decode(model, scripts, ranked, 40, (), sampling, scheduler))
+    found = dict(decoding.decode(model, scripts, ranked, 40, sampling, scheduler))
     return [found[n] for n in range(len(scripts))]
 
 
@@ -118,5 +118,4 @@ def test_a_step_waits_for_the_device_once_and_fetches_three_numbers_a_token(gptj
     fetched, fetch = [], sharding.fetch
     monkeypatch.setattr(sharding, "fetch", lambda x: fetched.append(x.shape) or fetch(x))
     run(gptj, Scheduler(gptj), sampled([1, 2, 3], 6))
-    assert 1 <= len(fetched) <= 6
-    assert set(fetched) == {(3, 1, 8)}
+    assert fetched == [(3, 1)] * 6

@@ -117,8 +117,8 @@ class DecodeState:
         """Returns what has been written."""
         return Generation(self._read(self.tokens), self._read(self._plain), self._calls, tuple(self._faults))
 
-    def script(self, is_alone: bool) -> Script[None]:
-        """Steers the engine until the end, or until it has to wait. Alone, it waits for a tool in place."""
+    def script(self) -> Script[None]:
+        """Steers the engine until the end, or until it has to wait."""
         fed = self.job.prompt + self.tokens
         while True:
             prediction = yield fed
@@ -130,7 +130,7 @@ class DecodeState:
             if self.job.show and self._is_certain():
                 # The last character may still lack some of its bytes.
                 self.job.show(self._read(self.tokens).rstrip("\N{REPLACEMENT CHARACTER}"))
-            if self.last_call and (is_alone or self.last_call.is_instant):
+            if self.last_call and self.last_call.is_instant:
                 self.receive()
             if self.is_waiting or self.is_over():
                 return
@@ -292,14 +292,12 @@ def run(
     states = [DecodeState(model, job) for job in jobs]
     top_k = max((job.settings.top_k for job in jobs), default=0)
     opener = RankedToken(markers.opener_token(model.tokenizer), top_k) if has_opener else None
-    names = dict.fromkeys(name for job in jobs for name in job.callees)
-    phrases = markers.around_inputs(model.tokenizer, names)
     max_new_tokens = max(map(_max_new_tokens, jobs), default=0)
     active = list(range(len(jobs)))
     while active:
-        scripts = [states[i].script(is_alone=len(jobs) == 1 and not scheduler) for i in active]
+        scripts = [states[i].script() for i in active]
         samplings, waiting = [jobs[i].sampling for i in active], []
-        for n, _ in decoding.decode(model, scripts, opener, max_new_tokens, phrases, samplings, scheduler):
+        for n, _ in decoding.decode(model, scripts, opener, max_new_tokens, samplings, scheduler):
             if states[active[n]].is_waiting:
                 waiting.append(active[n])
             else:

@@ -1,7 +1,5 @@
 """The call syntax as tokens. Finetuning and decoding both take it from here, so they cannot disagree."""
 
-from collections.abc import Iterable
-
 from toolformer_jax import calls as syntax
 from toolformer_jax.errors import UserError
 from toolformer_jax.model.tokenizer import Tokenizer
@@ -33,9 +31,3 @@ def shortened(tokenizer: Tokenizer, result: str) -> str:
     """Returns as much of a result as the model is shown."""
     tokens = response_tokens(tokenizer, result)
     return tokenizer.decode(tokens[:RESULT_TOKENS]).strip() if len(tokens) > RESULT_TOKENS else result
-
-
-def around_inputs(tokenizer: Tokenizer, tools: Iterable[str]) -> list[list[int]]:
-    """Returns the tokens that stand before and after the input in a call to each tool."""
-    parts = (part for tool in tools for part in syntax.request(tool, "\n").split("\n"))
-    return [tokenizer.encode_continuation(part) for part in parts]

@@ -13,9 +13,8 @@ import jax.numpy as jnp
 import numpy as np
 
 from toolformer_jax.data import streams
-from toolformer_jax.engine import budget, forward, packing, speculation, step
 from toolformer_jax.engine import cache as caches
-from toolformer_jax.engine.budget import LARGE_BATCH
+from toolformer_jax.engine import forward, packing, step
 from toolformer_jax.engine.scheduler import BATCH_SIZES, Scheduler
 from toolformer_jax.engine.step import Row, Sampling, Script, SharedPrefix
 from toolformer_jax.engine.vocabulary import RankedToken
@@ -27,7 +26,7 @@ from toolformer_jax.model.loading import Model
 T = TypeVar("T")
 
 _SHORT_PROMPT = 128  # Tokens after the shared prefix.
-_LEAST_ROWS = 8
+_LEAST_ROWS, _LARGE_BATCH = 8, 32
 _LEAST_SLOTS, _SPARE_SLOTS = 64, 16
 _CACHE_TO_WEIGHTS = 2
 _LEAST_PREFIX = 8  # A shorter prefix saves less than attending to it apart costs.
@@ -47,7 +46,6 @@ def decode(
     scripts: Sequence[Script[T]],
     ranked: RankedToken | None,
     max_new_tokens: int,
-    phrases: Sequence[list[int]] = (),
     sampling: Sequence[Sampling] = (),
     scheduler: Scheduler | None = None,
 ) -> Iterator[tuple[int, T]]:
@@ -58,7 +56,6 @@ def decode(
         scripts: One for each prompt.
         ranked: A token that is never predicted, and whose rank is reported instead.
         max_new_tokens: The most tokens that a script adds to its prompt, which bounds the batch size.
-        phrases: Runs of tokens that are likely to be written, to draft from.
         sampling: One for each script. Without any, decoding is greedy.
         scheduler: For conversations, one that keeps their prefixes and shares steps with other callers.
     """
@@ -74,11 +71,11 @@ def decode(
     is_bulk = len(rows) > BATCH_SIZES[-1] and statistics.mean(map(len, prompts)) - shared <= _SHORT_PROMPT
     if scheduler and not is_bulk:
         return scheduler.decode(rows, max_new_tokens)
-    return _decode_in_bulk(model, rows, shared if shared >= _LEAST_PREFIX else 0, max_new_tokens, phrases)
+    return _decode_in_bulk(model, rows, shared if shared >= _LEAST_PREFIX else 0, max_new_tokens)
 
 
 def _decode_in_bulk(
-    model: Model, waiting: list[Row], shared: int, max_new_tokens: int, phrases: Sequence[list[int]]
+    model: Model, waiting: list[Row], shared: int, max_new_tokens: int
 ) -> Iterator[tuple[int, Any]]:
     decoder, prefix = model.decoder, _prefill_prefix(model, waiting[0].tokens[:shared])
     for row in waiting:
@@ -87,7 +84,7 @@ def _decode_in_bulk(
     batch_size = _batch_size(model, len(waiting), len(waiting[0].tokens), max_new_tokens)
     cache = caches.empty(decoder, batch_size, _capacity(batch_size, waiting, _SPARE_SLOTS))
     rows, batches = dict[int, Row](), _prefill_prompts(model, prefix, waiting)
-    prefilled, speculator = next(batches, None), speculation.Speculator(phrases)
+    prefilled = next(batches, None)
     while rows or prefilled:
         while prefilled and len(rows) < batch_size:
             cache = _admit(decoder, cache, rows, prefilled)
@@ -98,7 +95,7 @@ def _decode_in_bulk(
             cache = caches.resize(decoder, cache, np.resize(list(rows), batch_size), caches.capacity(cache))
             rows = dict(enumerate(rows.values()))
         cache = _fit_cache(decoder, cache, rows.values())
-        results, cache = step.advance(model, rows, cache, speculator, prefix)
+        results, cache = step.advance(model, rows, cache, prefix)
         for r, result in results.items():
             yield rows.pop(r).index, result
 
@@ -114,7 +111,7 @@ def _batch_size(model: Model, scripts: int, longest: int, max_new_tokens: int) -
     fitting = fitting_rows(runtime.sizes(), slot, min(longest + max_new_tokens, model.arch.max_seq_len))
     # Rows share the reading of the weights. Once their cache is far larger, more of them only waste slots.
     weights = sum(x.nbytes for x in jax.tree.leaves(model.params))
-    useful = max(LARGE_BATCH // 2, _CACHE_TO_WEIGHTS * weights // (slot * longest))
+    useful = max(_LARGE_BATCH // 2, _CACHE_TO_WEIGHTS * weights // (slot * longest))
     return shards * min(fitting, _power_of_two_within(useful), _power_of_two(-(-scripts // shards)))
 
 
@@ -147,7 +144,7 @@ def _admit(decoder: Decoder, cache: Cache, rows: dict[int, Row], prompts: _Prefi
     free, moves = [r for r in range(caches.batch_size(cache)) if r not in rows], []
     for r, n in zip(free, list(prompts.waiting), strict=False):
         rows[r] = prompts.waiting.pop(n)
-        rows[r].mark_prefilled()
+        rows[r].cached = len(rows[r].tokens) - 1
         source, columns = packing.locate(prompts.packed, n)
         moves += [(source, column, r, slot) for slot, column in enumerate(columns.tolist())]
     cache = _fit_cache(decoder, cache, rows.values())
@@ -157,7 +154,7 @@ def _admit(decoder: Decoder, cache: Cache, rows: dict[int, Row], prompts: _Prefi
 def _capacity(batch_size: int, rows: Iterable[Row], spare: int) -> int:
     """Each size costs a compilation. A large batch takes so long to read its cache that finer ones pay."""
     needed = max(_LEAST_SLOTS, max(len(row.tokens) for row in rows) + spare)
-    step = _power_of_two(needed) // (8 if batch_size >= LARGE_BATCH else 1)
+    step = _power_of_two(needed) // (8 if batch_size >= _LARGE_BATCH else 1)
     return -(-needed // step) * step
 
 
@@ -172,6 +169,5 @@ def _power_of_two_within(most: int) -> int:
 def _fit_cache(decoder: Decoder, cache: Cache, rows: Collection[Row]) -> Cache:
     """Grows the cache when it must, and shrinks it once that frees a quarter."""
     size, slots = caches.batch_size(cache), caches.capacity(cache)
-    widest = budget.shapes(size)[-1].width
-    wanted = min(_capacity(size, rows, _SPARE_SLOTS), max(slots, _capacity(size, rows, widest - 1)))
+    wanted = min(_capacity(size, rows, _SPARE_SLOTS), max(slots, _capacity(size, rows, 0)))
     return cache if 3 / 4 < wanted / slots <= 1 else caches.resize(decoder, cache, np.arange(size), wanted)

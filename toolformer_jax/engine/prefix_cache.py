@@ -7,7 +7,6 @@ import numpy as np
 
 from toolformer_jax.engine import cache as caches
 from toolformer_jax.engine import forward, step
-from toolformer_jax.engine.budget import StepTokens
 from toolformer_jax.model import runtime
 from toolformer_jax.model.attention import Cache
 from toolformer_jax.model.loading import Model
@@ -34,8 +33,9 @@ def chunk_sizes() -> tuple[int, int]:
 def read_chunk(model: Model, row: Cache, tokens: Sequence[int], start: int, size: int) -> Cache:
     """Adds tokens to a one-row cache, which is donated. The padding's slots are written over later."""
     padded_1xT = np.pad(np.array(tokens, np.int32), (0, size - len(tokens)))[None]
-    chunk = StepTokens(padded_1xT, np.array([start], np.int32))
-    x, inputs = step.embed(model.decoder, caches.capacity(row), model.params, chunk, 0)
+    x, inputs = step.embed(
+        model.decoder, caches.capacity(row), model.params, padded_1xT, np.array([start], np.int32), 0
+    )
     return forward.extend(model.decoder, model.params, x, inputs, row)[1]
 
 

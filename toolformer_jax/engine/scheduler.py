@@ -12,8 +12,8 @@ from concurrent.futures import Future
 from typing import Any, NamedTuple
 
 from toolformer_jax.data import progress
-from toolformer_jax.engine import budget, prefix_cache, speculation, step
 from toolformer_jax.engine import cache as caches
+from toolformer_jax.engine import prefix_cache, step
 from toolformer_jax.engine.step import Row, Sampling, Script
 from toolformer_jax.model import runtime
 from toolformer_jax.model.attention import Cache
@@ -34,7 +34,6 @@ class Scheduler:
 
     def __init__(self, model: Model) -> None:
         self._model, self._prefixes = model, prefix_cache.PrefixCache(model)
-        self._speculator = speculation.Speculator()
         self._waiting, self._live = collections.deque[_Ticket](), dict[int, _Ticket]()
         self._cache: Cache = ()
         self._changed, self._is_stepping = threading.Condition(), False
@@ -84,13 +83,13 @@ class Scheduler:
         if not self._admit():
             return
         rows = {r: ticket.row for r, ticket in self._live.items()}
-        ended, self._cache = step.advance(self._model, rows, self._cache, self._speculator)
+        ended, self._cache = step.advance(self._model, rows, self._cache)
         for r, row in ((r, rows[r]) for r in ended):
             slots = prefix_cache.capacity(self._model, row.cached)
             self._prefixes.add(row.tokens[: row.cached], self._take(self._cache, r, slots))
             del self._live[r]
-        if not self._live:  # What was drafted from is forgotten too, or it would grow without end.
-            self._cache, self._speculator = (), speculation.Speculator()
+        if not self._live:  # An idle server holds no batch.
+            self._cache = ()
 
     def _admit(self) -> bool:
         """Gives waiting requests rows, and the cache the smallest shape. Returns whether any row is live."""
@@ -101,7 +100,7 @@ class Scheduler:
         if not (tickets := [*self._live.values(), *joining]):
             return False
         size = next(size for size in BATCH_SIZES if size >= len(tickets))
-        slots = prefix_cache.capacity(model, max(len(each.row.tokens) for each in tickets) + budget.WIDEST)
+        slots = prefix_cache.capacity(model, max(len(each.row.tokens) for each in tickets))
         old, places = self._cache, list(self._live)
         is_kept = old and (size, slots) == (caches.batch_size(old), caches.capacity(old))
         staying = self._live if is_kept else dict(enumerate(self._live.values()))
@@ -115,12 +114,12 @@ class Scheduler:
             with progress.waiting("read the prompt"):
                 row = self._take(self._prefixes.prefill(ticket.row.tokens[:-1]), 0, slots)
             self._cache = caches.set_row(model.decoder, self._cache, r, row)
-            ticket.row.mark_prefilled()
+            ticket.row.cached = len(ticket.row.tokens) - 1  # The next step takes the last token.
         return True
 
     def _fits(self, tickets: Sequence[_Ticket]) -> bool:
         size = next((size for size in BATCH_SIZES if size >= len(tickets)), None)
-        slots = prefix_cache.capacity(self._model, max(each.longest for each in tickets) + budget.WIDEST)
+        slots = prefix_cache.capacity(self._model, max(each.longest for each in tickets))
         return size is not None and self._is_allowed(size, slots)
 
     def _is_allowed(self, size: int, slots: int) -> bool:
@@ -152,7 +151,7 @@ class Scheduler:
                 for temperature in (0, 1):
                     next(script := _one_token())
                     rows = {0: Row(0, script, [0], None, Sampling(temperature))}
-                    _, cache = step.advance(model, rows, cache, speculation.Speculator())
+                    _, cache = step.advance(model, rows, cache)
                 bar.update()
 
 

@@ -1,27 +1,21 @@
-"""One step of decoding for a batch of rows, each steered by its own script.
-
-Decoding is speculative: a step also checks draft tokens, so a row often gains several.
-"""
+"""One step of decoding: one token for each row of a batch, each row steered by its own script."""
 
 import dataclasses
 import functools
-import itertools
-from collections.abc import Generator, Iterable, Mapping, Sequence
+from collections.abc import Generator, Mapping
 from typing import Any, NamedTuple, TypeVar
 
 import jax
 import jax.numpy as jnp
 import numpy as np
 
-from toolformer_jax.engine import budget, forward, packing, speculation, vocabulary
 from toolformer_jax.engine import cache as caches
-from toolformer_jax.engine.budget import StepTokens
+from toolformer_jax.engine import forward, packing, vocabulary
 from toolformer_jax.engine.vocabulary import Prediction, RankedToken
 from toolformer_jax.model import sharding
 from toolformer_jax.model.attention import Cache, Prefix
 from toolformer_jax.model.decoder import Decoder, Inputs, Params
 from toolformer_jax.model.loading import Model
-from toolformer_jax.model.ragged import Ragged
 
 T = TypeVar("T")
 
@@ -49,11 +43,6 @@ class Row:
     ranked: RankedToken | None
     sampling: Sampling
     cached: int = 0  # How many of the tokens are in the cache.
-    ngrams: speculation.Table = dataclasses.field(default_factory=dict)
-
-    def mark_prefilled(self) -> None:
-        """Notes that all of the prompt is cached but its last token, which the next step takes."""
-        self.cached, self.ngrams = len(self.tokens) - 1, speculation.ngrams(self.tokens)
 
 
 class SharedPrefix(NamedTuple):
@@ -75,29 +64,29 @@ def advance(
     model: Model,
     rows: Mapping[int, Row],
     cache: Cache,
-    speculator: speculation.Speculator,
     prefix: SharedPrefix = SharedPrefix(),  # noqa: B008
 ) -> tuple[dict[int, Any], Cache]:
-    """Takes one step. Returns the results of the scripts that ended, by row, and the new cache."""
-    size, upcoming = caches.batch_size(cache), {}
-    slots_B = np.zeros(size, np.int32)
+    """Caches each row's next token, and sends the prediction after it to a script that awaits one.
+
+    Returns the results of the scripts that ended, by row, and the new cache.
+    """
+    tokens_B, slots_B = np.zeros((2, caches.batch_size(cache)), np.int32)
     for r, row in rows.items():
-        known = [speculation.DraftToken(1, token) for token in row.tokens[row.cached :]]
-        upcoming[r], slots_B[r] = itertools.chain(known, speculator.draft(row.ngrams, row.tokens)), row.cached
-    step, counts_B = budget.plan_step(upcoming, slots_B, sharding.row_shards(model.decoder.mesh))
+        tokens_B[r], slots_B[r] = row.tokens[row.cached], row.cached
+    choices = _choices(rows, len(tokens_B))
     ranks = max([LEAST_RANKS, *(row.ranked.ranks for row in rows.values() if row.ranked)])
     predicted, cache = compute(
-        model.decoder, model.params, cache, prefix, step, _choices(rows, size), model.tokenizer.size, ranks
+        model.decoder, model.params, cache, prefix, tokens_B, slots_B, choices, model.tokenizer.size, ranks
     )
-    tokens_BxT, ranks_BxT, margins_BxT = sharding.fetch(predicted)
-    fields = tokens_BxT.tolist(), ranks_BxT.tolist(), margins_BxT.view(np.float32).tolist()
-    results = {}
+    next_B, ranks_B, margins_B = sharding.fetch(predicted)
+    fields, results = (next_B.tolist(), ranks_B.tolist(), margins_B.view(np.float32).tolist()), {}
     for r, row in rows.items():
-        computed = step.tokens_BxT[r, : counts_B[r]].tolist()
+        row.cached += 1
         try:
-            _accept(row, speculator, computed, map(Prediction, *(field[r] for field in fields)))
+            if row.cached == len(row.tokens):
+                row.tokens += row.script.send(Prediction(*(field[r] for field in fields)))
         except StopIteration as stop:
-            results[r], row.ngrams = stop.value, {}
+            results[r] = stop.value
     return results, cache
 
 
@@ -109,48 +98,35 @@ def _choices(rows: Mapping[int, Row], size: int) -> Choices:
     return Choices(ranked_B, temperatures_B, seeds_B) if temperatures_B.any() else Choices(ranked_B)
 
 
-def _accept(
-    row: Row, speculator: speculation.Speculator, computed: Sequence[int], predictions: Iterable[Prediction]
-) -> None:
-    """Sends the script its predictions, for as long as it goes on with the tokens that were computed."""
-    for token, prediction in zip(computed, predictions, strict=False):
-        if token != row.tokens[row.cached]:
-            return
-        row.cached += 1
-        if row.cached == len(row.tokens):
-            for written in row.script.send(prediction):
-                speculator.learn(row.ngrams, row.tokens, written)
-                row.tokens.append(written)
-
-
 def compute(
     decoder: Decoder,
     params: Params,
     cache: Cache,
     prefix: SharedPrefix,
-    step: StepTokens,
+    tokens_B: np.ndarray,
+    slots_B: np.ndarray,
     choices: Choices,
     vocab_size: int,
     ranks: int,
 ) -> tuple[jax.Array, Cache]:
     """Does a step's work on the device. Returns its predictions, and the new cache."""
-    x, inputs = embed(decoder, caches.capacity(cache), params, step, prefix.length)
+    x, inputs = embed(decoder, caches.capacity(cache), params, tokens_B[:, None], slots_B, prefix.length)
     x, cache = forward.extend(decoder, params, x, inputs, cache, prefix.layers)
-    return _predict(
-        decoder, vocab_size, ranks, params, x, inputs.positions_BxT, inputs.ragged, choices
-    ), cache
+    return _predict(decoder, vocab_size, ranks, params, x, inputs.positions_BxT, choices), cache
 
 
 @functools.partial(jax.jit, static_argnums=(0, 1))
 def embed(
-    decoder: Decoder, capacity: int, params: Params, step: StepTokens, offset: jax.Array
+    decoder: Decoder,
+    capacity: int,
+    params: Params,
+    tokens_BxT: jax.Array,
+    slots_B: jax.Array,
+    offset: jax.Array,
 ) -> tuple[jax.Array, Inputs]:
-    """Returns the first block's residuals and inputs, for a cache of so many slots."""
-    slots_BxT = step.slots_B[:, None] + jnp.arange(step.tokens_BxT.shape[1])
-    mask_BxTxS = jnp.arange(capacity) <= slots_BxT[..., None]
-    # What is not computed is not stored.
-    stored_BxT = jnp.where(step.ragged.kept_BxT, slots_BxT, capacity) if step.ragged else slots_BxT
-    inputs = Inputs(jnp.asarray(step.tokens_BxT), slots_BxT + offset, mask_BxTxS, stored_BxT, step.ragged)
+    """Returns the first block's residuals and inputs, for tokens that are cached from `slots_B` on."""
+    slots_BxT = slots_B[:, None] + jnp.arange(tokens_BxT.shape[1])
+    inputs = Inputs(tokens_BxT, slots_BxT + offset, jnp.arange(capacity) <= slots_BxT[..., None], slots_BxT)
     return decoder.embed(params, inputs), inputs
 
 
@@ -160,26 +136,20 @@ def _predict(
     vocab_size: int,
     ranks: int,
     params: Params,
-    x: jax.Array,
-    positions_BxT: jax.Array,
-    ragged: Ragged | None,
-    choices: Choices,
+    x_Bx1xD: jax.Array,
+    positions_Bx1: jax.Array,
+    choices: Any,
 ) -> jax.Array:
     """Returns the three fields of a `Prediction` as one array, so that the host waits once a step."""
-
-    def each_token(values_BxT: Any) -> jax.Array:
-        values_BxTx1 = jnp.broadcast_to(values_BxT, positions_BxT.shape)[..., None]
-        return (ragged.pack(values_BxTx1) if ragged else values_BxTx1).reshape(-1)
 
     def uniform(seed: jax.Array, position: jax.Array) -> jax.Array:
         return jax.random.uniform(jax.random.fold_in(jax.random.key(seed), position))
 
-    ranked_N, temperatures_N, seeds_N = jax.tree.map(lambda values_B: each_token(values_B[:, None]), choices)
-    logits_NxV = decoder.logits(params, decoder.normalize(params, x).reshape(-1, x.shape[-1]), None)
-    tokens_N, ranks_N, margins_N = vocabulary.predict(logits_NxV, vocab_size, ranked_N, ranks)
-    if temperatures_N is not None:
-        uniforms_N = jax.vmap(uniform)(seeds_N, each_token(positions_BxT))
-        drawn_N = vocabulary.sample(logits_NxV, vocab_size, ranked_N, temperatures_N, uniforms_N)
-        tokens_N = jnp.where(temperatures_N > 0, drawn_N, tokens_N)
-    fields = jnp.stack([tokens_N, ranks_N, margins_N.view(jnp.int32)], -1).reshape(*x.shape[:2], 3)
-    return jnp.moveaxis(ragged.spread(fields) if ragged else fields, -1, 0)
+    ranked_B, temperatures_B, seeds_B = choices
+    logits_BxV = decoder.logits(params, decoder.normalize(params, x_Bx1xD[:, 0]), None)
+    tokens_B, ranks_B, margins_B = vocabulary.predict(logits_BxV, vocab_size, ranked_B, ranks)
+    if temperatures_B is not None:
+        uniforms_B = jax.vmap(uniform)(seeds_B, positions_Bx1[:, 0])
+        drawn_B = vocabulary.sample(logits_BxV, vocab_size, ranked_B, temperatures_B, uniforms_B)
+        tokens_B = jnp.where(temperatures_B > 0, drawn_B, tokens_B)
+    return jnp.stack([tokens_B, ranks_B, margins_B.view(jnp.int32)])

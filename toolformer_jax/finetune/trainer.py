@@ -10,7 +10,7 @@ import jax.numpy as jnp
 import optax
 
 from toolformer_jax.engine import packing, vocabulary
-from toolformer_jax.finetune import data, heap, lora
+from toolformer_jax.finetune import data, lora
 from toolformer_jax.finetune.data import IGNORED, Batch
 from toolformer_jax.finetune.settings import FinetuneSettings
 from toolformer_jax.model import runtime, sharding
@@ -166,15 +166,17 @@ class Trainer:
             self._grads, loss = self._steps.accumulate(
                 self._grads, self.state.params, self._frozen, micro, 1 / tokens
             )
-            losses.append(heap.wait_on_cpu(loss))
+            losses.append(self._decoder.backend.pace(loss))
         self.state, self._grads, norm = self._steps.update(self.state, self._grads)
-        return {"loss": sum(losses), "grad_norm": heap.wait_on_cpu(norm), "tokens": tokens}
+        return {"loss": sum(losses), "grad_norm": self._decoder.backend.pace(norm), "tokens": tokens}
 
     def perplexity(self, rows: data.Rows) -> jax.Array:
         """Returns the current model's perplexity on the rows."""
         params = lora.combine(self._frozen, self.state.params)
         batches = data.micro_batches(self._decoder, rows, self._micro, self._length)
-        total = sum(heap.wait_on_cpu(summed_loss(self._decoder, params, batch)) for batch in batches)
+        total = sum(
+            self._decoder.backend.pace(summed_loss(self._decoder, params, batch)) for batch in batches
+        )
         return jnp.exp(total / sum(data.lengths(rows)))
 
     def merged_params(self) -> Params:

@@ -18,7 +18,6 @@ from toolformer_jax.model import runtime, sharding
 from toolformer_jax.model.architecture import Architecture
 from toolformer_jax.model.attention import MASKED, KeyValues, Prefix, attend, attend_causally, rotate
 from toolformer_jax.model.backends.base import Backend
-from toolformer_jax.model.ragged import Ragged, take
 
 Params = dict[str, Any]
 
@@ -32,7 +31,6 @@ class Inputs(NamedTuple):
     positions_BxT: jax.Array
     mask_BxTxS: jax.Array  # Over the row's own earlier tokens, or with a cache, over its first S slots.
     slots_BxT: jax.Array | None = None  # With a cache: where each token is stored before it attends.
-    ragged: Ragged | None = None  # The only tokens to compute. Hidden states then come packed.
 
     @classmethod
     def causal(cls, tokens_BxT: jax.Array) -> "Inputs":
@@ -94,18 +92,19 @@ class Block(nn.Module):
     ) -> tuple[jax.Array, KeyValues]:
         """Returns the new residuals, of the picked tokens if any, and the keys and values attended to."""
         arch, backend = self.arch, self.backend
-        positions, mask, ragged = inputs.positions_BxT, inputs.mask_BxTxS, inputs.ragged
+        positions, mask = inputs.positions_BxT, inputs.mask_BxTxS
         x = jax.lax.with_sharding_constraint(x_BxTxD, sharding.by_rows(backend.mesh, x_BxTxD.shape))
         normed = Norm(arch, backend, name="norm")(x)
-        keys = rotate(self.heads("key", arch.kv_heads, normed, ragged), positions, arch)
-        seen = KeyValues(keys, self.heads("value", arch.kv_heads, normed, ragged))
+        keys = rotate(self.heads("key", arch.kv_heads, normed), positions, arch)
+        seen = KeyValues(keys, self.heads("value", arch.kv_heads, normed))
         if cached is not None:
             assert inputs.slots_BxT is not None
             seen = cached.write(seen, jnp.arange(len(mask))[:, None], inputs.slots_BxT)
 
         if picks_BxQ is not None:  # Every token gives a key and a value; only the picked ones go on.
-            x, normed, positions, mask = (jax.vmap(take)(a, picks_BxQ) for a in (x, normed, positions, mask))
-        queries = rotate(self.heads("query", arch.heads, normed, ragged), positions, arch)
+            pick = jax.vmap(lambda row, picks_Q: row.at[picks_Q].get(mode="clip"))
+            x, normed, positions, mask = (pick(a, picks_BxQ) for a in (x, normed, positions, mask))
+        queries = rotate(self.heads("query", arch.heads, normed), positions, arch)
         if cached is not None or picks_BxQ is not None:
             mixed = attend(queries, seen, mask, backend.matmul, prefix)
         elif prefix is not None:
@@ -113,14 +112,12 @@ class Block(nn.Module):
         else:
             mixed = backend.self_attention(queries, seen, mask)
         mixed = mixed.swapaxes(1, 2).reshape(*mask.shape[:2], -1)
-        mixed = ragged.pack(mixed) if ragged else mixed
         x = x + Linear(arch.width, arch.output_bias, backend, name="output")(mixed)
         return x + self.mlp(normed if arch.parallel_block else Norm(arch, backend, name="mlp_norm")(x)), seen
 
     @nn.nowrap
-    def heads(self, name: str, count: int, x_BxTxD: jax.Array, ragged: Ragged | None) -> jax.Array:
+    def heads(self, name: str, count: int, x_BxTxD: jax.Array) -> jax.Array:
         y = Linear(count * self.arch.head_size, self.arch.qkv_bias, self.backend, name=name)(x_BxTxD)
-        y = ragged.spread(y) if ragged else y
         return y.reshape(*y.shape[:2], count, -1).swapaxes(1, 2)
 
     @nn.nowrap
@@ -159,7 +156,7 @@ class Ends(nn.Module):
             x = x + self.head_mean
         if not self.arch.rotary_size:
             x = x + self.positions[inputs.positions_BxT]
-        return inputs.ragged.pack(x) if inputs.ragged else x
+        return x
 
     def normalize(self, x: jax.Array) -> jax.Array:
         return self.final_norm(x)

@@ -3,7 +3,7 @@
 A weight costs two for each token. Attention costs four for each head dimension, query and key it sees.
 """
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable
 
 from toolformer_jax.model.architecture import Architecture
 
@@ -25,22 +25,6 @@ def context_token(arch: Architecture, seen: float) -> float:
 def prediction(arch: Architecture, seen: float) -> float:
     """Returns the further FLOPs of predicting the next token."""
     return _rest_of_layer(arch, seen) + 2 * arch.width * arch.vocab_size
-
-
-def of_passes(arch: Architecture, passes: Iterable[tuple[Sequence[int], Iterable[int]]]) -> float:
-    """Returns the FLOPs of sequences, given their predicted tokens. A shared prefix counts once."""
-    nodes: dict[tuple[int, int], int] = {}
-    predicting, total = {}, 0.0
-    for tokens, predicted in passes:
-        wanted, node = set(predicted), -1
-        for seen, token in enumerate(tokens[: max(wanted, default=0)], start=1):
-            if (node, token) not in nodes:
-                nodes[node, token] = len(nodes)
-                total += context_token(arch, seen)
-            node = nodes[node, token]
-            if seen in wanted:
-                predicting[node] = seen
-    return total + sum(prediction(arch, seen) for seen in predicting.values())
 
 
 def of_training(arch: Architecture, lengths: Iterable[int]) -> float:

@@ -29,20 +29,19 @@ class Sizes(NamedTuple):
     head_tokens: int  # Tokens projected on the vocabulary.
     sampled_tokens: int  # Branches in a sampling step.
     decoded_rows: int  # Prompts in a decoding step.
-    free_tokens: int  # A decoding step takes no longer with this many tokens than with one.
     cache_bytes: int  # The most that a decoding cache may take.
 
 
 def sizes() -> Sizes:
     """Returns the sizes for this machine's devices."""
     if jax.default_backend() == "cpu":
-        return Sizes(1024, 256, 128, 128, 16, 4 << 30)
+        return Sizes(1024, 256, 128, 128, 4 << 30)
     return accelerator_sizes(jax.local_devices()[0].memory_stats()["bytes_limit"])
 
 
 def accelerator_sizes(memory: float) -> Sizes:
     """Returns the sizes for a GPU or a TPU with so many bytes of memory."""
-    return Sizes(8192, 2048, 256, 256, 128, int(memory // 4))
+    return Sizes(8192, 2048, 256, 256, int(memory // 4))
 
 
 def resolve_dtype(name: DTypeName) -> jnp.dtype:

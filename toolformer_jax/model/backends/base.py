@@ -51,6 +51,10 @@ class Backend:
     def gelu(self, x: jax.Array) -> jax.Array:
         return jax.nn.gelu(x, approximate=True)
 
+    def pace(self, result: jax.Array) -> jax.Array:
+        """Marks the result of a micro-batch, which a backend may wait for before the next is queued."""
+        return result
+
     def self_attention(self, queries_BxHxTxK: jax.Array, seen: KeyValues, mask_BxTxT: jax.Array) -> jax.Array:
         """Attends within packed rows, where no token sees a later one."""
         return attention.attend_causally(queries_BxHxTxK, seen, mask_BxTxT, self.matmul)

@@ -3,6 +3,7 @@
 import ctypes
 import math
 import platform
+import threading
 from collections.abc import Mapping
 from pathlib import Path
 from typing import Any, ClassVar
@@ -15,6 +16,7 @@ from toolformer_jax.model.backends.base import Backend, Workload
 
 # From glibc's malloc.h.
 _M_MXFAST, _M_TRIM_THRESHOLD, _M_MMAP_MAX, _M_ARENA_MAX = 1, -1, -4, -8
+_ALLOCATED_AFTER = 0.05  # Seconds, by which a program has its scratch memory and has touched little of it.
 
 
 class Cpu(Backend):
@@ -56,6 +58,21 @@ class Cpu(Backend):
     def gelu(self, x: jax.Array) -> jax.Array:
         """Written with a sigmoid, the tanh approximation takes half the time."""
         return x * jax.nn.sigmoid(math.sqrt(8 / math.pi) * x * (1 + 0.044715 * x * x))
+
+    def pace(self, result: jax.Array) -> jax.Array:
+        """Waits for the program, and meanwhile hands the heap's holes back to the kernel.
+
+        XLA takes gigabytes of aligned scratch memory for each call. glibc cannot fit an aligned block into
+        the hole that one of the same size has left, so the heap would grow by that much again and again.
+        Trimming while the program runs spares the one hole that it did manage to reuse.
+        """
+        if platform.libc_ver()[0] == "glibc":
+            trim = threading.Timer(_ALLOCATED_AFTER, ctypes.CDLL(None).malloc_trim, [ctypes.c_size_t(0)])
+            trim.daemon = True
+            trim.start()
+            result.block_until_ready()
+            trim.cancel()
+        return result
 
 
 def has_bfloat16() -> bool:
