@@ -61,7 +61,7 @@ def test_a_conversation_and_its_schemas_are_read_once(gptj, read):
 
 
 def test_the_least_recently_used_prefix_goes_when_memory_is_short(gptj, read, monkeypatch):
-    sizes = runtime.sizes()._replace(cache_bytes=2 * 2 * 256 * decoding.caches.slot_bytes(gptj.decoder))
+    sizes = runtime.sizes()._replace(cache_bytes=2 * 2 * 128 * decoding.caches.slot_bytes(gptj.decoder))
     monkeypatch.setattr(runtime, "sizes", lambda: sizes)
     prefixes = prefix_cache.PrefixCache(gptj)
     for token in (1, 2, 1, 3, 1, 2):

@@ -6,6 +6,7 @@ import os
 import tempfile
 import time
 from typing import Any
+from unittest import mock
 
 # The baseline shares the card.
 os.environ.setdefault("XLA_PYTHON_CLIENT_PREALLOCATE", "false")
@@ -62,10 +63,14 @@ def score(setup: Setup, work: Filtering) -> list[dict[str, Any]]:
 
 
 def annotate(setup: Setup, work: Annotation) -> list[dict[str, Any]]:
-    """Runs the whole stage, which loads the model and writes the report, and returns the candidates."""
+    """Runs the whole stage, and returns the candidates. The model stays loaded, as the baseline's does."""
     from toolformer_jax.data.run_folder import RunFolder
 
-    with tempfile.TemporaryDirectory() as folder:
+    model = _model(setup)
+    with (
+        tempfile.TemporaryDirectory() as folder,
+        mock.patch("toolformer_jax.model.loading.load_model", lambda *_: model),
+    ):
         run = tj.annotate_corpus(tj.load_recipe(work.config, [*work.overrides, f"run_dir={folder}/run"]))
         return [document.to_json() for document in RunFolder(run).documents("candidates")]
 

@@ -4,6 +4,7 @@ A finished row takes the next prompt, so no row waits for the longest. Prompts g
 the cache shrinks in the memory that it has. A prefix that all prompts share is computed and stored once.
 """
 
+import math
 import statistics
 from collections.abc import Collection, Iterable, Iterator, Sequence
 from typing import Any, NamedTuple, TypeVar
@@ -112,7 +113,10 @@ def _batch_size(model: Model, scripts: int, longest: int, max_new_tokens: int) -
     # Rows share the reading of the weights. Once their cache is far larger, more of them only waste slots.
     weights = sum(x.nbytes for x in jax.tree.leaves(model.params))
     useful = max(_LARGE_BATCH // 2, _CACHE_TO_WEIGHTS * weights // (slot * longest))
-    return shards * min(fitting, _power_of_two_within(useful), _power_of_two(-(-scripts // shards)))
+    # The prompts pass in equal waves, so that the last does not leave most rows idle.
+    most, own = min(fitting, _power_of_two_within(useful)), -(-scripts // shards)
+    wave = math.ceil(own / math.ceil(own / most))
+    return shards * min(_power_of_two(wave), -(-wave // _LEAST_ROWS) * _LEAST_ROWS)
 
 
 def _prefill_prefix(model: Model, tokens: list[int]) -> SharedPrefix:

@@ -11,7 +11,7 @@ from toolformer_jax.model import runtime
 from toolformer_jax.model.attention import Cache
 from toolformer_jax.model.loading import Model
 
-_LEAST_SLOTS = 256
+_LEAST_SLOTS = 128
 _MOST_ENTRIES = 256
 
 

@@ -136,7 +136,7 @@ class Scheduler:
     def warm_up(self) -> None:
         """Compiles every shape that conversations of up to `WARM_TOKENS` tokens can take."""
         model, decoder = self._model, self._model.decoder
-        capacities = sorted({prefix_cache.capacity(model, n) for n in range(1, WARM_TOKENS + 1, 256)})
+        capacities = sorted({prefix_cache.capacity(model, n) for n in range(1, WARM_TOKENS + 1)})
         shapes = [each for each in itertools.product(BATCH_SIZES, capacities) if self._is_allowed(*each)]
         with progress.bar("compile", len(shapes), "shape") as bar:
             for size, slots in shapes:

@@ -16,6 +16,7 @@ from toolformer_jax.model.backends.base import Backend, Workload
 
 # From glibc's malloc.h.
 _M_MXFAST, _M_TRIM_THRESHOLD, _M_MMAP_MAX, _M_ARENA_MAX = 1, -1, -4, -8
+_FEW_ROWS = 32
 _ALLOCATED_AFTER = 0.05  # Seconds, by which a program has its scratch memory and has touched little of it.
 
 
@@ -43,6 +44,9 @@ class Cpu(Backend):
         if a.shape[-2] == 1 and a.dtype == jnp.bfloat16:
             # There is no fast bfloat16 matrix-vector product: two rows take a tenth of the time of one.
             return super().product(jnp.repeat(a, 2, axis=-2), b, transpose_b)[..., :1, :]
+        if transpose_b and a.ndim == 2 and 1 < len(a) <= _FEW_ROWS and a.dtype == jnp.float32:
+            # The right operand is copied into a packed form first, so the small one goes there.
+            return self.row_major(super().product(b, self.row_major(a.T), False)).T
         return super().product(a, b, transpose_b)
 
     def row_major(self, x: jax.Array) -> jax.Array:
