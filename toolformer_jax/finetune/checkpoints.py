@@ -4,6 +4,7 @@ import asyncio
 import contextlib
 import gc
 import logging
+import re
 import sys
 from collections.abc import Iterator
 from pathlib import Path
@@ -116,10 +117,10 @@ def _failed_writes_unlogged() -> Iterator[None]:
     try:
         yield
     except UserError:
-        # Each array's task has failed too, and would say so whenever it is collected.
-        for task in (each for each in gc.get_objects() if type(each) is asyncio.Task):
-            if task.done() and not task.cancelled() and "orbax" in repr(task):
-                task.exception()
+        # Each array's futures have failed too, and would say so whenever they are collected.
+        for future in (each for each in gc.get_objects() if issubclass(type(each), asyncio.Future)):
+            if future.done() and not future.cancelled() and re.search("orbax|OCDBT", repr(future)):
+                future.exception()
         raise
     finally:
         sys.unraisablehook = usual

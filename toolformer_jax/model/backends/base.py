@@ -40,6 +40,10 @@ class Backend:
         spec = "...mk,...nk->...mn" if transpose_b else "...mk,...kn->...mn"
         return jnp.einsum(spec, a, b, precision=precision, preferred_element_type=jnp.float32)
 
+    def inference_product(self, a: jax.Array, b: jax.Array, transpose_b: bool) -> jax.Array:
+        """Multiplies two operands where no gradient is taken, so that the order of the sum matters less."""
+        return self.product(a, b, transpose_b)
+
     def row_major(self, x: jax.Array) -> jax.Array:
         """Marks an array that a backend may want laid out by rows."""
         return x
@@ -101,7 +105,8 @@ class _Form(NamedTuple):
 # Left to autodiff, the float32 cotangent would promote both backward products to float32.
 @functools.partial(jax.custom_vjp, nondiff_argnums=(0,))
 def _matmul(form: _Form, a: jax.Array, b: jax.Array) -> jax.Array:
-    return _forward(form, a, b)[0]
+    backend = form.backend
+    return backend.inference_product(backend.operand(a), backend.operand(b), form.transpose_b)
 
 
 def _forward(form: _Form, a: jax.Array, b: jax.Array) -> tuple[jax.Array, tuple[jax.Array, jax.Array]]:

@@ -44,10 +44,13 @@ class Cpu(Backend):
         if a.shape[-2] == 1 and a.dtype == jnp.bfloat16:
             # There is no fast bfloat16 matrix-vector product: two rows take a tenth of the time of one.
             return super().product(jnp.repeat(a, 2, axis=-2), b, transpose_b)[..., :1, :]
+        return super().product(a, b, transpose_b)
+
+    def inference_product(self, a: jax.Array, b: jax.Array, transpose_b: bool) -> jax.Array:
         if transpose_b and a.ndim == 2 and 1 < len(a) <= _FEW_ROWS and a.dtype == jnp.float32:
             # The right operand is copied into a packed form first, so the small one goes there.
             return self.row_major(super().product(b, self.row_major(a.T), False)).T
-        return super().product(a, b, transpose_b)
+        return self.product(a, b, transpose_b)
 
     def row_major(self, x: jax.Array) -> jax.Array:
         """A transpose that XLA folds into a bfloat16 product makes that product run in float32."""
