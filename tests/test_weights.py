@@ -1,5 +1,6 @@
 """Weights in and out: every layout of files, what a host reads and holds, and the hub."""
 
+import dataclasses
 import fnmatch
 import json
 import os
@@ -120,6 +121,21 @@ def test_the_end_tokens_are_those_of_both_configurations(tmp_path):
     (folder / "generation_config.json").write_text(json.dumps({"eos_token_id": 7}))
     tokenizer = load(folder).tokenizer
     assert (tokenizer.eos, tokenizer.ends, tokenizer.size) == (0, {0, 7, 501}, 502)
+
+
+def test_the_trigger_travels_with_the_model(gptj, tmp_path, refused):
+    assert gptj.trigger is None
+    api.save_model(dataclasses.replace(gptj, trigger=np.float32(0.25)), tmp_path / "saved")
+    api.export_model(tmp_path / "saved", tmp_path / "exported")
+    exported = load(tmp_path / "exported")
+    assert exported.trigger == 0.25
+    api.save_model(dataclasses.replace(exported, trigger=None), tmp_path / "without")
+    assert load(tmp_path / "without").trigger is None
+
+    path = tmp_path / "saved" / "config.json"
+    for wrong in (1.5, -0.1, "0.5", True):
+        path.write_text(json.dumps(json.loads(path.read_text()) | {"toolformer_trigger": wrong}))
+        assert "must be a probability" in refused("generate", "--model", path.parent, "Hello")
 
 
 def test_only_the_shards_of_the_index_count(gptj, tmp_path, refused):

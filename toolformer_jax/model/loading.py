@@ -31,6 +31,8 @@ _TOKENIZER_PARTS = (
     *("added_tokens.json", "vocab.*", "merges.txt", "tekken.json", "*.tiktoken", "tokenizer.model.*"),
     *("chat_template.json", "additional_chat_templates/*.jinja"),
 )
+# The trigger's key in `config.json`, where other runtimes pass over keys that they do not know.
+_TRIGGER = "toolformer_trigger"
 
 
 class Config(NamedTuple):
@@ -50,6 +52,7 @@ class Model:
     params: Params = dataclasses.field(repr=False)
     tokenizer: tokenizer.Tokenizer
     folder: Path  # Holds the configuration and the tokenizer.
+    trigger: float | None = None  # The probability of a call's opening token at which a call starts.
 
     @property
     def arch(self) -> architecture.Architecture:
@@ -148,6 +151,15 @@ def read_config(folder: Path) -> Config:
     return Config(arch, int(bos or 0), ends[0], frozenset(ends))
 
 
+def read_trigger(folder: Path) -> float | None:
+    """Returns the trigger that was saved with a model, if one was."""
+    path = folder / "config.json"
+    trigger = files.read_json(dict, path).get(_TRIGGER)
+    if trigger is not None and not (type(trigger) in (int, float) and 0 <= trigger <= 1):
+        raise UserError(f"{path}: {_TRIGGER} must be a probability, between 0 and 1")
+    return trigger
+
+
 def _open(folder: Path) -> tuple[architecture.Architecture, tokenizer.Tokenizer]:
     """Returns the architecture that the weights really have, and a tokenizer that fits it."""
     arch, *special = read_config(folder)
@@ -176,13 +188,14 @@ def load_model(
     """
     runtime.configure()
     folder = find_model(name)
+    trigger = read_trigger(folder)
     arch, vocabulary = _open(folder)
     if not isinstance(mesh, jax.sharding.Mesh):
         mesh = sharding.make_mesh(mesh or MeshSettings())
     decoder = Decoder(arch, runtime.resolve_dtype(dtype), mesh)
     with progress.waiting("load the model"):
         params = weights.read_params(folder, decoder, param_dtype or decoder.dtype)
-    return Model(decoder, params, vocabulary, folder)
+    return Model(decoder, params, vocabulary, folder, trigger)
 
 
 def save_model(model: Model, folder: str | Path, shard_bytes: int = tensor_files.SHARD_BYTES) -> None:
@@ -197,7 +210,7 @@ def save_model(model: Model, folder: str | Path, shard_bytes: int = tensor_files
     """
     tensors, dtype = weights.of_params(model.arch, model.params), model.params["embedding"].dtype.name
     if team.of(model.decoder.mesh).is_coordinator:
-        _write(model.folder, model.arch, tensors, dtype, files.user_path(folder), shard_bytes)
+        _write(model.folder, model.arch, tensors, dtype, model.trigger, files.user_path(folder), shard_bytes)
     else:
         for name in tensors.sizes:
             tensors.read(name)
@@ -214,7 +227,9 @@ def export_model(name: str | Path, folder: str | Path, shard_bytes: int = tensor
     target, source = files.user_path(folder), find_model(name)
     arch, _ = _open(source)
     decoder = Decoder(arch, "float32", sharding.abstract_mesh(MeshSettings(), 1), "cpu")
-    _write(source, arch, weights.of_files(source, decoder), "float32", target, shard_bytes)
+    _write(
+        source, arch, weights.of_files(source, decoder), "float32", read_trigger(source), target, shard_bytes
+    )
 
 
 def _write(
@@ -222,6 +237,7 @@ def _write(
     arch: architecture.Architecture,
     tensors: weights.Tensors,
     dtype: str,
+    trigger: float | None,
     folder: Path,
     shard_bytes: int,
 ) -> None:
@@ -236,6 +252,8 @@ def _write(
     # transformers would round the weights to the precision that the original model was stored in.
     config = files.read_json(dict, source / "config.json")
     config.pop("torch_dtype", None)
+    config.pop(_TRIGGER, None)
+    config |= {} if trigger is None else {_TRIGGER: float(trigger)}
     # Written last: a folder without it is not taken for a model.
     with files.atomic_text(folder / "config.json") as file:
         json.dump(config | {"dtype": dtype, "tie_word_embeddings": arch.tied_head}, file, indent=2)
