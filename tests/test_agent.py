@@ -29,7 +29,7 @@ def gpt2():
 def say(gpt2, monkeypatch):
     """Each piece is predicted in turn. A number gives the opener that rank, and that many nats behind `!`."""
 
-    def run(*pieces, stream=None, agent=None, context=None, **settings):
+    def run(*pieces, stream=None, agent=None, context=None, stored=None, **settings):
         tokenizer, predictions, seen = gpt2.tokenizer, [], []
         for piece in pieces:
             if isinstance(piece, str):
@@ -50,7 +50,9 @@ def say(gpt2, monkeypatch):
                 yield 0, stop.value
 
         monkeypatch.setattr(decoding, "decode", decode)
-        agent = api.Agent(gpt2, api.DecodeSettings(**settings), **agent or {})
+        agent = api.Agent(
+            dataclasses.replace(gpt2, trigger=stored), api.DecodeSettings(**settings), **agent or {}
+        )
         generation = (
             agent.stream("Q:", stream) if stream else agent.generate(["Q:"], context and [context])[0]
         )
@@ -78,6 +80,29 @@ def test_a_string_is_one_prompt(gptj):
 def test_every_end_token_ends_the_text(say, gpt2, monkeypatch):
     monkeypatch.setattr(gpt2.tokenizer, "ends", gpt2.tokenizer.ends | {gpt2.tokenizer.encode(" b").ids[0]})
     assert say(" a b c").text == " a"
+
+
+@pytest.mark.parametrize(
+    ("stored", "settings", "is_called"),
+    [
+        (0.2, {}, True),
+        (0.4, {}, False),
+        (0.4, {"trigger": 0.3}, True),
+        (0.2, {"top_k": 3}, False),
+        (0.2, {"top_k": 0}, False),
+        (None, {}, True),
+    ],
+)
+def test_a_call_starts_at_the_models_trigger(say, stored, settings, is_called):
+    written = say(Prediction(0, 3, -1, 0.3), "Calculator(1 + 2) ->", stored=stored, **settings)
+    assert bool(written.calls) == is_called
+
+
+@pytest.mark.parametrize("inside", ["1, 2]", "sic] then", "]", "see f(x)]"])
+def test_a_bracket_that_opens_no_call_stays_text(say, inside):
+    opener = Prediction(0, 0, 1, 0.9)
+    written = say(opener, inside, opener, "Calculator(1 + 2) ->", stored=0.5)
+    assert (written.plain, written.text) == (f" [{inside}", f" [{inside} [Calculator(1 + 2) -> 3]")
 
 
 def test_the_opener_must_be_in_the_top_k(say):

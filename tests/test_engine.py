@@ -188,12 +188,13 @@ def test_a_prediction_from_the_best_blocks_is_that_from_all_logits(model, ranks)
     true_ranks = (others > own[:, None]).sum(-1)
     assert {0, 1, 2, 3} < set(true_ranks) and true_ranks.max() > 1000
 
-    tokens, found_ranks, leads = vocabulary.predict(
+    tokens, found_ranks, leads, probabilities = vocabulary.predict(
         network.logits(params, hidden.astype("f"), None), 5000, np.full(400, OPENER), ranks
     )
     assert tokens.tolist() == others.argmax(-1).tolist()
     assert np.minimum(found_ranks, ranks).tolist() == np.minimum(true_ranks, ranks).tolist()
     np.testing.assert_allclose(leads, own - others.max(-1), atol=1e-4)
+    np.testing.assert_allclose(probabilities, jax.nn.softmax(scores)[:, OPENER], rtol=1e-3, atol=1e-30)
 
 
 def script(prompt, steps):

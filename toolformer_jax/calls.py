@@ -10,6 +10,7 @@ DECIMALS = 6  # Losses and gains are rounded to this, so that a decision follows
 
 # A call is parsed as text, because the closing bracket is seldom a token of its own.
 _REQUEST = re.compile(r"\s*(\w[\w.-]*)\((.*?)\)\s*(?:->|\])")
+_REQUEST_START = re.compile(r"\s*(?:[^\W\d][\w.-]*(?:\(|\Z)|\Z)")
 
 
 def request(tool: str, input: str) -> str:
@@ -26,6 +27,11 @@ def parse_request(written: str) -> tuple[str, str] | None:
     """Returns the tool and the input in what follows ` [`, once an arrow or a bracket has closed it."""
     match = _REQUEST.match(written)
     return (match[1], match[2]) if match else None
+
+
+def may_be_request(written: str) -> bool:
+    """Returns whether what follows ` [` is so far a name and its round bracket, unlike `1, 2]` or `sic]`."""
+    return bool(_REQUEST_START.match(written))
 
 
 def request_is_over(written: str) -> bool:

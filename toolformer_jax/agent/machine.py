@@ -16,7 +16,7 @@ import numpy as np
 from toolformer_jax import calls as syntax
 from toolformer_jax.agent import calling, markers
 from toolformer_jax.agent.calling import Callee
-from toolformer_jax.agent.settings import DecodeSettings
+from toolformer_jax.agent.settings import PAPER_TOP_K, DecodeSettings
 from toolformer_jax.calls import Call
 from toolformer_jax.engine import decoding, scoring
 from toolformer_jax.engine.scheduler import Scheduler
@@ -107,6 +107,7 @@ class DecodeState:
         self._open: _OpenCall | None = None
         self._options: list[str] | None = None  # One is to follow the opener, in place of the model's words.
         self._is_withdrawn = False
+        self._trigger = (job.settings.trigger or model.trigger) if job.settings.top_k is None else None
 
     @property
     def is_waiting(self) -> bool:
@@ -154,11 +155,14 @@ class DecodeState:
             return True
         return not self.job.settings.constrained and "(" in self._read(self.tokens[self._open.start :])
 
-    def _trigger(self, prediction: Prediction) -> _OpenCall | None:
+    def _opened_call(self, prediction: Prediction) -> _OpenCall | None:
         """Returns the call that starts at this token, if one does."""
         settings, count = self.job.settings, self._count
         is_chained = 0 < count.in_a_row < settings.chain and prediction.margin >= np.log(settings.chain_odds)
-        is_wanted = is_chained or (prediction.rank < settings.top_k and count.chains < settings.max_calls)
+        is_likely = (
+            prediction.probability >= self._trigger if self._trigger else prediction.rank < _top_k(settings)
+        )
+        is_wanted = is_chained or (is_likely and count.chains < settings.max_calls)
         if not is_wanted or self._is_withdrawn:
             return None
         # A call is worth -log P(no call), where the only choices are the opener and the best other token.
@@ -167,21 +171,30 @@ class DecodeState:
         return _OpenCall(len(self.tokens) + 1, callees, is_chained) if callees else None
 
     def _write_text(self, prediction: Prediction) -> None:
-        job, self._open = self.job, self._trigger(prediction)
+        self._open = self._opened_call(prediction)
         if self._open:
             self.tokens.append(markers.opener_token(self._tokenizer))
-        elif prediction.token in job.ends:
-            self.finish = "stop"
         else:
-            self.tokens.append(prediction.token)
-            self._plain.append(prediction.token)
-            self._is_withdrawn = False
-            if self._count.in_a_row:
-                self._count = self._count._replace(in_a_row=0)
-            if job.finished and job.finished(self._read(self._plain)):
-                self.finish = "stop"
-            elif len(self._plain) >= job.settings.max_tokens:
-                self.finish = "length"
+            self._append_text(prediction.token)
+
+    def _append_text(self, token: int) -> None:
+        if token in self.job.ends:
+            self.finish = "stop"
+            return
+        self.tokens.append(token)
+        self._plain.append(token)
+        self._is_withdrawn, self._count = False, self._count._replace(in_a_row=0)
+        if self.job.finished and self.job.finished(self._read(self._plain)):
+            self.finish = "stop"
+        elif len(self._plain) >= self.job.settings.max_tokens:
+            self.finish = "length"
+
+    def _keep_as_text(self, call: _OpenCall, token: int) -> None:
+        """Takes a bracket that opened no call, as in a list or a citation, for the text that it is."""
+        written, self._open = [*self.tokens[call.start - 1 :], token], None
+        del self.tokens[call.start - 1 :]
+        for each in itertools.takewhile(lambda _: self.finish is None, written):
+            self._append_text(each)
 
     def _write_call(self, token: int, call: _OpenCall) -> None:
         job, last = self.job, [] if token in self.job.ends else [token]
@@ -192,7 +205,9 @@ class DecodeState:
         is_barred = name not in call.callees and (
             job.settings.constrained or name in job.off or name in job.callees
         )
-        if bracket and is_barred and not call.is_renamed:
+        if self._trigger and not syntax.may_be_request(text):
+            self._keep_as_text(call, token)
+        elif bracket and is_barred and not call.is_renamed:
             del self.tokens[call.start :]
             self._open, self._options = call._replace(is_renamed=True), list(call.callees)
         elif not is_over:
@@ -290,7 +305,7 @@ def run(
     keeps the jobs' prefixes for later ones, and decodes them together with other threads' jobs.
     """
     states = [DecodeState(model, job) for job in jobs]
-    top_k = max((job.settings.top_k for job in jobs), default=0)
+    top_k = max((_top_k(job.settings) for job in jobs), default=0)
     opener = RankedToken(markers.opener_token(model.tokenizer), top_k) if has_opener else None
     max_new_tokens = max(map(_max_new_tokens, jobs), default=0)
     active = list(range(len(jobs)))
@@ -317,6 +332,10 @@ def run(
 def sampling(temperature: float, seed: int | None) -> Sampling:
     """Returns how a job's tokens are chosen. Without a seed, it gets a new one."""
     return Sampling(temperature, secrets.randbits(31) if seed is None else seed % 2**31)
+
+
+def _top_k(settings: DecodeSettings) -> int:
+    return PAPER_TOP_K if settings.top_k is None else settings.top_k
 
 
 def _max_new_tokens(job: DecodeJob) -> int:

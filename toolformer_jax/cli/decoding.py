@@ -8,7 +8,7 @@ from toolformer_jax.cli import options
 from toolformer_jax.cli.options import positive
 
 # The fields of `DecodeSettings` that say when a bracket call starts and what may stand in it.
-CALL_SETTINGS = ("top_k", "max_calls", "chain", "constrained")
+CALL_SETTINGS = ("top_k", "trigger", "max_calls", "chain", "constrained")
 
 
 def add_options(command: options.Parser) -> None:
@@ -24,8 +24,9 @@ def add_options(command: options.Parser) -> None:
 def call_options(command: options.Parser) -> None:
     """Adds an option for each of `CALL_SETTINGS`."""
     command.add_argument(
-        "--top-k", type=positive, help="a bracket call starts when its token is among this many (10)"
+        "--trigger", type=float, help="a bracket call starts when its token is this probable (the model's)"
     )
+    command.add_argument("--top-k", type=positive, help="or when it is among this many, as in the paper")
     command.add_argument("--max-calls", type=positive, help="bracket calls for each prompt or turn (1)")
     command.add_argument("--chain", type=positive, help="bracket calls in a row, which count as one (1)")
     command.add_argument(
@@ -58,7 +59,8 @@ def changes(arguments: Namespace, *more: str) -> dict[str, Any]:
     """Returns the decoding settings that the command's options change, and those named in `more`."""
     given = {name: getattr(arguments, name, None) for name in (*CALL_SETTINGS, "today", *more)}
     given |= {"top_k": 0} if arguments.no_tools else {}
-    return {name: value for name, value in given.items() if value is not None}
+    replaced = {} if given["trigger"] is None else {"top_k": None}  # A run's own `top_k` would come first.
+    return replaced | {name: value for name, value in given.items() if value is not None}
 
 
 def agent(arguments: Namespace) -> Any:

@@ -15,6 +15,7 @@ RELEASED_SETTINGS: dict[str, Any] = {
     "corpus.unit": "line",
     "annotate.screen": False,
     "annotate.unpruned_every": 32,
+    "decode.top_k": 10,
 }
 
 

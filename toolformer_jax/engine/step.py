@@ -78,8 +78,8 @@ def advance(
     predicted, cache = compute(
         model.decoder, model.params, cache, prefix, tokens_B, slots_B, choices, model.tokenizer.size, ranks
     )
-    next_B, ranks_B, margins_B = sharding.fetch(predicted)
-    fields, results = (next_B.tolist(), ranks_B.tolist(), margins_B.view(np.float32).tolist()), {}
+    integers, floats = np.split(sharding.fetch(predicted), 2)
+    fields, results = integers.tolist() + floats.view(np.float32).tolist(), {}
     for r, row in rows.items():
         row.cached += 1
         try:
@@ -140,16 +140,16 @@ def _predict(
     positions_Bx1: jax.Array,
     choices: Any,
 ) -> jax.Array:
-    """Returns the three fields of a `Prediction` as one array, so that the host waits once a step."""
+    """Returns the fields of a `Prediction` as one array, so that the host waits once a step."""
 
     def uniform(seed: jax.Array, position: jax.Array) -> jax.Array:
         return jax.random.uniform(jax.random.fold_in(jax.random.key(seed), position))
 
     ranked_B, temperatures_B, seeds_B = choices
     logits_BxV = decoder.logits(params, decoder.normalize(params, x_Bx1xD[:, 0]), None)
-    tokens_B, ranks_B, margins_B = vocabulary.predict(logits_BxV, vocab_size, ranked_B, ranks)
+    tokens_B, ranks_B, *floats = vocabulary.predict(logits_BxV, vocab_size, ranked_B, ranks)
     if temperatures_B is not None:
         uniforms_B = jax.vmap(uniform)(seeds_B, positions_Bx1[:, 0])
         drawn_B = vocabulary.sample(logits_BxV, vocab_size, ranked_B, temperatures_B, uniforms_B)
         tokens_B = jnp.where(temperatures_B > 0, drawn_B, tokens_B)
-    return jnp.stack([tokens_B, ranks_B, margins_B.view(jnp.int32)])
+    return jnp.stack([tokens_B, ranks_B, *(x_B.view(jnp.int32) for x_B in floats)])

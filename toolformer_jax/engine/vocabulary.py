@@ -88,6 +88,7 @@ class Prediction(NamedTuple):
     token: int  # Never the ranked token.
     rank: int = 0  # How many tokens are likelier than the ranked one.
     margin: float = 0.0  # The ranked token's logit, less the highest of the others.
+    probability: float = 0.0  # That of the ranked token.
 
 
 def predict(logits_NxV: jax.Array, vocab_size: int, ranked_N: jax.Array, ranks: int) -> tuple[jax.Array, ...]:
@@ -105,7 +106,10 @@ def predict(logits_NxV: jax.Array, vocab_size: int, ranked_N: jax.Array, ranks: 
     block_N = others.max(-1).argmax(-1)
     index = rows, block_N, others[rows, block_N].argmax(-1)
     own_N = logits_NxV[rows, ranked_N]
-    return tokens[index], (others > own_N[:, None, None]).sum((1, 2)), own_N - others[index]
+    peak_N, is_token_V = jnp.maximum(own_N, others[index]), jnp.arange(logits_NxV.shape[-1]) < vocab_size
+    total_N = jnp.where(is_token_V, jnp.exp(logits_NxV - peak_N[:, None]), 0).sum(-1)
+    ranks_N = (others > own_N[:, None, None]).sum((1, 2))
+    return tokens[index], ranks_N, own_N - others[index], jnp.exp(own_N - peak_N) / total_N
 
 
 def sample(

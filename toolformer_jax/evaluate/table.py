@@ -21,7 +21,7 @@ from toolformer_jax.tools.tool import Tool
 
 class _Cell(NamedTuple):
     model: str  # One of base, plain and tuned.
-    top_k: int
+    top_k: int | None
     condition: str
     task: Task | TextTask
 
@@ -60,7 +60,7 @@ def write_results(
         files.write_stored(run / "results.json", results)
 
 
-def _rows(task: Task | TextTask, plain_corpus: bool, top_k: int) -> Iterator[_Cell]:
+def _rows(task: Task | TextTask, plain_corpus: bool, top_k: int | None) -> Iterator[_Cell]:
     yield _Cell("base", 0, "base", task)
     if plain_corpus:
         yield _Cell("plain", 0, "plain", task)
@@ -77,7 +77,7 @@ def _measure(agent: Agent, run: RunFolder, cells: Sequence[_Cell], settings: Eva
     """Measures the cells of one model, which is freed on return, before the next is loaded."""
     for cell in cells:
         decode = dataclasses.replace(agent.settings, top_k=cell.top_k)
-        this = dataclasses.replace(agent, settings=decode, tools=agent.tools if cell.top_k else ())
+        this = dataclasses.replace(agent, settings=decode, tools=agent.tools if cell.top_k != 0 else ())
         limit = settings.windows if isinstance(cell.task, TextTask) else settings.limit
         label = f"{cell.task.name}, {cell.condition.replace('_', ' ')}"
         evaluation = evaluate_task(this, cell.task, limit, label)

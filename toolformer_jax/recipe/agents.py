@@ -74,7 +74,8 @@ def load_tools(
         settings, decoding = read_tools(config or run, tools)
     decoding = files.validate(DecodeSettings, dataclasses.asdict(decoding) | decode, "decode")
     # With calls off, it does not matter if a tool's index or extra is missing here.
-    return [catalogue.find_tool(name, each) for name, each in settings.items() if decoding.top_k], decoding
+    wanted = settings if decoding.top_k != 0 else {}
+    return [catalogue.find_tool(name, each) for name, each in wanted.items()], decoding
 
 
 def refuse_sandbox_tools(tools: Iterable[Tool]) -> None:

@@ -25,6 +25,7 @@ class SandboxSettings:
     user_key_variable: str | None = None
     # For an agent that writes bracket calls, these replace its run's `DecodeSettings`.
     top_k: PositiveInt | None = None
+    trigger: Annotated[float, Field(gt=0, le=1)] | None = None
     max_calls: PositiveInt | None = None
     chain: PositiveInt | None = None
     constrained: bool | None = None
@@ -32,5 +33,9 @@ class SandboxSettings:
     @property
     def decode_changes(self) -> dict[str, Any]:
         """The decoding settings that were given."""
-        given = {name: getattr(self, name) for name in ("top_k", "max_calls", "chain", "constrained")}
-        return {name: value for name, value in given.items() if value is not None}
+        names = "top_k", "trigger", "max_calls", "chain", "constrained"
+        given, replaced = (
+            {name: getattr(self, name) for name in names},
+            {"top_k": None} if self.trigger else {},
+        )
+        return replaced | {name: value for name, value in given.items() if value is not None}
