@@ -22,8 +22,8 @@ def _whole(decoder: Decoder, *shape: int, dtype: Any = jnp.int32) -> Any:
     return jax.ShapeDtypeStruct(shape, dtype, sharding=jax.NamedSharding(decoder.mesh, jax.P()))
 
 
-def _rows(decoder: Decoder, *shape: int) -> Any:
-    return jax.ShapeDtypeStruct(shape, jnp.int32, sharding=sharding.by_rows(decoder.mesh, shape))
+def _rows(decoder: Decoder, *shape: int, dtype: Any = jnp.int32) -> Any:
+    return jax.ShapeDtypeStruct(shape, dtype, sharding=sharding.by_rows(decoder.mesh, shape))
 
 
 def _packed(decoder: Decoder, rows: int, length: int) -> packing.Packed:
@@ -65,9 +65,10 @@ def loss_step(decoder: Decoder, tokens: int) -> Step:
 
 
 def sampling_step(decoder: Decoder, tokens: int, slots: int) -> Step:
-    """Returns one step of sampling from a pool of cache slots."""
-    each, bits = _whole(decoder, tokens), _whole(decoder, tokens, slots // 8, dtype=jnp.uint8)
-    return _inference(decoder, sampling.run_step, _cache(decoder, 1, slots), each, each, bits, each)
+    """Returns one step of sampling, with a pool of cache slots on each shard."""
+    pools = sharding.row_shards(decoder.mesh)
+    each, bits = _rows(decoder, pools, tokens), _rows(decoder, pools, tokens, slots // 8, dtype=jnp.uint8)
+    return _inference(decoder, sampling.run_step, _cache(decoder, pools, slots), each, each, bits, each)
 
 
 def decoding_step(decoder: Decoder, rows: int, slots: int) -> Step:

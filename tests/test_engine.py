@@ -130,7 +130,10 @@ def naive_sample(model, context, uniforms, ended):
     return drawn
 
 
-def test_branching_from_a_shared_cache_equals_sampling_each_alone(model, monkeypatch):
+@pytest.mark.parametrize(("name", "mesh"), [("gpt2", {}), ("llama", {}), ("gptj", {"data": 2, "fsdp": 2})])
+def test_branching_from_a_shared_cache_equals_sampling_each_alone(name, mesh, monkeypatch):
+    model, steps, run_step = load(name), [], sampling.run_step
+    monkeypatch.setattr(sampling, "run_step", lambda *given: steps.append(given[3:]) or run_step(*given))
     held, resize = [], cache.resize
     monkeypatch.setattr(cache, "resize", lambda *given: held.append(given[-1]) or resize(*given))
     rng = np.random.default_rng(1)
@@ -155,12 +158,18 @@ def test_branching_from_a_shared_cache_equals_sampling_each_alone(model, monkeyp
         return tokens[-1] % 4 == 0
 
     found = collections.defaultdict(collections.Counter)
-    sampler = sampling.Sampler(model, prompt, OPENER, samples=4, length=5, longest=100)
+    sampler = sampling.Sampler(load(name, **mesh), prompt, OPENER, samples=4, length=5, longest=100)
     for key, tokens, count in sampler.sample(map(as_text, range(len(texts))), ended):
         found[key][tokens] += count
 
     assert found.keys() == forks.keys()
-    assert held == [768, 3072, 512]  # The pool grew on the way, with branches alive.
+    if mesh:  # Each device takes a quarter of a step, and the first step after the prompt has four texts.
+        assert all(x.addressable_shards[0].data.shape[0] == 1 for arrays in steps for x in arrays)
+        assert np.asarray(steps[2][0])[:, 0].tolist() == [text[0] for text in texts[:4]]
+    else:
+        assert held == [768, 3072, 512]  # The pool grew on the way, with branches alive.
+    # What a device is sent is little more than one bit for each token and slot.
+    assert max(sum(x.addressable_shards[0].data.nbytes for x in each) for each in steps) < 128 * 3072 / 8
     for n, text in enumerate(texts):
         table = naive.log_probabilities(model, prompt + text)
         np.testing.assert_allclose(np.log(seen[n]), table[len(prompt) + len(text) // 2 :, OPENER], atol=1e-4)

@@ -60,6 +60,12 @@ def extend(
     return x_BxTxD, tuple(written)
 
 
+@functools.partial(jax.jit, static_argnums=0)
+def hidden_states(decoder: Decoder, params: Params, x_BxTxD: jax.Array) -> jax.Array:
+    """Returns the final hidden states of all rows' tokens, one after another."""
+    return decoder.normalize(params, x_BxTxD.reshape(-1, x_BxTxD.shape[-1]))
+
+
 @functools.cache
 def compiled_block(platform: str, workload: Workload) -> Any:
     """Returns the jitted block, with the backend's compiler options for that work."""

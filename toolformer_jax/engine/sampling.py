@@ -2,13 +2,15 @@
 
 Prompt, texts and samples form a tree in one pool of cache slots. A branch is a mask over that pool, so
 branching copies nothing; samples that have drawn the same tokens so far are one branch; and a slot that no
-live branch sees is free again.
+live branch sees is free again. Each shard of the mesh's rows has a pool, and takes its own texts.
 """
 
 import collections
+import contextlib
 import functools
-from collections.abc import Callable, Iterable, Iterator, Sequence
-from typing import Generic, NamedTuple, TypeVar
+import itertools
+from collections.abc import Callable, Generator, Iterable, Iterator, Mapping, Sequence
+from typing import Any, Generic, NamedTuple, TypeVar
 
 import jax
 import jax.numpy as jnp
@@ -52,6 +54,22 @@ class _Branch(NamedTuple, Generic[Key]):
     sees_S: np.ndarray  # The slots of everything before its last token.
 
 
+class _Feed(NamedTuple):
+    """The tokens that one pool takes in a step, and what it wants to know of the token after each."""
+
+    tokens_T: np.ndarray
+    positions_T: np.ndarray
+    mask_TxS: np.ndarray
+    slots_T: np.ndarray
+    uniforms_TxM: np.ndarray | None = None  # For draws.
+    is_scored: bool = False  # For the opener's losses.
+
+
+# A coroutine that yields its pool's feeds, and is sent the draws or the losses that each asks for.
+_Pool = Generator[_Feed, Any, None]
+_Sample = tuple[Key, tuple[int, ...], int]
+
+
 def _most_samples(width: int, samples: int) -> int:
     """Returns enough live samples to fill a step although they share branches."""
     return max(2 * width, samples)
@@ -65,7 +83,7 @@ def pool_slots(width: int, prompt: int, samples: int, length: int, longest: int)
 
 
 class Sampler:
-    """Encodes the prompt once, and keeps it for every text. It has its pool only while it samples."""
+    """Encodes the prompt once, and keeps it for every text. It has its pools only while it samples."""
 
     def __init__(
         self, model: Model, prompt: packing.Tokens, opener: int, samples: int, length: int, longest: int
@@ -77,21 +95,39 @@ class Sampler:
         self._most_samples = _most_samples(self._width, samples)
         self._reserve = self._most_samples * length
         self._slots = pool_slots(self._width, len(prompt), samples, length, longest)
-        self._cache = caches.empty(model.decoder, 1, packing.bucket(len(prompt), _LEAST_SPAN))
+        self._pools = sharding.row_shards(model.decoder.mesh)
+        self._cache = caches.empty(model.decoder, self._pools, packing.bucket(len(prompt), _LEAST_SPAN))
         self._root_S = np.arange(self._slots) < len(prompt)
-        self._read(prompt, 0, np.zeros(self._slots, bool), np.arange(len(prompt)))
+        for feed in self._chunks(prompt, 0, np.zeros(self._slots, bool), np.arange(len(prompt))):
+            self._step(dict.fromkeys(range(self._pools), feed))
 
     def sample(
         self, texts: Iterable[Trunk[Key]], ended: Callable[[tuple[int, ...]], bool]
-    ) -> Iterator[tuple[Key, tuple[int, ...], int]]:
+    ) -> Iterator[_Sample[Key]]:
         """Yields each distinct sample as it ends: its fork's key, its tokens, and how often it was drawn."""
         unread, idle = iter(texts), packing.bucket(self._prompt, _LEAST_SPAN)
-        if (text := next(unread, None)) is None:
+        if (first := next(unread, None)) is None:
             return
         # Samples seldom run long, and the lowest slots are taken first, so a quarter of the pool may do.
         self._hold(max(idle, self._slots // 4))
-        waiting: collections.deque[_Branch[Key]] = collections.deque()
-        live: list[_Branch[Key]] = []
+        unread, done = itertools.chain([first], unread), list[_Sample[Key]]()
+        pools = [self._pool(unread, ended, done) for _ in range(self._pools)]
+        answers = dict.fromkeys(range(self._pools))
+        while answers:
+            feeds = {}
+            for r, answer in answers.items():
+                with contextlib.suppress(StopIteration):
+                    feeds[r] = pools[r].send(answer)
+            yield from done
+            done.clear()
+            answers = self._step(feeds) if feeds else {}
+        self._hold(idle)
+
+    def _pool(
+        self, unread: Iterator[Trunk[Key]], ended: Callable[[tuple[int, ...]], bool], done: list[_Sample[Key]]
+    ) -> _Pool:
+        """Samples from texts for as long as there are any, and adds the samples to `done`."""
+        text, waiting, live = next(unread, None), collections.deque[_Branch[Key]](), list[_Branch[Key]]()
         while live or waiting or text:
             room = self._most_samples - sum(len(branch.samples) for branch in live)
             while room >= self._samples and len(live) < self._width:
@@ -99,118 +135,126 @@ class Sampler:
                     live.append(waiting.popleft())
                     room -= self._samples
                 elif text and len(text.tokens) + self._reserve <= len(free := self._free(live)):
-                    waiting += self._forks(text, free[: len(text.tokens)])
+                    waiting += yield from self._forks(text, free[: len(text.tokens)])
                     text = next(unread, None)
                 else:
                     break
             if not live:
                 continue
             children = []
-            for child in self._step(live[: self._width], self._free([*live, *waiting])):
+            for child in (yield from self._children(live[: self._width], self._free([*live, *waiting]))):
                 if len(child.drawn) == self._length or ended(child.drawn):
-                    yield child.fork.key, child.drawn, len(child.samples)
+                    done.append((child.fork.key, child.drawn, len(child.samples)))
                 else:
                     children.append(child)
             live = children + live[self._width :]
-        self._hold(idle)
 
     def _hold(self, slots: int) -> None:
-        self._cache = caches.resize(self._model.decoder, self._cache, np.arange(1), slots)
+        self._cache = caches.resize(self._model.decoder, self._cache, np.arange(self._pools), slots)
 
     def _free(self, branches: Sequence[_Branch[Key]]) -> np.ndarray:
         return np.flatnonzero(~functools.reduce(np.logical_or, (b.sees_S for b in branches), self._root_S))
 
-    def _forks(self, text: Trunk[Key], slots: np.ndarray) -> list[_Branch[Key]]:
-        losses = []
-        for start, hidden in self._read(text.tokens, self._prompt, self._root_S, slots):
-            if start + len(hidden) >= text.first:
-                openers = np.full(len(hidden), self._opener, np.int32)
-                losses.append(
-                    (start, vocabulary.token_losses(self._model.decoder, self._model.params, hidden, openers))
-                )
-        skipped = losses[0][0]
-        after = np.concatenate([sharding.fetch(loss) for _, loss in losses])[
-            text.first - 1 - skipped : len(text.tokens) - skipped
-        ]
+    def _forks(self, text: Trunk[Key], slots: np.ndarray) -> Generator[_Feed, Any, list[_Branch[Key]]]:
+        """Caches a text, and returns a branch for each fork that it chooses."""
+        losses = np.zeros(len(text.tokens), np.float32)
+        for feed in self._chunks(text.tokens, self._prompt, self._root_S, slots):
+            index = feed.positions_T - self._prompt
+            if index[-1] + 1 >= text.first:
+                losses[index] = yield feed._replace(is_scored=True)
+            else:
+                yield feed
         branches = []
-        for fork in text.choose(np.exp(-after)):
+        for fork in text.choose(np.exp(-losses[text.first - 1 :])):
             sees_S = self._root_S.copy()
             sees_S[slots[: fork.length]] = True
             branches.append(_Branch(fork, list(range(self._samples)), (), sees_S))
         return branches
 
-    def _read(
+    def _chunks(
         self, tokens: packing.Tokens, position: int, sees_S: np.ndarray, slots: np.ndarray
-    ) -> list[tuple[int, jax.Array]]:
-        """Caches a run of tokens. Returns the hidden states chunk by chunk, with each chunk's start."""
-        chunks = []
+    ) -> Iterator[_Feed]:
+        """Yields the feeds that cache a run of tokens."""
         for start in range(0, len(tokens), self._width):
             index = np.arange(start, min(start + self._width, len(tokens)))
             mask_TxS = np.tile(sees_S, (len(index), 1))
             mask_TxS[:, slots] = np.arange(len(tokens)) <= index[:, None]
-            chunks.append(
-                (start, self._feed(np.take(tokens, index), position + index, mask_TxS, slots[index]))
-            )
-        return chunks
+            yield _Feed(np.take(tokens, index), position + index, mask_TxS, slots[index])
 
-    def _step(self, branches: Sequence[_Branch[Key]], free: np.ndarray) -> Iterator[_Branch[Key]]:
+    def _children(
+        self, branches: Sequence[_Branch[Key]], free: np.ndarray
+    ) -> Generator[_Feed, Any, list[_Branch[Key]]]:
         """Advances each branch by one token, splitting it where its samples draw different ones."""
         slots = free[: len(branches)]
         mask_TxS = np.stack([branch.sees_S for branch in branches])
         mask_TxS[np.arange(len(branches)), slots] = True
         tokens = np.array([b.drawn[-1] if b.drawn else self._opener for b in branches])
         positions = np.array([self._prompt + b.fork.length + len(b.drawn) for b in branches])
-        hidden = self._feed(tokens, positions, mask_TxS, slots)
-        uniforms = np.zeros((len(hidden), self._samples), np.float32)
-        uniforms[: len(branches)] = [b.fork.uniforms_MxL[:, len(b.drawn)] for b in branches]
-        model = self._model
-        drawn = sharding.fetch(
-            _draw(model.decoder, model.tokenizer.size, model.params, hidden, uniforms)
-        ).tolist()
-        for branch, sees_S, choices in zip(branches, mask_TxS, drawn, strict=False):
+        uniforms = np.array([b.fork.uniforms_MxL[:, len(b.drawn)] for b in branches])
+        drawn, children = (yield _Feed(tokens, positions, mask_TxS, slots, uniforms)), []
+        for branch, sees_S, choices in zip(branches, mask_TxS, drawn.tolist(), strict=True):
             by_token = collections.defaultdict(list)
             for sample in branch.samples:
                 by_token[choices[sample]].append(sample)
             for token, samples in by_token.items():
-                yield _Branch(branch.fork, samples, (*branch.drawn, token), sees_S)
+                children.append(_Branch(branch.fork, samples, (*branch.drawn, token), sees_S))
+        return children
 
-    def _feed(
-        self, tokens: np.ndarray, positions: np.ndarray, mask_TxS: np.ndarray, slots: np.ndarray
-    ) -> jax.Array:
-        """Runs the tokens, padded to one of three widths, against as few slots as they see."""
-        width = next(w for w in (self._width // 8, self._width // 2, self._width) if w >= len(tokens))
-        span = packing.bucket(np.flatnonzero(mask_TxS.any(0))[-1] + 1, _LEAST_SPAN)
+    def _step(self, feeds: Mapping[int, _Feed]) -> dict[int, Any]:
+        """Runs one feed for each of some pools, and returns what each asks for."""
+        decoder, params, size = self._model.decoder, self._model.params, self._model.tokenizer.size
+        inputs, uniforms_BxTxM = self._padded(feeds)
+        hidden_NxD, self._cache = run_step(decoder, params, self._cache, *packing.to_devices(decoder, inputs))
+        drawing = [r for r, feed in feeds.items() if feed.uniforms_TxM is not None]
+        scoring = [r for r, feed in feeds.items() if feed.is_scored]
+        pending = []
+        if drawing:
+            uniforms_NxM = uniforms_BxTxM.reshape(-1, self._samples)
+            pending.append((drawing, _draw(decoder, size, params, hidden_NxD, uniforms_NxM)))
+        if scoring:
+            openers_N = np.full(len(hidden_NxD), self._opener, np.int32)
+            pending.append((scoring, vocabulary.token_losses(decoder, params, hidden_NxD, openers_N)))
+        answers = dict.fromkeys(feeds)
+        for pools, values in pending:
+            by_pool = np.split(sharding.fetch(values), self._pools)
+            answers |= {r: by_pool[r][: len(feeds[r].tokens_T)] for r in pools}
+        return answers
+
+    def _padded(self, feeds: Mapping[int, _Feed]) -> tuple[list[np.ndarray], np.ndarray]:
+        """Returns a step's inputs and uniforms, in one of three widths and over as few slots as they see."""
+        counts = [len(feed.tokens_T) for feed in feeds.values()]
+        progress.count_tokens(sum(counts))
+        width = next(w for w in (self._width // 8, self._width // 2, self._width) if w >= max(counts))
+        last = max(np.flatnonzero(feed.mask_TxS.any(0))[-1] for feed in feeds.values())
+        span, shape = packing.bucket(last + 1, _LEAST_SPAN), (self._pools, width)
         if span > caches.capacity(self._cache):
             self._hold(self._slots)
-        progress.count_tokens(len(tokens))
-        padding = 0, width - len(tokens)
-        inputs = (
-            np.pad(tokens, padding).astype(np.int32),
-            np.pad(positions, padding).astype(np.int32),
-            np.packbits(np.pad(mask_TxS[:, :span], [padding, (0, 0)]), axis=-1),
-            np.pad(slots, padding, constant_values=self._slots).astype(np.int32),
+        (tokens, positions), slots = np.zeros((2, *shape), np.int32), np.full(shape, self._slots, np.int32)
+        bits, uniforms = (
+            np.zeros((*shape, span // 8), np.uint8),
+            np.zeros((*shape, self._samples), np.float32),
         )
-        hidden_TxD, self._cache = run_step(self._model.decoder, self._model.params, self._cache, *inputs)
-        return hidden_TxD
+        for r, feed in feeds.items():
+            own = np.s_[r, : len(feed.tokens_T)]
+            tokens[own], positions[own], slots[own] = feed.tokens_T, feed.positions_T, feed.slots_T
+            bits[own] = np.packbits(feed.mask_TxS[:, :span], axis=-1)
+            if feed.uniforms_TxM is not None:
+                uniforms[own] = feed.uniforms_TxM
+        return [tokens, positions, bits, slots], uniforms
 
 
 def run_step(decoder: Decoder, params: Params, cache: Cache, *arrays: np.ndarray) -> tuple[jax.Array, Cache]:
-    """Adds tokens to the pool, given their positions, their mask as packed bits and their slots."""
+    """Adds tokens to the pools, given their positions, their mask as packed bits and their slots."""
     x, inputs = _embed(decoder, params, *arrays)
     x, cache = forward.extend(decoder, params, x, inputs, cache)
-    return _normalize(decoder, params, x), cache
+    return forward.hidden_states(decoder, params, x), cache
 
 
 @functools.partial(jax.jit, static_argnums=0)
 def _embed(decoder: Decoder, params: Params, *arrays: jax.Array) -> tuple[jax.Array, Inputs]:
-    tokens, positions, bits, slots = (x[None] for x in arrays)
+    tokens, positions, bits, slots = arrays
     inputs = Inputs(tokens, positions, jnp.unpackbits(bits, axis=-1).astype(bool), slots)
     return decoder.embed(params, inputs), inputs
-
-
-@functools.partial(jax.jit, static_argnums=0)
-def _normalize(decoder: Decoder, params: Params, x_1xTxD: jax.Array) -> jax.Array:
-    return decoder.normalize(params, x_1xTxD[0])
 
 
 @functools.partial(jax.jit, static_argnums=(0, 1))
