@@ -8,7 +8,7 @@ import pytest
 
 import toolformer_jax as api
 from toolformer_jax.finetune import data, trainer
-from toolformer_jax.model import architecture, decoder, runtime, sharding, weights
+from toolformer_jax.model import architecture, decoder, families, runtime, sharding, weights
 
 import naive
 from conftest import FIXTURES, load
@@ -71,7 +71,7 @@ def test_sharded_model_gives_the_same_logits_and_no_device_holds_it_whole(model)
 
 
 def test_full_size_gptj_has_its_published_parameter_count():
-    arch = architecture.from_transformers(architecture.GPTJ_6B)
+    arch = families.from_transformers(architecture.GPTJ_6B)
     network = decoder.Decoder(arch, np.float32, sharding.make_mesh(api.MeshSettings()))
     params = decoder.abstract_params(network, np.float32)
     padding = (arch.padded_vocab_size - arch.vocab_size) * (2 * arch.width + 1) + params["head_mean"].size
@@ -94,7 +94,7 @@ def test_a_saved_model_holds_the_tensors_it_was_loaded_from(model, tmp_path):
     [
         ("gpt2", {"model_type": "bert"}, "unsupported architecture 'bert'"),
         ("gpt2", {"activation_function": "relu"}, "activation_function is 'relu'"),
-        ("llama", {"rope_parameters": {"rope_type": "yarn"}}, "rope_type is 'yarn'"),
+        ("llama", {"rope_parameters": {"rope_type": "longrope"}}, "rope_type is 'longrope'"),
         ("gpt2", {"n_layer": 3}, "lack transformer.h.2"),
         ("gpt2", {"n_inner": 64}, "does not have the shape"),
         ("gpt2", {"eos_token_id": None}, "eos_token_id"),

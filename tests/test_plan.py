@@ -8,7 +8,7 @@ import toolformer_jax as api
 from benchmarks import memory
 from toolformer_jax.cli import main
 from toolformer_jax.finetune.settings import FinetuneSettings
-from toolformer_jax.model import accelerators, architecture, sharding
+from toolformer_jax.model import accelerators, architecture, families, sharding
 from toolformer_jax.model.decoder import Decoder
 from toolformer_jax.plan.layout import Layout
 
@@ -26,7 +26,7 @@ def simulated(**mesh):
     """In float32, since the CPU's compiler would add float32 copies of everything in bfloat16."""
     shape = architecture.GPTJ_6B | {"n_layer": 3, "n_embd": 2048, "n_head": 8}
     decoder = Decoder(
-        architecture.from_transformers(shape),
+        families.from_transformers(shape),
         jnp.float32,
         sharding.make_mesh(api.MeshSettings(**mesh)),
         "gpu",

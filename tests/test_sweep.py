@@ -19,7 +19,7 @@ from toolformer_jax.data import stories
 from toolformer_jax.data.run_folder import AnnotatedDocument
 from toolformer_jax.evaluate.metrics import wilson_interval
 from toolformer_jax.finetune import data
-from toolformer_jax.model import architecture, loading, tokenizer, weights
+from toolformer_jax.model import architecture, families, loading, tokenizer, weights
 from toolformer_jax.sweep import estimates, report, vocabulary
 
 from conftest import FIXTURES, load, read_jsonl, write_jsonl
@@ -99,9 +99,7 @@ def test_the_pods_sweeps_are_what_they_say():
         )
     for name, run in api.load_sweep("scratch_pod").models.items():
         shape = {"n_layer": run.model.layers, "n_embd": run.model.width, "n_head": run.model.heads}
-        count = weights.count(
-            architecture.from_transformers(architecture.GPTJ_6B | shape), with_vocabulary=False
-        )
+        count = weights.count(families.from_transformers(architecture.GPTJ_6B | shape), with_vocabulary=False)
         tokens = run.finetune.max_steps * run.finetune.batch_size * run.finetune.sequence_length
         assert (f"{count / 1e6:.0f}m", round(tokens / count)) == (name, 20)
 

@@ -15,7 +15,7 @@ from benchmarks import steps
 from toolformer_jax.engine import packing
 from toolformer_jax.finetune import data, lora, trainer
 from toolformer_jax.finetune.settings import FinetuneSettings
-from toolformer_jax.model import architecture, attention, runtime, sharding
+from toolformer_jax.model import architecture, attention, families, runtime, sharding
 from toolformer_jax.model.decoder import Decoder, abstract_params
 
 from conftest import load
@@ -94,7 +94,7 @@ def test_the_whole_tpu_path_is_as_close_to_float32_as_bfloat16_allows():
 
 
 def gptj_on_32_chips(**mesh):
-    arch = architecture.from_transformers(architecture.GPTJ_6B)
+    arch = families.from_transformers(architecture.GPTJ_6B)
     return Decoder(arch, jnp.bfloat16, sharding.abstract_mesh(api.MeshSettings(**mesh), 32), "tpu")
 
 

@@ -19,7 +19,7 @@ from safetensors.numpy import load_file
 
 import toolformer_jax as api
 from toolformer_jax.data import model_files
-from toolformer_jax.model import architecture, loading, tensor_files
+from toolformer_jax.model import architecture, families, loading, tensor_files
 
 from conftest import FIXTURES, load
 
@@ -197,9 +197,9 @@ def test_a_pytorch_file_of_gptjs_width_is_exported_in_the_memory_of_a_shard(tmp_
     """Twelve of its layers in float16: 5.7 GB, which is past the limit of a zip file's plain offsets."""
     torch, transformers = pytest.importorskip("torch"), pytest.importorskip("transformers")
     config, folder = transformers.GPTJConfig(n_layer=12), without_weights(tmp_path / "model")
-    assert architecture.from_transformers(
-        config.to_dict() | {"n_layer": 28}
-    ) == architecture.from_transformers(architecture.GPTJ_6B)
+    assert families.from_transformers(config.to_dict() | {"n_layer": 28}) == families.from_transformers(
+        architecture.GPTJ_6B
+    )
     config.save_pretrained(folder)
     with torch.device("meta"):
         state = transformers.GPTJForCausalLM(config).state_dict()

@@ -5,6 +5,7 @@ B rows, T tokens, Q picked tokens, S slots that can be attended to, D width, V p
 
 import dataclasses
 import functools
+import itertools
 from collections.abc import Callable
 from typing import Any, NamedTuple
 
@@ -31,12 +32,21 @@ class Inputs(NamedTuple):
     positions_BxT: jax.Array
     mask_BxTxS: jax.Array  # Over the row's own earlier tokens, or with a cache, over its first S slots.
     slots_BxT: jax.Array | None = None  # With a cache: where each token is stored before it attends.
+    slot_positions_BxS: jax.Array | None = None  # With a cache whose slots are not in the order of the text.
 
     @classmethod
     def causal(cls, tokens_BxT: jax.Array) -> "Inputs":
         """Returns the inputs for rows that each hold one sequence."""
         B, T = tokens_BxT.shape
         return cls(tokens_BxT, jnp.tile(jnp.arange(T), (B, 1)), jnp.tile(jnp.tri(T, dtype=bool), (B, 1, 1)))
+
+    def seen_positions(self) -> jax.Array:
+        """Returns the position of the token in each slot of the mask, which a sliding window needs."""
+        if self.slots_BxT is None:
+            return self.positions_BxT
+        if self.slot_positions_BxS is not None:
+            return self.slot_positions_BxS
+        return jnp.arange(self.mask_BxTxS.shape[-1]) + (self.positions_BxT - self.slots_BxT)[:, :1]
 
 
 class Linear(nn.Module):
@@ -71,12 +81,17 @@ class Norm(nn.Module):
             x = self.backend.branch(x)
             x = x - x.mean(-1, keepdims=True)
         x = x * jax.lax.rsqrt(jnp.square(x).mean(-1, keepdims=True) + self.arch.norm_epsilon)
-        x = x * self.param("weight", nn.initializers.ones, x.shape[-1:])
+        offset = self.arch.norm_offset
+        x = x * (offset + self.param("weight", nn.initializers.constant(1 - offset), x.shape[-1:]))
         return x + self.param("bias", nn.initializers.zeros, x.shape[-1:]) if centred else x
 
 
 class Block(nn.Module):
-    """One layer: attention and an MLP, each added to the residual stream."""
+    """One layer: attention and an MLP, each added to the residual stream.
+
+    Where a model's layers differ, the parameters hold `kind`, an index into `arch.kinds`. As it is an
+    array, one compiled block still serves every layer, and a scan can run over them.
+    """
 
     arch: Architecture
     backend: Backend
@@ -93,9 +108,10 @@ class Block(nn.Module):
         """Returns the new residuals, of the picked tokens if any, and the keys and values attended to."""
         arch, backend = self.arch, self.backend
         positions, mask = inputs.positions_BxT, inputs.mask_BxTxS
+        kind = self.get_variable("params", "kind") if len(arch.kinds) > 1 else 0
         x = jax.lax.with_sharding_constraint(x_BxTxD, sharding.by_rows(backend.mesh, x_BxTxD.shape))
         normed = Norm(arch, backend, name="norm")(x)
-        keys = rotate(self.heads("key", arch.kv_heads, normed), positions, arch)
+        keys = rotate(self.heads("key", arch.kv_heads, normed), positions, arch, kind)
         seen = KeyValues(keys, self.heads("value", arch.kv_heads, normed))
         if cached is not None:
             assert inputs.slots_BxT is not None
@@ -104,7 +120,15 @@ class Block(nn.Module):
         if picks_BxQ is not None:  # Every token gives a key and a value; only the picked ones go on.
             pick = jax.vmap(lambda row, picks_Q: row.at[picks_Q].get(mode="clip"))
             x, normed, positions, mask = (pick(a, picks_BxQ) for a in (x, normed, positions, mask))
-        queries = rotate(self.heads("query", arch.heads, normed), positions, arch)
+        queries = rotate(self.heads("query", arch.heads, normed), positions, arch, kind)
+        if arch.attention_scale is not None:
+            queries *= arch.attention_scale * arch.head_size**0.5  # Attention applies the usual scale.
+        if any(each.window for each in arch.kinds):
+            first_BxT = (
+                positions + 1 - jnp.array([each.window or arch.max_seq_len for each in arch.kinds])[kind]
+            )
+            mask &= inputs.seen_positions()[:, None] >= first_BxT[..., None]
+            prefix = prefix and prefix._replace(first_BxT=first_BxT)
         if cached is not None or picks_BxQ is not None:
             mixed = attend(queries, seen, mask, backend.matmul, prefix)
         elif prefix is not None:
@@ -112,23 +136,38 @@ class Block(nn.Module):
         else:
             mixed = backend.self_attention(queries, seen, mask)
         mixed = mixed.swapaxes(1, 2).reshape(*mask.shape[:2], -1)
-        x = x + Linear(arch.width, arch.output_bias, backend, name="output")(mixed)
-        return x + self.mlp(normed if arch.parallel_block else Norm(arch, backend, name="mlp_norm")(x)), seen
+        attended = x + self.project("output", arch.output_bias, mixed)
+        if not arch.shared_norm:
+            normed = Norm(arch, backend, name="mlp_norm")(x if arch.parallel_block else attended)
+        return attended + self.mlp(normed), seen
 
     @nn.nowrap
     def heads(self, name: str, count: int, x_BxTxD: jax.Array) -> jax.Array:
         y = Linear(count * self.arch.head_size, self.arch.qkv_bias, self.backend, name=name)(x_BxTxD)
-        return y.reshape(*y.shape[:2], count, -1).swapaxes(1, 2)
+        y = y.reshape(*y.shape[:2], count, -1)
+        if self.arch.query_key_norm and name != "value":
+            y = Norm(self.arch, self.backend, name=f"{name}_norm")(y)
+        return y.swapaxes(1, 2)
 
     @nn.nowrap
     def mlp(self, x: jax.Array) -> jax.Array:
         arch, linear = self.arch, functools.partial(Linear, use_bias=self.arch.mlp_bias, backend=self.backend)
+        activate = {"gelu_tanh": self.backend.gelu, "gelu": _exact_gelu, "silu": nn.silu}[arch.activation]
         up = linear(arch.mlp_width, name="up")(x)
-        if arch.mlp == "swiglu":
-            hidden = nn.silu(linear(arch.mlp_width, name="gate")(x)) * up
-        else:
-            hidden = self.backend.gelu(up)
-        return linear(arch.width, name="down")(hidden)
+        hidden = activate(linear(arch.mlp_width, name="gate")(x)) * up if arch.gated_mlp else activate(up)
+        return self.project("down", arch.mlp_bias, hidden)
+
+    @nn.nowrap
+    def project(self, name: str, use_bias: bool, x: jax.Array) -> jax.Array:
+        """Returns what attention or the MLP adds to the residual stream."""
+        y = Linear(self.arch.width, use_bias, self.backend, name=name)(x)
+        if self.arch.output_norms:
+            y = Norm(self.arch, self.backend, name=f"{name}_norm")(y)
+        return y * self.arch.residual_scale
+
+
+def _exact_gelu(x: jax.Array) -> jax.Array:
+    return jax.nn.gelu(x, approximate=False)
 
 
 class Ends(nn.Module):
@@ -156,10 +195,10 @@ class Ends(nn.Module):
             x = x + self.head_mean
         if not self.arch.rotary_size:
             x = x + self.positions[inputs.positions_BxT]
-        return x
+        return x * self.arch.embedding_scale
 
     def normalize(self, x: jax.Array) -> jax.Array:
-        return self.final_norm(x)
+        return self.final_norm(x) * self.arch.logit_scale  # Here it touches D numbers, not V.
 
     def logits(self, hidden_NxD: jax.Array, vocab_size: int | None) -> jax.Array:
         products_NxV = self.backend.matmul(hidden_NxD, self.head, transpose_b=True)
@@ -198,13 +237,18 @@ class Decoder:
         x, inputs = jnp.zeros((1, 1, self.arch.width)), Inputs.causal(jnp.zeros((1, 1), jnp.int32))
         plain = Backend(self.dtype, self.mesh)
         params = Ends(self.arch, plain).init(key, x, method="normalize")["params"]
-        initial_block = jax.jit(lambda key: Block(self.arch, plain).init(key, x, inputs)["params"])
+        block = Block(dataclasses.replace(self.arch, pattern=self.arch.pattern[:1]), plain)
+        initial_block = jax.jit(lambda key: block.init(key, x, inputs)["params"])
         layers = range(self.arch.layers)
         return {**params, **{f"blocks_{i}": initial_block(jax.random.fold_in(key, i)) for i in layers}}
 
     def layers(self, params: Params) -> list[Params]:
-        """Returns the parameters of each block, in order."""
-        return [params[f"blocks_{i}"] for i in range(self.arch.layers)]
+        """Returns what `block` takes for each layer: its parameters, with its kind if there are several."""
+        layers, kinds = [params[f"blocks_{i}"] for i in range(self.arch.layers)], self.arch.kinds
+        if len(kinds) == 1:
+            return layers
+        pattern = itertools.cycle(self.arch.pattern)
+        return [{**layer, "kind": np.int32(kinds.index(next(pattern)))} for layer in layers]
 
     def embed(self, params: Params, inputs: Inputs) -> jax.Array:
         """Returns the residual stream before the first block."""

@@ -1,6 +1,7 @@
 """Useful FLOPs: those that a result needs, with no padding and nothing computed twice.
 
 A weight costs two for each token. Attention costs four for each head dimension, query and key it sees.
+Keys outside a sliding window count too, as they are masked rather than skipped.
 """
 
 from collections.abc import Iterable
@@ -13,7 +14,7 @@ def _key_values(arch: Architecture) -> int:
 
 
 def _rest_of_layer(arch: Architecture, seen: float) -> float:
-    inner, matrices = arch.heads * arch.head_size, 3 if arch.mlp == "swiglu" else 2
+    inner, matrices = arch.heads * arch.head_size, 3 if arch.gated_mlp else 2
     return 4 * arch.width * inner + 2 * matrices * arch.width * arch.mlp_width + 4 * inner * seen
 
 

@@ -18,7 +18,7 @@ from toolformer_jax.data import files, model_files, progress, storage
 from toolformer_jax.data.model_files import RUN_SUBFOLDER
 from toolformer_jax.errors import UserError
 from toolformer_jax.hosts import team
-from toolformer_jax.model import architecture, runtime, sharding, tensor_files, tokenizer, weights
+from toolformer_jax.model import architecture, families, runtime, sharding, tensor_files, tokenizer, weights
 from toolformer_jax.model.decoder import Decoder, Inputs, Params
 from toolformer_jax.model.settings import DTypeName, MeshSettings
 
@@ -138,7 +138,7 @@ def read_config(folder: Path) -> Config:
     path = folder / "config.json"
     config = files.read_json(dict, path)
     try:
-        arch = architecture.from_transformers(config)
+        arch = families.from_transformers(config)
     except UserError as error:
         raise UserError(f"{path}: {error}") from None
     generation = folder / "generation_config.json"
@@ -164,8 +164,12 @@ def _open(folder: Path) -> tuple[architecture.Architecture, tokenizer.Tokenizer]
     """Returns the architecture that the weights really have, and a tokenizer that fits it."""
     arch, *special = read_config(folder)
     vocabulary = tokenizer.load_tokenizer(folder, *special)  # type: ignore[arg-type]
-    if vocabulary.size > arch.vocab_size:
+    # Gemma's tokenizer has a special token for images, which its text models lack and no text gives.
+    if any(
+        i in vocabulary.encode(vocabulary.decode([i])).ids for i in range(arch.vocab_size, vocabulary.size)
+    ):
         raise UserError(f"{folder}: the tokenizer has {vocabulary.size} tokens, the model {arch.vocab_size}")
+    vocabulary.size = min(vocabulary.size, arch.vocab_size)
     return dataclasses.replace(arch, tied_head=weights.is_tied(folder, arch)), vocabulary
 
 

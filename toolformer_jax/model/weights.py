@@ -4,7 +4,7 @@ import collections
 import concurrent.futures
 import functools
 import math
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Sequence
 from pathlib import Path
 from typing import NamedTuple
 
@@ -18,76 +18,49 @@ from toolformer_jax.errors import UserError
 from toolformer_jax.model import sharding, tensor_files
 from toolformer_jax.model.architecture import Architecture
 from toolformer_jax.model.decoder import Decoder, Params, abstract_params
+from toolformer_jax.model.families import FAMILIES
 from toolformer_jax.model.settings import MeshSettings
 
 Key = tuple[str, ...]  # A parameter's path in the tree.
 
 _READERS = 4  # Tensors converted at once.
 
-_HEAD = {"head": "lm_head.weight", "head_bias": "lm_head.bias"}
-_GPT = {"embedding": "wte.weight", "final_norm": "ln_f", "blocks": "h", "norm": "ln_1"}
-_PREFIX = {"gpt2": "transformer.", "gptj": "transformer.", "llama": "model."}
-_NAMES = {
-    "gpt2": {
-        **_GPT,
-        "positions": "wpe.weight",
-        "query": "attn.c_attn",
-        "key": "attn.c_attn",
-        "value": "attn.c_attn",
-        "output": "attn.c_proj",
-        "mlp_norm": "ln_2",
-        "up": "mlp.c_fc",
-        "down": "mlp.c_proj",
-    },
-    "gptj": {
-        **_GPT,
-        "query": "attn.q_proj",
-        "key": "attn.k_proj",
-        "value": "attn.v_proj",
-        "output": "attn.out_proj",
-        "up": "mlp.fc_in",
-        "down": "mlp.fc_out",
-    },
-    "llama": {
-        "embedding": "embed_tokens.weight",
-        "final_norm": "norm",
-        "blocks": "layers",
-        "norm": "input_layernorm",
-        "query": "self_attn.q_proj",
-        "key": "self_attn.k_proj",
-        "value": "self_attn.v_proj",
-        "output": "self_attn.o_proj",
-        "mlp_norm": "post_attention_layernorm",
-        "gate": "mlp.gate_proj",
-        "up": "mlp.up_proj",
-        "down": "mlp.down_proj",
-    },
-}
-_FUSED = ("query", "key", "value")  # GPT-2 stores these as one tensor, in this order.
+_HEAD = {"head": "weight", "head_bias": "bias"}
 _VOCABULARY = ("embedding", *_HEAD)
 _MEAN = ("head_mean",)
 
 
-class _Stored(NamedTuple):
-    """Where one of our parameters lies in the file."""
+class Stored(NamedTuple):
+    """Where one of our parameters lies in the files. A fused tensor's rows are (groups, parts, the rest)."""
 
     name: str
     transposed: bool = False
     part: int = 0
     parts: int = 1
+    groups: int = 1
 
 
-def _locate(family: str, path: Key) -> _Stored:
+def locate(arch: Architecture, path: Key) -> Stored:
+    """Returns the tensor of transformers that holds a parameter."""
+    layout = FAMILIES[arch.family].layout
+    names = layout.names
     if path[0] in _HEAD:
-        return _Stored(_HEAD[path[0]])
-    names, prefix = _NAMES[family], _PREFIX[family]
+        return Stored(f"{layout.head}.{_HEAD[path[0]]}")
     if not path[0].startswith("blocks_"):
-        return _Stored(prefix + ".".join([names[path[0]], *path[1:]]))
+        return Stored(layout.prefix + ".".join([names[path[0]], *path[1:]]))
     block, layer, leaf = path
-    name = f"{prefix}{names['blocks']}.{block.removeprefix('blocks_')}.{names[layer]}.{leaf}"
-    if family == "gpt2" and layer in _FUSED:
-        return _Stored(name, transposed=True, part=_FUSED.index(layer), parts=len(_FUSED))
-    return _Stored(name, transposed=family == "gpt2")
+    name = f"{layout.prefix}{names['blocks']}.{block.removeprefix('blocks_')}.{names[layer]}.{leaf}"
+    fused = [each for each in names if names[each] == names[layer]]
+    groups = arch.heads if layout.fused_by_head and len(fused) > 1 else 1
+    return Stored(name, layout.transposed, fused.index(layer), len(fused), groups)
+
+
+def fuse(parts: Sequence[np.ndarray], groups: int) -> np.ndarray:
+    """Joins the rows of parameters that transformers stores as one tensor."""
+    if len(parts) == 1:
+        return parts[0]
+    columns = parts[0].shape[1:]
+    return np.stack([x.reshape(groups, -1, *columns) for x in parts], axis=1).reshape(-1, *columns)
 
 
 def _head(arch: Architecture) -> Key:
@@ -108,42 +81,51 @@ def count(arch: Architecture, with_vocabulary: bool = True) -> int:
     )
 
 
-def _find_tensors(folder: Path, arch: Architecture) -> dict[str, tensor_files.Tensor]:
-    """Returns the tensors by name, without the family's prefix, which older files leave out."""
-    found = {
-        name.removeprefix(_PREFIX[arch.family]): x for name, x in tensor_files.find_tensors(folder).items()
-    }
-    if arch.tied_head and _HEAD["head"] in found:  # A tied pair may be stored under either name.
-        found.setdefault(_NAMES[arch.family]["embedding"], found[_HEAD["head"]])
-    return found
+def _finder(folder: Path, arch: Architecture) -> Callable[[Key], tensor_files.Tensor | None]:
+    """Returns a function from a parameter's path to its tensor. Older files leave out the family's prefix."""
+    prefix = FAMILIES[arch.family].layout.prefix
+    tensors = {name.removeprefix(prefix): x for name, x in tensor_files.find_tensors(folder).items()}
+
+    def find(path: Key) -> tensor_files.Tensor | None:
+        tensor = tensors.get(locate(arch, path).name.removeprefix(prefix))
+        if tensor is None and arch.tied_head and path == ("embedding",):
+            return find(("head",))  # A tied pair may be stored under either name.
+        return tensor
+
+    return find
 
 
 def is_tied(folder: Path, arch: Architecture) -> bool:
     """Whether the head is the embedding. As in transformers, a different head in the files overrules the
     configuration: a merged adapter leaves one there."""
-    found = _find_tensors(folder, arch)
-    if not arch.tied_head or _HEAD["head"] not in found:
+    head, embedding = map(_finder(folder, arch), [("head",), ("embedding",)])
+    if not arch.tied_head or head is None or embedding is None:
         return arch.tied_head
-    head, embedding = found[_HEAD["head"]], found[_NAMES[arch.family]["embedding"]]
     return head == embedding or np.array_equal(head.map(), embedding.map())
 
 
 def _mapper(folder: Path, arch: Architecture, abstract: dict[Key, jax.Array]) -> Callable[[Key], np.ndarray]:
-    """Checks the files, and returns a function from a parameter's path to an unread view of its tensor."""
-    prefix, tensors = _PREFIX[arch.family], _find_tensors(folder, arch)
+    """Checks the files, and returns a function from a parameter's path to a view of its tensor."""
+    find = _finder(folder, arch)
 
-    def mapped(path: Key) -> np.ndarray:
-        stored = _locate(arch.family, path)
-        if (tensor := tensors.get(stored.name.removeprefix(prefix))) is None:
+    def checked(path: Key) -> np.ndarray:
+        stored = locate(arch, path)
+        if (tensor := find(path)) is None:
             raise UserError(f"the weights in {folder} lack {stored.name} as a floating-point tensor")
         x = tensor.map().T if stored.transposed else tensor.map()
         rows, *columns = _unpadded(arch, path, abstract[path].shape)
         if x.shape != (stored.parts * rows, *columns):
             raise UserError(f"{folder}: {stored.name} does not have the shape that config.json implies")
-        return x[stored.part * rows : (stored.part + 1) * rows]
+        return x
+
+    def mapped(path: Key) -> np.ndarray:
+        """Reads nothing, except of a part that lies in several groups."""
+        stored, x = locate(arch, path), checked(path)
+        grouped = x.reshape(stored.groups, stored.parts, -1, *x.shape[1:])
+        return grouped[:, stored.part].reshape(-1, *x.shape[1:])
 
     for path in sorted(abstract.keys() - {_MEAN}):
-        mapped(path)
+        checked(path)
     return mapped
 
 
@@ -182,7 +164,7 @@ class Tensors(NamedTuple):
 
 def _tensors(arch: Architecture, like: dict[Key, jax.Array], get: Callable[[Key], np.ndarray]) -> Tensors:
     parts = collections.defaultdict(list)
-    for stored, path in sorted((_locate(arch.family, path), path) for path in like.keys() - {_MEAN}):
+    for stored, path in sorted((locate(arch, path), path) for path in like.keys() - {_MEAN}):
         parts[stored.name].append(path)
 
     def size(paths: Iterable[Key]) -> int:
@@ -190,10 +172,9 @@ def _tensors(arch: Architecture, like: dict[Key, jax.Array], get: Callable[[Key]
 
     def read(name: str) -> np.ndarray:
         paths = parts[name]
-        x = get(paths[0]) if len(paths) == 1 else np.concatenate([get(path) for path in paths])
-        return np.ascontiguousarray(
-            x.T if _locate(arch.family, paths[0]).transposed else x, like[paths[0]].dtype
-        )
+        stored = locate(arch, paths[0])
+        x = fuse([get(path) for path in paths], stored.groups)
+        return np.ascontiguousarray(x.T if stored.transposed else x, like[paths[0]].dtype)
 
     return Tensors({name: size(paths) for name, paths in parts.items()}, read)
 

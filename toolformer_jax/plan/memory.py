@@ -93,7 +93,7 @@ def _layer(layout: Layout, tokens: int, scores: int) -> float:
     """Counts what one block makes, each thing in float32 and perhaps again as a bfloat16 operand."""
     arch = layout.arch
     heads = 2 * (arch.heads + arch.kv_heads) * arch.head_size + arch.heads * scores
-    hidden = arch.mlp_width * (2 if arch.mlp == "swiglu" else 1)
+    hidden = arch.mlp_width * (2 if arch.gated_mlp else 1)
     return (
         tokens
         * (6 if layout.itemsize == 2 else 4)

@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 import jax.numpy as jnp
 
-from toolformer_jax.model import accelerators, architecture, loading, replicas, sharding
+from toolformer_jax.model import accelerators, architecture, families, loading, replicas, sharding
 from toolformer_jax.model.accelerators import Slice
 from toolformer_jax.model.architecture import Architecture
 from toolformer_jax.model.decoder import Decoder
@@ -91,7 +91,7 @@ def make_plan(recipe: Recipe, accelerator: str, assumptions: Assumptions | None 
 def find_architecture(name: str) -> Architecture:
     """Returns a model's architecture. GPT-J's is known without the hub."""
     if name.lower().partition("@")[0] == "eleutherai/gpt-j-6b":
-        return architecture.from_transformers(architecture.GPTJ_6B)
+        return families.from_transformers(architecture.GPTJ_6B)
     return loading.find_config(name).arch
 
 

@@ -20,7 +20,7 @@ from toolformer_jax.evaluate.survey import survey
 from toolformer_jax.finetune import checkpoints, loop
 from toolformer_jax.hosts import folder as host_folder
 from toolformer_jax.hosts import team
-from toolformer_jax.model import architecture, flops, loading, replicas, runtime, tokenizer, weights
+from toolformer_jax.model import architecture, families, flops, loading, replicas, runtime, tokenizer, weights
 from toolformer_jax.model.decoder import Decoder, initial_params
 from toolformer_jax.recipe import stages
 from toolformer_jax.sweep import vocabulary
@@ -113,7 +113,7 @@ def _initial_model(settings: Pretraining, trained: bytes, folder: Path) -> loadi
     (folder / "config.json").write_text(json.dumps(config))
     (folder / _TOKENIZER).write_bytes(trained)
     mesh = replicas.on_all_hosts(shape.mesh)
-    decoder = Decoder(architecture.from_transformers(config), runtime.resolve_dtype(shape.dtype), mesh)
+    decoder = Decoder(families.from_transformers(config), runtime.resolve_dtype(shape.dtype), mesh)
     params = initial_params(decoder, settings.seed)
     loaded = tokenizer.load_tokenizer(folder, vocabulary.BOS, vocabulary.EOS)
     return loading.Model(decoder, params, loaded, folder)
