@@ -68,6 +68,22 @@ def test_the_run_folder(finished):
     assert api.load_recipe(finished / "config.yaml").tools["Calculator"].threshold == -5
 
 
+def test_a_run_measures_its_harm_and_compares_its_rows(finished):
+    results, report = (
+        json.loads((finished / "results.json").read_text()),
+        (finished / "report.html").read_text(),
+    )
+    rows, text = results["tasks"]["stories"], results["harm"]["perplexity"]
+    assert text["ratio"] == pytest.approx(text["calls_off"]["perplexity"] / text["base"]["perplexity"])
+    assert text["ratio"] != 1
+    items = read_jsonl(finished / "evaluation" / "ordinary_prompts.calls_on.items.jsonl")
+    assert results["harm"]["needless_calls"]["rate"] == sum(bool(item["calls"]) for item in items) / 120
+    for row in ("base", "calls_off"):
+        gain = rows["calls_on"]["accuracy"] - rows[row]["accuracy"]
+        assert results["comparisons"]["stories"][row]["difference"] == gain
+    assert report.index("calls on ordinary prompts") < report.index("<h2>") < report.index("paired 95%")
+
+
 def test_corpus_text_stays_text_in_the_report(finished):
     tags, texts, parser = [], [], html.parser.HTMLParser()
     parser.handle_starttag = lambda tag, attributes: tags.extend([tag, *dict(attributes)])
@@ -201,15 +217,22 @@ def test_each_change_redoes_the_cells_that_depend_on_it_and_no_others(command, r
     assert redone() == cells("own", "base calls_off calls_on") | cells("wikitext", "base calls_off")
     assert redone("evaluate.top_k.own=[0, 3, 10]") == {"own.top_k_3"}
     assert redone("evaluate.plain_corpus=true") == cells("stories own wikitext", "plain")
-    assert redone("decode.max_calls=2") == cells("stories own", "calls_on") | {"own.top_k_3"}
+    assert redone("decode.max_calls=2") == cells("stories own ordinary_prompts", "calls_on") | {"own.top_k_3"}
     write_jsonl(own, [{"prompt": "Two and three are", "answer": 5}])
     assert redone() == cells("own", "base plain calls_off calls_on top_k_3")
     assert redone("decode.max_tokens=4") == cells("stories own", "base plain calls_off calls_on") | {
-        "own.top_k_3"
+        "own.top_k_3",
+        "ordinary_prompts.calls_on",
     }
-    assert redone("evaluate.windows=1") == cells("wikitext", "base plain calls_off")
+    assert redone("evaluate.windows=1") == cells("wikitext ordinary_text", "base calls_off") | {
+        "wikitext.plain"
+    }
     tuned = cells("stories own", "plain calls_off calls_on") | cells("wikitext", "plain calls_off")
-    assert redone("finetune.max_steps=1") == tuned | {"own.top_k_3"}
+    assert redone("finetune.max_steps=1") == tuned | {
+        "own.top_k_3",
+        "ordinary_text.calls_off",
+        "ordinary_prompts.calls_on",
+    }
 
 
 def test_the_control_is_finetuned_on_the_same_documents_without_calls(command, run, monkeypatch):

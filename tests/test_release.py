@@ -20,6 +20,7 @@ from conftest import FIXTURES, read_jsonl
 RELEASE = FIXTURES / "release_1"
 COMMANDS = yaml.safe_load((RELEASE / "commands.yaml").read_text())
 STORED_AT = 1_700_000_000
+ORDINARY = {"ordinary_text", "ordinary_prompts"}
 
 # Files that cost work. Records of settings, summaries and reports may be written again.
 WORK = (
@@ -58,6 +59,14 @@ def resume(folder):
 
 @pytest.mark.parametrize("name", sorted(COMMANDS.keys() - {"annotating", "finetuning"}))
 def test_a_finished_folder_resumes_with_nothing_to_do(name, stored, monkeypatch):
+    if name == "finished":  # A run gains the measures of harm, and nothing else.
+        before = resume(stored / name)
+        assert {
+            path.name.partition(".")[0] for path in work(stored / name).keys() - before.keys()
+        } == ORDINARY
+        results = json.loads((stored / name / "results.json").read_text())
+        assert results["harm"]["needless_calls"]["n"] == 120
+        assert results["tasks"]["prices"]["calls_on"]["tool_shares"].keys() == {"Calculator", "Price"}
     monkeypatch.setattr(decoding, "decode", None)
     for _ in range(2):  # The second time, from the records that this version has written.
         assert resume(stored / name) == work(stored / name)
@@ -83,7 +92,7 @@ def test_a_run_stopped_in_finetuning_goes_on_from_its_checkpoint(stored):
 def test_a_run_resumes_from_its_own_config(stored):
     before = work(stored / "finished")
     assert main(["train", "--config", "finished/config.yaml"]) == 0
-    assert work(stored / "finished") == before
+    assert work(stored / "finished").items() >= before.items()
 
 
 def test_a_run_is_a_model_with_its_tools(stored):

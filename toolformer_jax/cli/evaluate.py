@@ -18,7 +18,7 @@ def register(commands: options.Commands) -> None:
         required=True,
         help="lama_squad, lama_google_re, lama_trex, asdiv, svamp, mawps, webquestions, nq, triviaqa, "
         "mlqa_es (de, hi, vi, zh, ar, en), templama, dateset, stories, wikitext, held_out, "
-        "held_out_questions, or any other name for a file of your own prompts and answers",
+        "held_out_questions, ordinary_text, ordinary_prompts, or any other name for a task of your own",
     )
     command.add_argument("--data", help="the task's file (the one that `toolformer data` downloaded)")
     command.add_argument("--output", required=True, help="the summary; each problem's output goes beside it")

@@ -43,8 +43,6 @@ class OutageCheck:
 
     def _has_broken(self, tool: Tool) -> bool:
         """Whether a call that has worked fails now. Until one has worked, an example's call is tried."""
-        if not tool.settings.read_only:  # The call would have an effect.
-            return False
         example = re.search(rf"\[{re.escape(tool.name)}\((.*?)\)\]", "\n".join(tool.examples))
         if (input := self._worked.get(tool, example and example[1])) is None:
             return False

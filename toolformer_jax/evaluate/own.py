@@ -1,6 +1,7 @@
-"""A user's own task: records with a prompt and its answers."""
+"""A user's own task: records with a prompt, and its answers or the call that it needs."""
 
 import decimal
+import json
 import re
 from collections.abc import Iterable
 from pathlib import Path
@@ -12,7 +13,8 @@ from toolformer_jax.data import files, records
 from toolformer_jax.data.numbers import NUMBER
 from toolformer_jax.errors import UserError
 from toolformer_jax.evaluate import quantities
-from toolformer_jax.evaluate.problems import Problem, Protocol, Task
+from toolformer_jax.evaluate.problems import ExpectedCall, Problem, Protocol, Task
+from toolformer_jax.tools.tool import read_json_arguments
 
 Tolerance: Any = Annotated[float, Field(ge=0, allow_inf_nan=False)]
 
@@ -42,12 +44,15 @@ def _as_number(answer: str | float) -> str | float:
 
 
 def _problem(record: records.Record) -> Problem:
-    prompt, given = record.text(*_PROMPT_FIELDS).rstrip(), record.require("answer", "answers")
+    prompt, expected = record.text(*_PROMPT_FIELDS).rstrip(), _expected(record)
+    given = record.get("answer", "answers") if expected else record.require("answer", "answers")
+    if expected and given in (None, ""):
+        given = []
     if record.get("prompt") is None and record.get("context", "passage", "body"):
         raise UserError(f"{record.where}: the question alone would lack its context; join them in a `prompt`")
     answers = given if isinstance(given, list) else [given]
     are_plain = all(isinstance(a, str | int | float | decimal.Decimal) and str(a).strip() for a in answers)
-    if not (prompt and answers and are_plain):
+    if not (prompt and (answers or expected) and are_plain):
         raise UserError(f"{record.where}: needs a prompt, and as its answer a number, a text or a list")
     texts = tuple(str(int(a) if type(a) is float and a.is_integer() else a).strip() for a in answers)
     for text in texts:
@@ -55,9 +60,24 @@ def _problem(record: records.Record) -> Problem:
     tolerance = None
     if (given := record.get("tolerance")) not in (None, ""):
         tolerance = files.validate(Tolerance, given, f"{record.where}: tolerance")
-    return Problem(
-        prompt, texts, prompt, date=record.date("date") if record.get("date") else None, tolerance=tolerance
-    )
+    date = record.date("date") if record.get("date") else None
+    return Problem(prompt, texts, prompt, date=date, tolerance=tolerance, expected=expected)
+
+
+def _expected(record: records.Record) -> ExpectedCall | None:
+    given = record.get("arguments")
+    if record.get("tool") is None and given is None:
+        return None
+    if (tool := record.text("tool").strip()).casefold() in ("", "none", "null"):
+        if given:
+            raise UserError(f"{record.where}: it has arguments, and no tool")
+        return ExpectedCall()
+    if given is None or not str(given).strip():
+        return ExpectedCall(tool)
+    # Through JSON, a table's dates and decimals become what a model would write.
+    text = json.dumps(given, default=str) if isinstance(given, dict | list) else str(given)
+    named = read_json_arguments(text)
+    return ExpectedCall(tool, text if named is None else named)
 
 
 def _check_unambiguous(answer: str, record: records.Record) -> None:

@@ -37,14 +37,23 @@ def score_windows(model: Model, texts: Iterable[str], limit: int | None, label: 
 
 
 def summarise(items: list[dict[str, Any]]) -> dict[str, Any]:
-    """Returns the perplexity. Its interval resamples whole windows, whose tokens are not independent."""
+    """Returns the perplexity, with its interval."""
     losses, tokens = (np.array([item[key] for item in items]) for key in ("loss", "tokens"))
-    rng = np.random.default_rng(0)
-    samples = (rng.integers(len(items), size=len(items)) for _ in range(_RESAMPLES))
+    value, interval = _per_token(losses, tokens)
+    return {"n": len(items), "tokens": int(tokens.sum()), "perplexity": value, "interval": interval}
+
+
+def paired_ratio(ours: list[dict[str, Any]], theirs: list[dict[str, Any]]) -> dict[str, Any]:
+    """Returns one model's perplexity over another's on the same windows, with its interval."""
+    excess = np.array([a["loss"] - b["loss"] for a, b in zip(ours, theirs, strict=True)])
+    ratio, interval = _per_token(excess, np.array([item["tokens"] for item in ours]))
+    return {"ratio": ratio, "interval": interval}
+
+
+def _per_token(losses: np.ndarray, tokens: np.ndarray) -> tuple[float, list[float] | None]:
+    """Returns e to the mean loss. Its interval resamples whole windows, whose tokens are not independent."""
+    rng, n = np.random.default_rng(0), len(losses)
+    samples = (rng.integers(n, size=n) for _ in range(_RESAMPLES))
     means = [losses[sample].sum() / tokens[sample].sum() for sample in samples]
-    return {
-        "n": len(items),
-        "tokens": int(tokens.sum()),
-        "perplexity": math.exp(losses.sum() / tokens.sum()),
-        "interval": np.exp(np.quantile(means, [0.025, 0.975])).tolist() if len(items) > 1 else None,
-    }
+    interval = np.exp(np.quantile(means, [0.025, 0.975])).tolist() if n > 1 else None
+    return math.exp(losses.sum() / tokens.sum()), interval

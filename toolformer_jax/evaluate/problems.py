@@ -2,7 +2,7 @@
 
 import datetime
 import re
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from typing import Any, NamedTuple
 
 
@@ -12,24 +12,34 @@ class Protocol(NamedTuple):
     words: int | None = None  # An answer must lie within this many. If None, the first number is the answer.
     off: frozenset[str] = frozenset()  # The tools that would make the task trivial.
     own: bool = False  # Whether it is a user's task, in which each answer is scored by its own kind.
+    suitable: str | None = None  # The tool that the task calls for.
 
 
-MATH = Protocol()
-LAMA = Protocol(5, frozenset({"WikiSearch"}))
-QA = Protocol(20, frozenset({"QA"}))
-MLQA = Protocol(10)
-TEMPORAL = Protocol(5)
+MATH = Protocol(suitable="Calculator")
+LAMA = Protocol(5, frozenset({"WikiSearch"}), suitable="QA")
+QA = Protocol(20, frozenset({"QA"}), suitable="WikiSearch")
+MLQA = Protocol(10, suitable="MT")
+TEMPLAMA = Protocol(5)  # It takes the date and then a look-up, so no one tool suits it.
+DATESET = Protocol(5, suitable="Calendar")
+
+
+class ExpectedCall(NamedTuple):
+    """The call that a problem needs."""
+
+    tool: str | None = None  # If None, it needs no call.
+    arguments: str | Mapping[str, Any] | None = None  # A call's input, or values by name. If None, any.
 
 
 class Problem(NamedTuple):
     """A prompt and its right answers."""
 
     prompt: str
-    answers: tuple[str | float, ...]  # Any one is right.
+    answers: tuple[str | float, ...]  # Any one is right. With none, only the call is judged.
     question: str = ""  # The prompt's own words, which no training document may hold.
     passage: str = ""  # Nor may one hold this. It is cut if the prompt is too long for the model.
     date: datetime.date | None = None  # What the calendar says.
     tolerance: float | None = None  # How far a number may be off. By default, its digits say.
+    expected: ExpectedCall | None = None
 
 
 class Task(NamedTuple):
@@ -39,6 +49,11 @@ class Task(NamedTuple):
     problems: list[Problem]
     skipped: int = 0  # The number of records that the protocol leaves out.
     protocol: Protocol = MATH
+
+    @property
+    def has_answers(self) -> bool:
+        """Whether it has an accuracy. Otherwise it judges calls alone."""
+        return any(problem.answers for problem in self.problems)
 
 
 class TextTask(NamedTuple):
@@ -52,7 +67,7 @@ def fingerprint(task: Task | TextTask) -> tuple[Any, ...]:
     """Returns what a run folder digests of a task. A field that is added must leave it as it was if unset."""
     if isinstance(task, TextTask):
         return task
-    problems = [problem[:-1] if problem.tolerance is None else problem for problem in task.problems]
+    problems = [p if p.expected else p[:-2] if p.tolerance is None else p[:-1] for p in task.problems]
     return task.name, problems, task.skipped, (task.protocol.words, task.protocol.off)
 
 

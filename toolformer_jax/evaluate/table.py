@@ -2,7 +2,7 @@
 
 import dataclasses
 import itertools
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -10,8 +10,9 @@ from toolformer_jax.agent.completion import Agent
 from toolformer_jax.agent.settings import DecodeSettings
 from toolformer_jax.data import files
 from toolformer_jax.data.run_folder import RunFolder
+from toolformer_jax.evaluate import intervals, ordinary, perplexity, tool_use
 from toolformer_jax.evaluate.problems import Task, TextTask
-from toolformer_jax.evaluate.run import evaluate_task
+from toolformer_jax.evaluate.run import evaluate_task, items_path
 from toolformer_jax.evaluate.settings import EvaluateSettings
 from toolformer_jax.hosts import team
 from toolformer_jax.model.loading import Model
@@ -24,10 +25,14 @@ class _Cell(NamedTuple):
     top_k: int | None
     condition: str
     task: Task | TextTask
+    limit: int | None
 
     def path(self, run: RunFolder) -> Path:
         folder = "perplexity" if isinstance(self.task, TextTask) else "evaluation"
         return run / f"{folder}/{self.task.name}.{self.condition}.json"
+
+    def items(self, run: RunFolder) -> list[dict[str, Any]]:
+        return list(files.read_stored_lines(items_path(self.path(run))))
 
 
 def write_results(
@@ -43,50 +48,97 @@ def write_results(
 
     `load` gives the `base` model, the one finetuned on the `plain` corpus, or the `tuned` one.
     """
-    rows = [cell for task in tasks for cell in _rows(task, settings.plain_corpus, decode.top_k)]
-    sweep = [
-        _Cell("tuned", k, {decode.top_k: "calls_on", 0: "calls_off"}.get(k, f"top_k_{k}"), task)
+    rows = {task.name: _rows(task, decode, settings) for task in tasks}
+    # A recipe may list these among its tasks, with data of its own. The shipped ones are measured whole.
+    text, prompts = (
+        rows.get(task.name) or _rows(task, decode, EvaluateSettings(plain_corpus=False))
+        for task in (ordinary.text(), ordinary.prompts())
+    )
+    sweep = {
+        task.name: {
+            k: _Cell(
+                "tuned",
+                k,
+                {decode.top_k: "calls_on", 0: "calls_off"}.get(k, f"top_k_{k}"),
+                task,
+                settings.limit,
+            )
+            for k in sorted(set(settings.top_k[task.name]))
+        }
         for task in tasks
-        if isinstance(task, Task)
-        for k in sorted(set(settings.top_k.get(task.name, ())))
-    ]
-    hosts, cells = team.everyone(), sorted({c.path(run): c for c in rows + sweep}.values(), key=_model)
+        if task.name in settings.top_k
+    }
+    tables: list[Mapping[Any, _Cell]] = [*rows.values(), *sweep.values(), text, prompts]
+    every = (cell for row in tables for cell in row.values())
+    hosts, cells = team.everyone(), sorted({c.path(run): c for c in every}.values(), key=_model)
     missing = hosts.once(lambda: [n for n, cell in enumerate(cells) if not cell.path(run).exists()])
     for name, own in itertools.groupby((cells[n] for n in replica.share(missing)), _model):
-        _measure(Agent(load(name), decode, tools), run, list(own), settings)
+        _measure(Agent(load(name), decode, tools), run, list(own))
     hosts.wait()
     if hosts.is_coordinator:
-        results = {"tasks": _read(run, rows, "condition"), "top_k": _read(run, sweep, "top_k")}
+        results = {
+            "tasks": {name: _read(run, row) for name, row in rows.items()},
+            "top_k": {name: _read(run, row) for name, row in sweep.items()},
+            "comparisons": {name: _compare(run, row) for name, row in rows.items() if "base" in row},
+            "harm": {
+                "perplexity": _read(run, text) | _compare(run, text)["base"],
+                "needless_calls": _needless(prompts["calls_on"].items(run)),
+            },
+        }
         files.write_stored(run / "results.json", results)
 
 
-def _rows(task: Task | TextTask, plain_corpus: bool, top_k: int | None) -> Iterator[_Cell]:
-    yield _Cell("base", 0, "base", task)
-    if plain_corpus:
-        yield _Cell("plain", 0, "plain", task)
-    yield _Cell("tuned", 0, "calls_off", task)
-    if isinstance(task, Task):  # Perplexity with calls would be a sum over every call that could be made.
-        yield _Cell("tuned", top_k, "calls_on", task)
+def _rows(task: Task | TextTask, decode: DecodeSettings, settings: EvaluateSettings) -> dict[str, _Cell]:
+    """Returns a task's cells by condition. The last is the finetuned model as it will be used."""
+    models = {"base": "base", "plain": "plain", "calls_off": "tuned"}
+    if not settings.plain_corpus:
+        del models["plain"]
+    limit = settings.windows if isinstance(task, TextTask) else settings.limit
+    without = {condition: _Cell(model, 0, condition, task, limit) for condition, model in models.items()}
+    if isinstance(task, TextTask):  # Perplexity with calls would be a sum over every call that could be made.
+        return without
+    with_calls = {"calls_on": _Cell("tuned", decode.top_k, "calls_on", task, limit)}
+    return without | with_calls if task.has_answers else with_calls
 
 
 def _model(cell: _Cell) -> str:
     return cell.model
 
 
-def _measure(agent: Agent, run: RunFolder, cells: Sequence[_Cell], settings: EvaluateSettings) -> None:
+def _measure(agent: Agent, run: RunFolder, cells: Sequence[_Cell]) -> None:
     """Measures the cells of one model, which is freed on return, before the next is loaded."""
     for cell in cells:
         decode = dataclasses.replace(agent.settings, top_k=cell.top_k)
         this = dataclasses.replace(agent, settings=decode, tools=agent.tools if cell.top_k != 0 else ())
-        limit = settings.windows if isinstance(cell.task, TextTask) else settings.limit
         label = f"{cell.task.name}, {cell.condition.replace('_', ' ')}"
-        evaluation = evaluate_task(this, cell.task, limit, label)
+        evaluation = evaluate_task(this, cell.task, cell.limit, label)
         if team.of(agent.model.decoder.mesh).is_coordinator:
             evaluation.save(cell.path(run))
 
 
-def _read(run: RunFolder, cells: Sequence[_Cell], key: str) -> Mapping[str, Mapping[Any, Any]]:
-    results: dict[str, dict[Any, Any]] = {}
-    for cell in cells:
-        results.setdefault(cell.task.name, {})[getattr(cell, key)] = files.read_stored(cell.path(run))
-    return results
+def _read(run: RunFolder, row: Mapping[Any, _Cell]) -> dict[Any, Any]:
+    summaries = {key: files.read_stored(cell.path(run)) for key, cell in row.items()}
+    for key, cell in row.items():
+        if (
+            isinstance(cell.task, Task) and "tool_shares" not in summaries[key]
+        ):  # The first release stored none.
+            names = list(summaries[key]["tool_rates"])
+            summaries[key] |= tool_use.shares(cell.items(run), names, cell.task.protocol.suitable)
+    return summaries
+
+
+def _compare(run: RunFolder, row: Mapping[str, _Cell]) -> dict[str, Any]:
+    """Compares a task's last row with each of the others, problem by problem or window by window."""
+    *others, last = row.values()
+    if isinstance(last.task, TextTask):
+        return {cell.condition: perplexity.paired_ratio(last.items(run), cell.items(run)) for cell in others}
+
+    def verdicts(cell: _Cell) -> list[bool]:
+        return [item["correct"] for item in cell.items(run) if item["answers"]]
+
+    ours = verdicts(last)
+    return {cell.condition: intervals.paired_difference(ours, verdicts(cell)) for cell in others if ours}
+
+
+def _needless(items: Sequence[Mapping[str, Any]]) -> dict[str, Any]:
+    return intervals.rate(sum(bool(item["calls"]) for item in items), len(items))

@@ -11,8 +11,19 @@ from typing import NamedTuple
 
 from toolformer_jax.data import corpus, files, numbers, records, stories
 from toolformer_jax.errors import UserError, suggestion
-from toolformer_jax.evaluate import dateset, formats, own, problems
-from toolformer_jax.evaluate.problems import LAMA, MATH, MLQA, QA, TEMPORAL, Problem, Protocol, Task, TextTask
+from toolformer_jax.evaluate import dateset, formats, ordinary, own, problems
+from toolformer_jax.evaluate.problems import (
+    DATESET,
+    LAMA,
+    MATH,
+    MLQA,
+    QA,
+    TEMPLAMA,
+    Problem,
+    Protocol,
+    Task,
+    TextTask,
+)
 
 HELD_OUT, HELD_OUT_QUESTIONS = "held_out", "held_out_questions"
 
@@ -48,12 +59,12 @@ BENCHMARKS = {
         )
         for language in ("es", "de", "hi", "vi", "zh", "ar", "en")
     },
-    "templama": Benchmark(formats.templama, TEMPORAL, "templama/test.json", grouped=True),
+    "templama": Benchmark(formats.templama, TEMPLAMA, "templama/test.json", grouped=True),
 }
 PATHS = {name: benchmark.path for name, benchmark in BENCHMARKS.items()} | {
     "wikitext": "wikitext-2-raw/test.parquet"
 }
-NAMES = (*PATHS, HELD_OUT, HELD_OUT_QUESTIONS, "dateset", "stories")
+NAMES = (*PATHS, HELD_OUT, HELD_OUT_QUESTIONS, "dateset", "stories", ordinary.TEXT, ordinary.PROMPTS)
 
 
 def load_task(
@@ -73,7 +84,7 @@ def load_task(
         tolerance: How far a number may be from an answer that has no tolerance of its own.
 
     Returns:
-        The problems, or for `wikitext` and `held_out` the text, to give to `evaluate_task`.
+        The problems, or for a perplexity the text, to give to `evaluate_task`.
     """
     task = _load(name, str(path) if path else None, data_dir, seed)
     if tolerance is None:
@@ -103,13 +114,19 @@ def task_files(name: str, path: str | None, data_dir: str | None) -> list[Path]:
 
 
 def _load(name: str, path: str | None, data_dir: str | None, seed: int) -> Task | TextTask:
+    if name == ordinary.PROMPTS:
+        task = ordinary.prompts(records.list_files(path, data_dir) if path else None)
+        _some(name, str(path), task.problems)
+        return task
+    if name == ordinary.TEXT and not path:
+        return ordinary.text()
     if name in ("stories", "dateset"):
         if path:
             raise UserError(f"the task {name} is generated, and takes no file")
         if name == "dateset":
-            return Task(name, dateset.problems(seed), protocol=TEMPORAL)
+            return Task(name, dateset.problems(seed), protocol=DATESET)
         return Task(name, [problems.math_problem(s.question, s.answer) for s in stories.problems()])
-    if name in (HELD_OUT, HELD_OUT_QUESTIONS):
+    if name in (HELD_OUT, HELD_OUT_QUESTIONS, ordinary.TEXT):
         if not path:
             raise UserError(f"the task {name} needs the path of a corpus, or corpus.held_out in a recipe")
         documents = corpus.read_documents(corpus.CorpusSettings(path=path), data_dir, seed)
@@ -129,7 +146,7 @@ def _load(name: str, path: str | None, data_dir: str | None, seed: int) -> Task 
 
 def held_out_task(name: str, texts: list[str]) -> Task | TextTask:
     """Returns the texts for their perplexity, or as problems those that end in a question and a number."""
-    if name == HELD_OUT:
+    if name != HELD_OUT_QUESTIONS:
         return text_task(name, texts)
     found = [
         problems.math_problem(m[1], float(numbers.parse(m[2]))) for m in map(_ANSWERED.fullmatch, texts) if m

@@ -10,6 +10,7 @@ from toolformer_jax.annotate import proposals
 from toolformer_jax.data import corpus, files, migration, model_files, progress, streams
 from toolformer_jax.data.run_folder import RunFolder
 from toolformer_jax.errors import UserError
+from toolformer_jax.evaluate import tool_use
 from toolformer_jax.evaluate.problems import Task, TextTask, fingerprint
 from toolformer_jax.evaluate.survey import Survey, survey
 from toolformer_jax.evaluate.tasks import HELD_OUT, HELD_OUT_QUESTIONS, held_out_task, load_task
@@ -79,8 +80,10 @@ def read_inputs(given: Recipe, run: RunFolder) -> RunInputs:
     replicas.check(recipe.model.mesh)
     tasks = [load_recipe_task(recipe, name, path) for name, path in recipe.evaluate.tasks.items()]
     for task in tasks:
-        if isinstance(task, TextTask) and task.name in recipe.evaluate.top_k:
-            raise UserError(f"evaluate.top_k.{task.name}: perplexity is measured without calls")
+        if isinstance(task, Task):
+            tool_use.check_expected(task, tools)
+        if task.name in recipe.evaluate.top_k and not (isinstance(task, Task) and task.has_answers):
+            raise UserError(f"evaluate.top_k.{task.name}: that task has no accuracy to compare")
     # A large corpus takes hours to read, and a pre-empted run starts many times.
     avoided = tasks if recipe.evaluate.decontaminate else []
     stamp, known = team.everyone().once(lambda: _earlier_survey(recipe, avoided, run))

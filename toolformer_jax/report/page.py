@@ -47,7 +47,7 @@ def write_report(run_dir: str | Path) -> Path:
         run / "report.html",
         "report/report.html",
         name=run.root.resolve().name,
-        **(_results(run, config) if (run / "results.json").exists() else {"conditions": {}}),
+        **(_results(run, config) if (run / "results.json").exists() else {"conditions": {}, "harm": None}),
         documents=summary.documents_line(run),
         tools=[_tool(run, name, counts, stages) for name in counts["funnel"]],
         curve=_loss_curve(history) if history else None,
@@ -69,7 +69,13 @@ def _results(run: RunFolder, config: str) -> dict[str, Any]:
     return results._asdict() | {
         "paper": paper.compare(results.answered | results.texts),
         "differences": paper.differences(files.parse_yaml(config, run / "config.yaml"), documents),
-        "generations": {task: summary.generations(run, task, _SHOWN) for task in results.answered},
+        "generations": {task: summary.generations(run, task, _SHOWN) for task in results.called},
+        "harm": results.harm and summary.harm_rows(results.harm),
+        "warnings": summary.warnings(results.harm) if results.harm else [],
+        "gains": summary.gain_rows(results),
+        "verdicts": summary.verdict_rows(results),
+        "shares": summary.share_rows(results),
+        "change": summary.change,
     }
 
 
