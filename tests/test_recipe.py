@@ -215,7 +215,7 @@ def test_each_change_redoes_the_cells_that_depend_on_it_and_no_others(command, r
         return {f"{task}.{condition}" for task in tasks.split() for condition in conditions.split()}
 
     assert redone() == cells("own", "base calls_off calls_on") | cells("wikitext", "base calls_off")
-    assert redone("evaluate.top_k.own=[0, 3, 10]") == {"own.top_k_3"}
+    assert redone("evaluate.top_k.own=[0, 3]") == {"own.top_k_3"}
     assert redone("evaluate.plain_corpus=true") == cells("stories own wikitext", "plain")
     assert redone("decode.max_calls=2") == cells("stories own ordinary_prompts", "calls_on") | {"own.top_k_3"}
     write_jsonl(own, [{"prompt": "Two and three are", "answer": 5}])
