@@ -1,4 +1,4 @@
-"""The screen, the tools that go without it, hindsight for any tool, and tools that are full."""
+"""The screen, the tools that go without it and tools that are full."""
 
 import collections
 import itertools
@@ -73,21 +73,6 @@ def test_the_screen_drops_only_calls_that_do_not_match_and_spares_the_sample(gpt
     assert {call.input for call in other.calls} == {"90 - 25"}
     assert screened.funnels["Calculator"]["screened"] == len(whole_other.calls) - len(other.calls) > 0
     assert "screened" not in plain.funnels["Calculator"]
-
-
-def test_a_tool_of_ones_own_gets_hindsight(gptj):
-    def metres(feet: float) -> float:
-        """Converts.
-
-        Examples:
-            It is 10 feet high, or [Metres(10)] 3 metres.
-        """
-        return feet * 0.3048
-
-    tool = tj.as_tool(metres, read_only=True, proposals="hindsight", timeout=None, threshold=-9)
-    text = "In 1990 the 412 foot mast, 7 years old, was 125.6 metres high and 30 wide."
-    [document] = annotated(gptj, tool, [text]).documents
-    assert [(call.offset, call.input) for call in document.calls] == [(text.index(" 125.6"), "412")]
 
 
 SIZES = """

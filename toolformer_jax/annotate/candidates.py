@@ -8,7 +8,7 @@ from concurrent import futures
 from pathlib import Path
 from typing import NamedTuple
 
-from toolformer_jax.annotate import decoys, loss_filter, proposals, screen, windows
+from toolformer_jax.annotate import decoys, loss_filter, matching, proposals, screen, windows
 from toolformer_jax.annotate.execution import Guess
 from toolformer_jax.annotate.loss_filter import Candidate
 from toolformer_jax.annotate.proposals import Funnel, Job, Position, Proposer
@@ -37,6 +37,7 @@ class ShardCandidates(NamedTuple):
 
     funnels: run_folder.Funnels
     documents: list[AnnotatedDocument]
+    decoys: dict[str, Decoys]  # Those of matched tools.
 
 
 class _Started(NamedTuple):
@@ -69,7 +70,7 @@ def write_candidates(
             return
         if hosts.is_coordinator:
             index = min(prepared.texts) // jobs[0].settings.shard_documents
-            _store(folder, index, shard, decoyed)
+            _store(folder, index, shard, decoyed | shard.decoys)
         bar.update(len(prepared.texts))
 
     def write_postponed() -> None:
@@ -146,12 +147,15 @@ def annotate(
     funnels = [Funnel(documents=len({window.document for window in each})) for each in prepared.windows]
     # Every tool's calls are started first, and run while the device works for the others.
     started = [
-        _start(job, propose(selected, funnel), texts, funnel)
+        [] if job.tool.is_matched else _start(job, propose(selected, funnel), texts, funnel)
         for job, propose, selected, funnel in zip(jobs, proposers, prepared.windows, funnels, strict=True)
     ]
-    found, counts = collections.defaultdict(list), {}
-    for job, calls, funnel in zip(jobs, started, funnels, strict=True):
-        candidates = _collect(job, calls, funnel)
+    found, counts, decoyed = collections.defaultdict(list), {}, {}
+    for job, calls, selected, funnel in zip(jobs, started, prepared.windows, funnels, strict=True):
+        if job.tool.is_matched:
+            candidates, decoyed[job.tool.name] = _match(job, selected, funnel)
+        else:
+            candidates = _collect(job, calls, funnel)
         if job.is_screened:
             scored, audit = _score_screened(job, candidates, audited)
         else:
@@ -160,7 +164,17 @@ def annotate(
             found[window.document].append(dataclasses.replace(call, offset=window.start + call.offset))
         counts[job.tool.name] = {step: funnel[step] for step in FUNNEL[:-1] + FAULTS} | audit
     documents = [AnnotatedDocument(n, texts[n].text, found[n], jobs[0].is_unpruned(n)) for n in sorted(found)]
-    return ShardCandidates(counts, documents)
+    return ShardCandidates(counts, documents, decoyed)
+
+
+def _match(job: Job, selected: Sequence[windows.Window], funnel: Funnel) -> tuple[list[Candidate], Decoys]:
+    """Returns the candidates of a matched tool, and what its decoys gain."""
+    real, by_chance = (
+        [each for window, call in matches if _fits(job, each := Candidate(window, call, job.floor(window)))]
+        for matches in matching.find_matches(job, selected, funnel)
+    )
+    gains = (candidate.call.gain for candidate in _score(job, by_chance))
+    return real, Decoys(funnel["documents"], [gain for gain in gains if gain is not None])
 
 
 def _score(job: Job, candidates: list[Candidate]) -> list[Candidate]:
@@ -224,7 +238,8 @@ def _score_decoys(
         )
         for n, each in texts.items()
     }
-    numbers = [sorted(texts.keys() & {window.document for window in each}) for each in prepared.windows]
+    wanted = ([] if job.tool.is_matched else each for job, each in zip(jobs, prepared.windows, strict=True))
+    numbers = [sorted(texts.keys() & {window.document for window in each}) for each in wanted]
     selected = [[window for number in each for window in pieces[number]] for each in numbers]
     shard = annotate(jobs, proposers, Prepared(texts, selected), audited=False)
     return {

@@ -29,7 +29,8 @@ class Executor:
     """Makes one tool's calls for one annotation. It raises ToolOutageError if the tool is down."""
 
     def __init__(self, model: Model, tool: Tool) -> None:
-        self._model, self._tool, self._monitor = model, tool.for_annotation(), monitor.FaultMonitor()
+        self._model, self._tool = model, tool.for_annotation()
+        self._monitor = monitor.FaultMonitor(is_guessing=tool.is_matched)
         # This copy has no cache and a process of its own, so a check does not wait behind calls that hang.
         self._uncached = dataclasses.replace(tool, settings=dataclasses.replace(tool.settings, cache=False))
         self._started: dict[Guess, calling.Pending] = {}

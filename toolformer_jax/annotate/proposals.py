@@ -12,7 +12,7 @@ import numpy as np
 
 from toolformer_jax import calls as syntax
 from toolformer_jax.agent.markers import opener_token
-from toolformer_jax.annotate import loss_filter, screen
+from toolformer_jax.annotate import loss_filter
 from toolformer_jax.annotate.execution import Executor, Guess
 from toolformer_jax.annotate.settings import AnnotateSettings
 from toolformer_jax.annotate.windows import Window
@@ -24,10 +24,6 @@ from toolformer_jax.tools.settings import ToolSettings
 from toolformer_jax.tools.tool import NOWHERE, Guide, Tool
 
 Funnel = collections.Counter[str]  # How many calls reached each step of annotation.
-
-_HINDSIGHT_GUESSES = (
-    32  # Hindsight runs so many of a guide's inputs at a position, or `samples` if that is more.
-)
 
 
 class Position(NamedTuple):
@@ -65,8 +61,8 @@ class Job:
 
     @property
     def is_screened(self) -> bool:
-        """Whether calls must pass the screen before they are scored."""
-        return self.settings.screen and self.settings.filter
+        """Whether calls must pass the screen before they are scored. A match is stricter already."""
+        return self.settings.screen and self.settings.filter and not self.tool.is_matched
 
     def guess(self, window: Window, input: str) -> Guess:
         """Returns the arguments of a call. It has a context only if the tool takes one, so more are alike."""
@@ -104,15 +100,25 @@ def check_tool(tool: Tool) -> None:
         )
         remedy = " or ".join(available(tool)) or "sampled, with examples"
         raise UserError(f"{key}.proposals: {fault}; it can use {remedy}")
+    if tool.settings.values and kind == "sampled":
+        raise UserError(f"{key}.values needs {key}.proposals=hindsight or guided")
+    for name in ("position_threshold", "samples") if tool.is_matched else ():
+        if getattr(tool.settings, name) != getattr(ToolSettings(), name):
+            raise UserError(f"{key}.{name} needs {key}.proposals=sampled or guided")
     if tool.settings.chain > 1 and not tool.chains:
         raise UserError(f"{key}.chain: this tool proposes no chains, so it must be 1")
     if tool.settings.chain > 1 and kind != "hindsight":
         raise UserError(f"{key}.chain needs {key}.proposals=hindsight")
 
 
-def check_fit(tools: Iterable[Tool], settings: AnnotateSettings, tokenizer: Tokenizer, context: int) -> None:
+def check_fit(tools: Sequence[Tool], settings: AnnotateSettings, tokenizer: Tokenizer, context: int) -> None:
     """Raises UserError unless the tokenizer can open a call, and windows fit a context of this length."""
     opener_token(tokenizer)
+    for tool in (tool for tool in tools if tool.settings.false_discovery_rate and not tool.is_matched):
+        if not (settings.decoy_every and settings.filter):
+            raise UserError(
+                f"tools.{tool.name}.false_discovery_rate needs annotate.decoy_every and the filter"
+            )
     limits = {"the window and a call": context - settings.call_tokens}
     for tool in (tool for tool in tools if tool.settings.proposals == "sampled"):
         prompt = 1 + sum(len(tokenizer.encode(text).ids) for text in (few_shot_prompt(tool), _BEFORE_OUTPUT))
@@ -199,42 +205,20 @@ def _guided(job: Job) -> Proposer:
     return propose
 
 
-def _matching_guesses(job: Job, window: Window, funnel: Funnel) -> list[tuple[int, str]]:
-    """Runs the guide's inputs before each token like its cue, and returns those whose result stands there."""
-    guide, tried = job.tool.guide, []
-    assert guide
-    for token, offset in window.boundaries().items():
-        if re.fullmatch(guide.cue, window.text[offset : window.ends[token]]):
-            inputs = itertools.islice(
-                guide.inputs(window.text[:offset]), max(_HINDSIGHT_GUESSES, job.per_tool.samples)
-            )
-            tried += [(offset, job.guess(window, input)) for input in inputs]
-    guesses = [guess for guess in dict.fromkeys(guess for _, guess in tried) if job.tool.fits(guess.input)]
-    for guess in guesses:
-        job.executor.start(guess)
-    outcomes = job.executor.finish()
-    funnel.update(outcome.fault for outcome in outcomes.values() if outcome.fault and not outcome.result)
-    return [
-        (offset, guess.input)
-        for offset, guess in tried
-        if guess in outcomes and screen.starts(outcomes[guess].result, window.text[offset:])
-    ]
-
-
 def _hindsight(job: Job) -> Proposer:
     tool = job.tool
 
-    def found(window: Window, funnel: Funnel) -> Iterator[tuple[int, tuple[str, ...]]]:
+    def found(window: Window) -> Iterator[tuple[int, tuple[str, ...]]]:
         if tool.chains and job.per_tool.chain > 1:
             yield from tool.chains(window.text, job.per_tool.chain)
-        single = tool.hindsight(window.text) if tool.hindsight else _matching_guesses(job, window, funnel)
-        yield from ((offset, (input,)) for offset, input in single)
+        assert tool.hindsight  # Without one, `matching` finds the calls.
+        yield from ((offset, (input,)) for offset, input in tool.hindsight(window.text))
 
     def propose(windows: Sequence[Window], funnel: Funnel) -> Iterator[Proposal]:
         places, inputs = [], collections.defaultdict(list)
         for window in windows:
             boundaries, offsets = window.boundaries(), []
-            for offset, chain in found(window, funnel):
+            for offset, chain in found(window):
                 if (token := window.token_at(offset)) in boundaries:  # Not after the last.
                     offsets.append(boundaries[token])
                     inputs[window.document, window.start, offsets[-1]].append(chain)

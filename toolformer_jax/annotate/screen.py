@@ -63,11 +63,6 @@ def passes(result: str, window: Window, offset: int) -> bool:
     return matches(result, window.text[offset : end + _LOOKAHEAD], end - offset)
 
 
-def starts(result: str, following: str) -> bool:
-    """Returns whether the result matches the first word or number of `following`."""
-    return matches(result, following[:_LOOKAHEAD], len(" $1"))
-
-
 @functools.lru_cache(4096)
 def _terms(text: str, reach: int) -> tuple[set[str], list[_Number]]:
     found = [term for match in _TERM.finditer(text) if match.start() < reach for term in _readings(match)]

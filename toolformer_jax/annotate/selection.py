@@ -178,5 +178,18 @@ def advice(tool: Tool, funnel: Mapping[str, int]) -> str:
             ],
         ),
     }
+    if tool.is_matched:  # It finds its positions last.
+        steps = {
+            "documents": steps["documents"],
+            "parsed": ("the text holds no values of its parameters' types", [f"{key}.values", corpus]),
+            "executed": steps["executed"],
+            "positions": ("no result stands in the text after its arguments", [corpus, other]),
+            "kept": (
+                "its results are in the text too seldom to rule out chance",
+                ["a larger corpus", f"a fixed {key}.threshold"],
+            )
+            if settings.false_discovery_rate
+            else steps["kept"],
+        }
     cause, remedies = next(found for step, found in steps.items() if not funnel[step])
     return f"{tool.name}: {cause}; try {', or '.join(filter(None, remedies))}"

@@ -17,6 +17,8 @@ RELEASED_SETTINGS: dict[str, Any] = {
     "annotate.unpruned_every": 32,
     "decode.top_k": 10,
 }
+# Keys whose default has changed for some tools only. A run of the first release keeps what it stored.
+_OWN_DEFAULTS = [f"tools.*.{key}" for key in ("proposals", "positions", "threshold", "false_discovery_rate")]
 
 
 def run_record(stored: dict[str, Any], keys: Iterable[str]) -> dict[str, Any]:
@@ -25,6 +27,8 @@ def run_record(stored: dict[str, Any], keys: Iterable[str]) -> dict[str, Any]:
     added = {
         key: value for pattern, value in RELEASED_SETTINGS.items() for key in fnmatch.filter(wanted, pattern)
     }
+    for pattern in _OWN_DEFAULTS if "inherited" not in stored else ():
+        added |= {key: stored["settings"][key] for key in fnmatch.filter(stored["settings"], pattern)}
     return stored | {"settings": added | stored["settings"], "inherited": added | stored.get("inherited", {})}
 
 

@@ -74,11 +74,6 @@ class Recipe(RunSettings):
         for name in (name for source in self.corpus.sources for name in source.tools or ()):
             if name not in self.tools:
                 raise ValueError(f"the corpus names the tool {name!r}; {suggestion(name, self.tools)}")
-        for name, tool in self.tools.items():
-            if tool.false_discovery_rate and not (self.annotate.decoy_every and self.annotate.filter):
-                raise ValueError(
-                    f"tools.{name}.false_discovery_rate needs annotate.decoy_every and the filter"
-                )
 
 
 def load_recipe(config: str | Path, overrides: Iterable[str] = ()) -> Recipe:

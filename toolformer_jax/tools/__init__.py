@@ -44,7 +44,7 @@ def find_tool(name: str, settings: ToolSettings | None = None, **given: Any) -> 
         name, given = own.load_tool(name).name, given | {"function": name}
     settings = settings or read_settings(name, given)
     if settings.function:
-        return own.load_tool(settings.function, name, settings)
+        return own.load_tool(settings.function, name, **dataclasses.asdict(settings))
     return _built_in(name)[1](dataclasses.replace(settings, read_only=True))
 
 
@@ -61,6 +61,10 @@ def read_settings(name: str, given: Mapping[str, Any], folders: Sequence[str | P
     for key in given:
         if key not in known:
             raise UserError(f"unknown key tools.{name}.{key}; {suggestion(str(key), known)}")
+    if function:  # Its other defaults follow from what is given.
+        return own.load_tool(str(function), name, **given).settings
+    if given.get("values"):
+        raise UserError(f"tools.{name}.values is for a tool of your own")
     return files.validate(type(defaults), known | given, f"tools.{name}")
 
 
@@ -72,9 +76,18 @@ def _built_in(name: str) -> tuple[ToolSettings, Callable[[Any], Tool]]:
     return _BUILT_IN[name]
 
 
+def _located_column(value: Any, folders: Sequence[str | Path]) -> Any:
+    if not isinstance(value, str):
+        return value
+    path, column = own.split_column(value)
+    return _located("index", path, folders) + f":{column}" * bool(column)
+
+
 def _located(key: str, value: Any, folders: Sequence[str | Path]) -> Any:
     if key == "passages" and isinstance(value, str | list | tuple):
         return [_located("index", path, folders) for path in ([value] if isinstance(value, str) else value)]
+    if key == "values" and isinstance(value, dict):
+        return {name: _located_column(each, folders) for name, each in value.items()}
     if key not in ("function", "index", "model") or not isinstance(value, str):
         return value
     path, colon, name = value.rpartition(":") if key == "function" else (value, "", "")

@@ -13,6 +13,7 @@ from typing import Any
 import pydantic
 
 from toolformer_jax import calls
+from toolformer_jax.data import dates
 
 Schema = Mapping[str, Any]
 
@@ -31,6 +32,7 @@ _JSON_TYPES = {
     list: "array",
     dict: "object",
 }
+_DATE = "date"  # Listed with the types of a string that has this format.
 # These read what JSON does not: `007`, `.5`, `True`.
 _LENIENT: dict[str, pydantic.TypeAdapter[Any]] = {
     _JSON_TYPES[kind]: pydantic.TypeAdapter(kind) for kind in (int, float, bool)
@@ -75,16 +77,16 @@ def write_input(arguments: Mapping[str, Any], parameters: Schema) -> str:
     pieces: list[str] = []
     for n, name in enumerate(ordered):
         value, so_far = arguments[name], {key: arguments[key] for key in ordered[: n + 1]}
-        written = _write_json(value)
+        written = write_json(value)
         values = [value, written] if isinstance(value, str) else [written]
         labels = ["", f"{name}="] if ordered[: n + 1] == names[: n + 1] else [f"{name}="]
         forms = (label + each for label in labels for each in values)
         fitting = (form for form in forms if _reads_back([*pieces, form], so_far, parameters))
-        pieces.append(next(fitting, f"{_write_json(name)}={written}"))
+        pieces.append(next(fitting, f"{write_json(name)}={written}"))
     if _reads_back(pieces, {name: arguments[name] for name in ordered}, parameters):
         return ", ".join(pieces)
     # A bare value, such as one that opens a bracket, has swallowed those after it.
-    return ", ".join(f"{_write_json(name)}={_write_json(arguments[name])}" for name in ordered)
+    return ", ".join(f"{write_json(name)}={write_json(arguments[name])}" for name in ordered)
 
 
 def _is_named(input: str, name: str, types: set[str]) -> bool:
@@ -107,7 +109,7 @@ def _reads_back(pieces: list[str], arguments: dict[str, Any], parameters: Schema
     return False
 
 
-def _write_json(value: Any) -> str:
+def write_json(value: Any) -> str:
     """Returns JSON in whose strings the marks that would end a call are escaped."""
 
     def escaped(string: re.Match[str]) -> str:
@@ -128,9 +130,14 @@ def _split(input: str) -> Iterator[str]:
 
 
 def _read_value(written: str, types: set[str]) -> Any:
-    """Returns a value of one of the JSON types. Where only text fits, `12` stays text."""
+    """Returns a value of one of the JSON types. Where only text fits, `12` stays text.
+
+    A date may be written with its month's name, as copying one is easier for a model than converting it.
+    """
     text = _unquoted(written)
-    if text == written and types != {"string"}:
+    if _DATE in types and (day := dates.read(written)):
+        return str(day)
+    if text == written and types - {_DATE} != {"string"}:
         with contextlib.suppress(ValueError, RecursionError):
             value = json.loads(written)
             if _JSON_TYPES[type(value)] in types or "string" not in types:
@@ -161,6 +168,7 @@ def _types(schema: Any, root: Schema, depth: int = 0) -> set[str]:
         found = {kind for choice in choices for kind in _types(choice, root, depth + 1)}
     elif kinds := schema.get("type"):
         found = {kinds} if isinstance(kinds, str) else set(kinds)
+        found |= {_DATE} if schema.get("format") in ("date", "date-time") else set()
     else:
         found = {_JSON_TYPES[type(value)] for value in schema.get("enum", ())} or set(_JSON_TYPES.values())
     return found | {"integer", "number"} if "string" in found and found & {"integer", "number"} else found

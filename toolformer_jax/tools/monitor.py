@@ -5,12 +5,14 @@ from typing import NoReturn
 
 from toolformer_jax.data import progress
 from toolformer_jax.errors import UserError
-from toolformer_jax.tools.outcome import TIMED_OUT, Outcome
+from toolformer_jax.tools.outcome import FAILED, TIMED_OUT, Outcome
 from toolformer_jax.tools.tool import Tool
 
 # A tool is taken to be down after this many different calls in a row have timed out, or met any outage,
 _TIMEOUTS, _OUTAGES = 3, 10
 _FAILURES = 100  # or when this many have failed in any way and none has ever returned.
+# Most of hindsight's guesses are no arguments at all, and a function may raise anything at those.
+_OUTAGES_OF_GUESSES = 2000
 
 
 class ToolOutageError(UserError):
@@ -20,7 +22,8 @@ class ToolOutageError(UserError):
 class FaultMonitor:
     """Watches the outcomes of one piece of work, such as the annotation of a run or one evaluation."""
 
-    def __init__(self) -> None:
+    def __init__(self, is_guessing: bool = False) -> None:
+        self._is_guessing = is_guessing
         self._shown: set[tuple[str, str]] = set()
         self._working: set[Tool] = set()
         # For each tool, the calls that have failed since one last returned, by input.
@@ -30,7 +33,8 @@ class FaultMonitor:
         """Prints a tool's first fault of each kind at once. Raises ToolOutageError if the tool is down."""
         if outcome.is_refusal:
             return
-        if outcome.fault and (tool.name, outcome.fault) not in self._shown:
+        is_expected = self._is_guessing and outcome.fault == FAILED and not outcome.is_outage
+        if outcome.fault and not is_expected and (tool.name, outcome.fault) not in self._shown:
             self._shown.add((tool.name, outcome.fault))
             progress.say(describe(tool.name, input, outcome))
         failures = self._failures[tool]
@@ -39,10 +43,14 @@ class FaultMonitor:
             failures.clear()
             return
         failures[input] = outcome
+        if is_expected:
+            return
+        is_blind = self._is_guessing and outcome.fault != TIMED_OUT
         if (
             sum(each.fault == TIMED_OUT for each in failures.values()) >= _TIMEOUTS
-            or sum(each.is_outage for each in failures.values()) >= _OUTAGES
-            or (len(failures) >= _FAILURES and tool not in self._working)
+            or sum(each.is_outage for each in failures.values())
+            >= (_OUTAGES_OF_GUESSES if is_blind else _OUTAGES)
+            or (len(failures) >= _FAILURES and tool not in self._working and not is_blind)
         ):
             self._stop(tool)
 

@@ -1,26 +1,21 @@
-"""A user's own tool: a typed function, with example sentences in its docstring."""
+"""A user's own tool: a typed function, and what its types and its docstring imply."""
 
 import dataclasses
-import enum
-import itertools
-import json
 import re
-import typing
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
-from toolformer_jax.data import files
-from toolformer_jax.errors import UserError
-from toolformer_jax.tools import phrases, sources
+from toolformer_jax.data import files, records
+from toolformer_jax.errors import UserError, suggestion
+from toolformer_jax.tools import guessing, phrases, sources
 from toolformer_jax.tools.arguments import ArgumentError
-from toolformer_jax.tools.settings import ToolSettings
-from toolformer_jax.tools.signature import Signature, docstring_of, name_of
+from toolformer_jax.tools.signature import docstring_of, name_of
 from toolformer_jax.tools.tool import Guide, Tool
 
 _CALL = re.compile(r" \[(\w+)\((.*?)\)\]")
-_NEAREST = 3  # A proposal takes an argument from this many of the last numbers or names.
-
-_Values = Callable[[str], Sequence[str]]  # Gives a parameter's values from the text so far, best first.
+# A result that the text repeats far more often than chance is evidence enough, even if a small model gains
+# little from it. So the threshold starts below zero, and the decoys raise it.
+_SELF_SET: dict[str, Any] = {"threshold": -1.0, "false_discovery_rate": 0.2}
 
 
 def as_tool(function: Callable[..., Any] | Tool, /, name: str | None = None, **settings: Any) -> Tool:
@@ -46,21 +41,41 @@ def as_tool(function: Callable[..., Any] | Tool, /, name: str | None = None, **s
     def renamed(text: str) -> str:
         return text if name in written else text.replace(f"[{own_name}(", f"[{name}(")
 
-    changed = files.validate(
-        type(tool.settings), dataclasses.asdict(tool.settings) | settings, f"tools.{name}"
-    )
-    tool = dataclasses.replace(tool, name=name, settings=changed, examples=tuple(map(renamed, examples)))
+    tool = dataclasses.replace(tool, name=name, examples=tuple(map(renamed, examples)))
     _check_examples(tool)
-    call = f"[{name}({', '.join(tool.signature.parameters)})]"
+    if not isinstance(function, Tool):
+        tool = with_hindsight(tool, settings)
+    return _completed(dataclasses.replace(tool, instruction=renamed(tool.instruction)), settings)
+
+
+def with_hindsight(tool: Tool, given: Mapping[str, Any]) -> Tool:
+    """Returns the tool with the defaults of hindsight, unless it cannot or is not to use that."""
+    can_guess = given.get("values") or guessing.input_guesser(_parameters(tool), {})
+    if not can_guess or given.get("proposals", "hindsight") != "hindsight":
+        return tool
+    # A tool with no parameters has one result, and so no decoys.
+    threshold = _SELF_SET if tool.signature.parameters and "threshold" not in given else {}
+    return dataclasses.replace(
+        tool, settings=dataclasses.replace(tool.settings, proposals="hindsight", positions=20, **threshold)
+    )
+
+
+def _completed(tool: Tool, given: Mapping[str, Any]) -> Tool:
+    keys = dataclasses.asdict(tool.settings) | dict(given)
+    settings = files.validate(type(tool.settings), keys, f"tools.{tool.name}")
+    listed = {key: _listed(tool, key, values) for key, values in (settings.values or {}).items()}
+    call = f"[{tool.name}({', '.join(tool.signature.parameters)})]"
     instruction = f"Copy the text. Wherever it helps, first write {call}. {tool.signature.description}"
     return dataclasses.replace(
         tool,
-        instruction=renamed(tool.instruction) or instruction.strip(),
-        guide=tool.guide or _guide(tool.signature, tool.examples),
+        settings=settings,
+        instruction=tool.instruction or instruction.strip(),
+        guide=tool.guide if tool.guide and not listed else _guide(tool, listed),
+        source=tool.source + files.digest_of(listed) * bool(listed),
     )
 
 
-def load_tool(reference: str, name: str | None = None, settings: ToolSettings | None = None) -> Tool:
+def load_tool(reference: str, name: str | None = None, /, **settings: Any) -> Tool:
     """Returns the tool that `file.py:name` or `package.module:name` names: a function, or a `Tool`."""
     found, module = sources.load(reference)
     if not (isinstance(found, Tool) or callable(found)) or isinstance(found, type):
@@ -69,9 +84,7 @@ def load_tool(reference: str, name: str | None = None, settings: ToolSettings | 
     # A partial or an object has no name of its own, so it goes by that of its variable.
     if not (name or isinstance(found, Tool) or hasattr(found, "__name__") or _examples(found)):
         name = variable
-    tool = as_tool(
-        found, name, **(dataclasses.asdict(settings) if settings else {}) | {"function": reference}
-    )
+    tool = as_tool(found, name, **settings | {"function": reference})
     return dataclasses.replace(tool, source=tool.source + sources.module_digest(module) + variable)
 
 
@@ -94,40 +107,36 @@ def _check_examples(tool: Tool) -> None:
                 raise UserError(f"the example {example!r} does not fit the function: {error}") from None
 
 
-def _guide(signature: Signature, examples: Sequence[str]) -> Guide | None:
+def _parameters(tool: Tool) -> dict[str, Any]:
+    return tool.schema()["function"]["parameters"]
+
+
+def _listed(tool: Tool, parameter: str, values: str | Sequence[Any]) -> Sequence[Any]:
+    """Returns the values of a list, of `file:column`, or of a file's lines or column of that name."""
+    if parameter not in tool.signature.parameters:
+        hint = suggestion(parameter, tool.signature.parameters)
+        raise UserError(f"tools.{tool.name}.values: there is no parameter {parameter!r}; {hint}")
+    if isinstance(values, str):
+        path, column = split_column(values)
+        found = list[str]()
+        for file in records.list_files(path):
+            name = column or ("text" if records.format_of(file) == "text" else parameter)
+            found += (record.text(name).strip() for record in records.read_records(file, [name]))
+        values = list(filter(None, found))
+    if not values:
+        raise UserError(f"tools.{tool.name}.values.{parameter} holds no value")
+    return values
+
+
+def split_column(reference: str) -> tuple[str, str]:
+    """Returns the file and the column in `products.csv:name`. The column may be left out."""
+    match = re.fullmatch(r"(.+\.\w+):([^:/]+)", reference)
+    return (match[1], match[2]) if match else (reference, "")
+
+
+def _guide(tool: Tool, listed: Mapping[str, Sequence[Any]]) -> Guide | None:
     """Returns a guide that takes arguments of the right types from the text so far, if it can find such."""
-    required = signature.schema()["function"]["parameters"].get("required", [])
-    taken = list(signature.parameters)[: max(len(required), 1)]
-    pickers = [_values(signature.parameters[name]) for name in taken]
-    if None in pickers:
-        return None
-
-    def inputs(before: str) -> Iterator[str]:
-        ranked = (enumerate(pick(before)) for pick in pickers if pick)
-        for choice in sorted(itertools.product(*ranked), key=lambda pairs: sum(rank for rank, _ in pairs)):
-            yield ", ".join(value for _, value in choice)
-
-    following = [example[match.end() :] for example in examples for match in _CALL.finditer(example)]
+    inputs = guessing.input_guesser(_parameters(tool), listed)
+    following = [example[match.end() :] for example in tool.examples for match in _CALL.finditer(example)]
     numeric = following and all(re.match(r" [$-]?[0-9]", text) for text in following)
-    return Guide(phrases.NUMBER_CUE if numeric else r" \w*", inputs)
-
-
-def _values(kind: Any) -> _Values | None:
-    if typing.get_origin(kind) is typing.Annotated:
-        return _values(typing.get_args(kind)[0])
-    if kind in (int, float):
-        return lambda before: [n for n in phrases.numbers(before) if kind is float or "." not in n][:_NEAREST]
-    if kind is str:
-        return lambda before: [
-            *phrases.names(before)[:_NEAREST],
-            *phrases.words(before)[: -_NEAREST - 1 : -1],
-        ]
-    if isinstance(kind, enum.EnumType):
-        choices = [member.value for member in kind]  # type: ignore[var-annotated]
-    elif kind is bool or typing.get_origin(kind) is typing.Literal:
-        choices = list(typing.get_args(kind) or (True, False))
-    else:
-        return None
-    written = [choice if isinstance(choice, str) else json.dumps(choice) for choice in choices]
-    # The choices that the text has mentioned come first, starting with the last.
-    return lambda before: sorted(written, key=lambda choice: -before.lower().rfind(choice.lower()))[:8]
+    return inputs and Guide(phrases.NUMBER_CUE if numeric else r" \w*", inputs, lasts=True)

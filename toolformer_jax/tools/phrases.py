@@ -3,29 +3,29 @@
 import re
 from collections.abc import Iterator
 
-from toolformer_jax.data.numbers import NUMBER
-
 NUMBER_CUE = r" \$?[0-9]*"  # Some vocabularies give the space before a number a token of its own.
 FACT_CUE = r" (?:[A-Z]\w*|[0-9]*)"  # A name or a number.
 
-_NUMBER = re.compile(rf"(?<![\w.,])-?{NUMBER}")
 _NAME = re.compile(r"\b[A-Z][\w'’-]*(?: (?:of |the |de |von )*[A-Z][\w'’-]*)*")
 _FACT = re.compile(rf" ({_NAME.pattern}|[0-9][0-9,.]*\b)")
 _SENTENCE_START = re.compile(r"(?<=\w\w)[)\"”]? ?[.!?][\"”]?\s+|\n")
 _WORD = re.compile(r"\w(?:[\w'’-]|(?<=\d)[.,](?=\d))*")
+_COMMON = frozenset(
+    "a about am an and any are as at be been but by could did do does for from had has have he her his how i "  # noqa: SIM905
+    "if in is it its me much my of on or our please s she should so than that the their them there these "
+    "they this those to was we were what when where which who why with would you your".split()
+)
 
 
-def numbers(text: str) -> list[str]:
-    """Returns the numbers written in digits, the last first, without thousands separators."""
-    return [number.replace(",", "") for number in reversed(_NUMBER.findall(text))]
-
-
-def names(text: str) -> list[str]:
-    """Returns runs of capitalised words, the last first, except a lone word that starts a sentence."""
+def name_spans(text: str) -> list[tuple[int, int]]:
+    """Returns the spans of runs of capitalised words, except a lone word that starts a sentence."""
     starts = {0, *(match.end() for match in _SENTENCE_START.finditer(text))}
-    return [match[0] for match in _NAME.finditer(text) if " " in match[0] or match.start() not in starts][
-        ::-1
-    ]
+    return [match.span() for match in _NAME.finditer(text) if " " in match[0] or match.start() not in starts]
+
+
+def is_common(word: str) -> bool:
+    """Returns whether a word is one of grammar, which names nothing. `US` and `IT` are not."""
+    return word.casefold() in _COMMON and not (word.isupper() and word != "I")
 
 
 def words(text: str) -> list[str]:

@@ -16,7 +16,8 @@ class ToolSettings:
     Attributes:
         function: For a tool of your own, `file.py:name` or `package.module:name`.
         read_only: Declares that a call changes nothing, so that annotation may run it on guessed arguments.
-        proposals: How candidate calls are found.
+        proposals: How candidate calls are found. A function's default is `hindsight`.
+        values: For some parameters, the values to look for in the text: a list, or `file:column`.
         position_threshold: The least probability of a call at a position, the paper's τs.
         positions: The most positions in each window, the paper's k.
         samples: The most calls at each position, the paper's m.
@@ -35,6 +36,7 @@ class ToolSettings:
     function: str | None = None
     read_only: bool = False
     proposals: Literal["sampled", "guided", "hindsight"] = "sampled"
+    values: dict[str, str | tuple[str | int | float, ...]] | None = None
     position_threshold: Annotated[float, Field(ge=0, le=1)] = 0.05
     positions: PositiveInt = 5
     samples: PositiveInt = 5

@@ -60,11 +60,14 @@ class Guide:
         inputs: Gives the inputs to try after a text, best first.
         accepts: Says whether constrained decoding allows an input after a text. By default it allows any
             input that fits the function.
+        lasts: Whether an input stays among them as the text goes on, so that hindsight need only ask at
+            the end of each sentence.
     """
 
     cue: str
     inputs: Callable[[str], Iterable[str]]
     accepts: Callable[[str, str], bool] | None = None
+    lasts: bool = False
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True, eq=False)
@@ -112,6 +115,11 @@ class Tool:
     def takes_state(self) -> bool:
         """Whether the function has a parameter for the sandbox's `World`."""
         return any(issubclass(kind, WorldBase) for kind in self.signature.supplied.values())
+
+    @property
+    def is_matched(self) -> bool:
+        """Whether annotation runs the guide's inputs, and looks for their results in the text."""
+        return self.settings.proposals == "hindsight" and not self.hindsight
 
     def schema(self) -> dict[str, Any]:
         """Returns the tool in OpenAI's format."""

@@ -34,7 +34,8 @@ def _queries(before: str) -> Iterator[str]:
     if len(words := phrases.clause(before, _QUERY_WORDS)) >= 3:
         clause = " ".join(words)
         yield clause
-        yield from [f"{name} {clause}" for name in phrases.names(before) if name not in clause][:1]
+        names = (before[start:end] for start, end in reversed(phrases.name_spans(before)))
+        yield from [f"{name} {clause}" for name in names if name not in clause][:1]
 
 
 def _before_facts(text: str) -> Iterator[tuple[int, str]]:
