@@ -268,7 +268,7 @@ def test_proposals_follow_from_the_types():
     tool = as_tool(convert)
     assert (tool.name, tool.examples) == ("Convert", ("It is 3 miles, [Convert(3, miles)] 4.8 km.",))
     inputs = list(tool.guide.inputs("In 1990 it was 2 miles long and 1,250.5 feet high, or"))
-    assert inputs[:3] == ["1250.5, feet", "1250.5, miles", "2, feet"]
+    assert inputs[:3] == ["1250.5, feet", "2, feet", "1250.5, miles"]
     assert not list(tool.guide.inputs("No number here"))
 
 

@@ -33,7 +33,7 @@ def read_tools(
     changes = list(changes)
     # Reading a recipe loads its functions, whose files may have moved.
     overrides = [f"tools.{change}" for change in changes if ".function=" in change]
-    recipe = load_recipe(_run_config(config) or config, overrides) if config else None
+    recipe = load_recipe(run_config(config) or config, overrides) if config else None
     start = recipe.tools if recipe else {tool.name: tool.settings for tool in catalogue.READY}
     given = {name: dataclasses.asdict(settings) for name, settings in start.items()}
     for change in changes:
@@ -52,7 +52,7 @@ def read_tools(
     return settings, recipe.decode if recipe else DecodeSettings()
 
 
-def _run_config(name: str | Path) -> Path | None:
+def run_config(name: str | Path) -> Path | None:
     """Returns the stored recipe of a run folder or of the model in one, or None for any other name."""
     if chat.is_endpoint(str(name)):
         return None
@@ -65,7 +65,7 @@ def load_tools(
     model: str | Path | None, tools: Iterable[str] = (), config: str | Path | None = None, **decode: Any
 ) -> tuple[list[Tool], DecodeSettings]:
     """Returns the tools and the decoding settings that `load_agent` gives a model."""
-    tools, run = list(tools), _run_config(model) if model and not config else None
+    tools, run = list(tools), run_config(model) if model and not config else None
     for change in tools:  # Code that the user names is trusted from then on.
         key, _, value = change.rpartition("=")
         if ":" in value and (not key or key.endswith(".function")):
@@ -141,7 +141,7 @@ def open_chat_model(
     from toolformer_jax.agent.local import LocalModel
     from toolformer_jax.model.loading import load_model
 
-    run, model = _run_config(name), load_model(name, dtype)
+    run, model = run_config(name), load_model(name, dtype)
     if run is None:
         return LocalModel(model, name, settings=decode, tools=catalogue.READY, temperature=temperature)
     # The recipe is read as plain data, so that a run opens where its tools' code is absent or not trusted.
