@@ -48,7 +48,8 @@ class RunInputs:
         }
 
     def record(self, run: RunFolder) -> None:
-        """Stores the survey, so that a restart need not read the corpus again."""
+        """Stores the tools' schemas for an export, and the survey, so that a restart need not read again."""
+        files.write_stored(run / "schemas.json", {"tools": [tool.schema() for tool in self.tools]})
         files.write_stored(run / "corpus.json", self.survey.summary())
         files.write_stored(run / "survey.json", {"stamp": self.stamp, "survey": vars(self.survey)})
 

@@ -56,7 +56,16 @@ _FINETUNED = (
 )
 _CHOSEN = (*_FINETUNED, "annotation.json", "annotated")
 _AFTER_CANDIDATES = (*_CHOSEN, "evaluation/*", "perplexity/*")
-_OUTPUTS = ("config.yaml", "corpus.json", "survey.json", "candidates", "evaluation", "perplexity", *_CHOSEN)
+_OUTPUTS = (
+    "config.yaml",
+    "corpus.json",
+    "survey.json",
+    "schemas.json",
+    "candidates",
+    "evaluation",
+    "perplexity",
+    *_CHOSEN,
+)
 # The first stage that matches a setting holds. The candidates depend on any setting that none matches.
 _STAGES = (
     _Stage(

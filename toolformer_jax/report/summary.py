@@ -166,12 +166,18 @@ def generations(run: RunFolder, task: str, count: int) -> Iterator[dict[str, Any
 
 def of_run(run: RunFolder) -> str:
     """Returns a few outputs of a finished run, and its tables of scores."""
-    conditions, answered, texts, top_k, called, comparisons, harm = results = read_results(run)
+    called = read_results(run).called
     shown = [
         f"{item['prompt']}\n  {' '.join(item['output'].split())}   ({item['verdict']})"
         for name in list(called)[:_SHOWN]
         for item in generations(run, name, max(1, _SHOWN // len(called)))
     ]
+    return "\n\n".join([*shown, tables(run), f"Report: {run / 'report.html'}"])
+
+
+def tables(run: RunFolder) -> str:
+    """Returns a finished run's gains and harm as tables, followed by any warnings."""
+    conditions, answered, texts, top_k, _, comparisons, harm = results = read_results(run)
     accuracy = [["Accuracy, % (95% interval)", "n", *conditions.values(), "made a call"]] + [
         [name, str(by["base"]["n"]), *map(_score, by.values()), f"{by['calls_on']['call_rate']:.0%}"]
         for name, by in answered.items()
@@ -191,11 +197,11 @@ def of_run(run: RunFolder) -> str:
         for name, by in top_k.items()
         for k, each in by.items()
     ]
-    tables = [accuracy, gain_rows(results), verdict_rows(results), share_rows(results), perplexity, by_k]
-    parts = [*shown, *(table(rows) for rows in tables if rows[1:])]
+    every = [accuracy, gain_rows(results), verdict_rows(results), share_rows(results), perplexity, by_k]
+    parts = [table(rows) for rows in every if rows[1:]]
     if harm:
         parts += [table(harm_rows(harm)), *warnings(harm)]
-    return "\n\n".join([*parts, f"Report: {run / 'report.html'}"])
+    return "\n\n".join(parts)
 
 
 def change(comparison: Mapping[str, Any] | None) -> str:
