@@ -21,7 +21,7 @@ from benchmarks import workloads
 from toolformer_jax.engine import decoding, scoring
 from toolformer_jax.engine.step import Script
 from toolformer_jax.engine.vocabulary import RankedToken
-from toolformer_jax.finetune import data, trainer
+from toolformer_jax.finetune import data, examples, trainer
 from toolformer_jax.model import weights
 from toolformer_jax.report import text
 
@@ -70,7 +70,7 @@ def errors(folder: Path) -> Iterator[tuple[str, dict[str, float]]]:
         }
         model, rows = (
             api.load_model(folder, dtype, param_dtype="float32"),
-            data.pack(map(np.array, sequences), _LENGTH),
+            data.pack([examples.next_tokens(np.array(each)) for each in sequences], _LENGTH),
         )
         gradient = jax.jit(jax.grad(trainer.summed_loss, 1), static_argnums=0)
         grads = gradient(model.decoder.for_training(), model.params, data.lay_out(rows, len(rows), _LENGTH))

@@ -6,7 +6,7 @@ import jax
 import jax.numpy as jnp
 
 from toolformer_jax.engine import forward, packing, sampling, step, vocabulary
-from toolformer_jax.finetune import data, lora, trainer
+from toolformer_jax.finetune import data, trainer
 from toolformer_jax.finetune.settings import FinetuneSettings
 from toolformer_jax.model import sharding
 from toolformer_jax.model.attention import Cache, KeyValues
@@ -84,13 +84,20 @@ def decoding_step(decoder: Decoder, rows: int, slots: int) -> Step:
 def training_steps(decoder: Decoder, settings: FinetuneSettings, rows: int) -> tuple[Step, Step]:
     """Returns `Trainer`'s own steps: that of a micro-batch, and the optimiser's."""
     decoder = decoder.for_training(settings.remat, settings.scan)
-    params, frozen = abstract_params(decoder, settings.param_dtype or decoder.dtype), {}
-    if settings.lora_rank:
-        params, frozen = lora.initial_adapters(params, settings.lora_rank, 0), params
+    params, frozen = trainer.partition(
+        abstract_params(decoder, settings.param_dtype or decoder.dtype), settings, 0
+    )
     steps = trainer.make_steps(decoder, params, trainer.make_optimizer(settings, settings.max_steps))
-    shape = rows, settings.sequence_length
+    shape = rows, settings.row_tokens
+    base = (
+        _rows(decoder, rows, settings.anchor_tokens, decoder.arch.width, dtype=decoder.dtype)
+        if settings.is_anchored
+        else None
+    )
     batch, weight = (
-        data.Batch(_packed(decoder, *shape), _rows(decoder, *shape)),
+        data.Batch(
+            _packed(decoder, *shape), _rows(decoder, *shape), _rows(decoder, *shape, dtype="float32"), base
+        ),
         _whole(decoder, dtype="float32"),
     )
     return Step(steps.accumulate, (params, params, frozen, batch, weight)), Step(

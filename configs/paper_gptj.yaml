@@ -40,6 +40,7 @@ annotate:
   screen: false
   window_tokens: 256  # Ours.
 finetune:
+  objective: paper
   sequence_length: 1024
   batch_size: 128
   learning_rate: 1e-5

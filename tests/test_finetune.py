@@ -13,7 +13,7 @@ from tensorboardX.proto import event_pb2
 import toolformer_jax as api
 from toolformer_jax.data import stories
 from toolformer_jax.data.run_folder import AnnotatedDocument, RunFolder
-from toolformer_jax.finetune import checkpoints, data, loop, trainer
+from toolformer_jax.finetune import checkpoints, data, examples, loop, trainer
 from toolformer_jax.finetune.settings import FinetuneSettings
 
 import naive
@@ -22,8 +22,19 @@ from conftest import load, read_jsonl
 DOCUMENTS = [AnnotatedDocument(n, text, []) for n, text in enumerate(itertools.islice(stories.corpus(0), 60))]
 
 
+def pack(sequences, length):
+    return data.pack(map(examples.next_tokens, sequences), length)
+
+
 def train(folder, model=None, **changes):
-    given = {"sequence_length": 128, "batch_size": 4, "max_steps": 6, "learning_rate": 1e-2, "eval_every": 2}
+    given = {
+        "objective": "paper",
+        "sequence_length": 128,
+        "batch_size": 4,
+        "max_steps": 6,
+        "learning_rate": 1e-2,
+        "eval_every": 2,
+    }
     tuned = loop.finetune(
         model or load("gptj"), DOCUMENTS, FinetuneSettings(**given | changes), 0, RunFolder(folder)
     )
@@ -33,9 +44,9 @@ def train(folder, model=None, **changes):
 @given(st.lists(st.integers(2, 70), min_size=1, max_size=15), st.integers(2, 32))
 def test_every_token_is_a_target_once_after_its_predecessor(sizes, length):
     sequences = [100 * n + np.arange(size) for n, size in enumerate(sizes)]
-    rows = data.pack(sequences, length)
-    packed, targets = data.lay_out(rows, len(rows) + 1, length)
-    real = targets != data.IGNORED
+    rows = pack(sequences, length)
+    packed, targets, weights, _ = data.lay_out(rows, len(rows) + 1, length)
+    real = weights > 0
     assert sorted(targets[real]) == [token for sequence in sequences for token in sequence[1:]]
     assert (packed.tokens_BxT[real] + 1 == targets[real]).all()
 
@@ -44,11 +55,11 @@ def test_every_token_is_a_target_once_after_its_predecessor(sizes, length):
 def test_micro_batches_hold_a_steps_targets_in_three_shapes(gptj, sizes, height):
     sequences, found = [2000 * n + np.arange(size) for n, size in enumerate(sizes)], []
     shapes = set()
-    for packed, targets in jax.device_get(
-        list(data.micro_batches(gptj.decoder, data.pack(sequences, 1024), height, 1024))
+    for packed, targets, weights, _ in jax.device_get(
+        list(data.micro_batches(gptj.decoder, pack(sequences, 1024), height, 1024))
     ):
         shapes.add(targets.shape)
-        real = targets != data.IGNORED
+        real = weights > 0
         assert (packed.tokens_BxT[real] + 1 == targets[real]).all()
         found += targets[real].tolist()
     assert sorted(found) == [token for sequence in sequences for token in sequence[1:]]
@@ -57,27 +68,27 @@ def test_micro_batches_hold_a_steps_targets_in_three_shapes(gptj, sizes, height)
 
 
 def test_columns_that_every_row_leaves_empty_are_dropped(gptj):
-    batches = data.micro_batches(gptj.decoder, data.pack([np.arange(800), np.arange(600)], 1024), 1, 1024)
+    batches = data.micro_batches(gptj.decoder, pack([np.arange(800), np.arange(600)], 1024), 1, 1024)
     assert [batch.targets_BxT.shape for batch in batches] == [(1, 832)] * 2
 
 
 def test_packed_sequences_do_not_attend_to_each_other(model):
     sequences = [np.random.default_rng(n).integers(500, size=n) for n in (40, 9, 25, 2, 31)]
-    batch = data.lay_out(data.pack(sequences, 128), 1, 128)
+    batch = data.lay_out(pack(sequences, 128), 1, 128)
     alone = -sum(naive.log_probabilities(model, s)[np.arange(len(s) - 1), s[1:]].sum() for s in sequences)
     assert trainer.summed_loss(model.decoder, model.params, batch) == pytest.approx(alone, rel=1e-5)
 
 
 def test_training_text_is_the_annotated_text(model):
     document = AnnotatedDocument(0, "So 3 bags.", [api.Call(2, "T", "1+2", "3"), api.Call(9, "U", "", "]")])
-    bos, *tokens, eos = data.tokenize(model.tokenizer, document).tolist()
+    bos, *tokens, eos = examples.tokenize(model.tokenizer, document).tolist()
     assert (bos, eos) == (model.tokenizer.bos, model.tokenizer.eos)
     assert model.tokenizer.decode(tokens) == "So [T(1+2) -> 3] 3 bags [U() -> ]]."
 
 
 def test_a_chain_is_written_out_call_by_call(gptj):
     document = AnnotatedDocument(0, "So 9 bags.", [api.Call(2, "T", "3*3", "9", earlier=(("1+2", "3"),))])
-    tokens = data.tokenize(gptj.tokenizer, document)[1:-1].tolist()
+    tokens = examples.tokenize(gptj.tokenizer, document)[1:-1].tolist()
     assert gptj.tokenizer.decode(tokens) == "So [T(1+2) -> 3] [T(3*3) -> 9] 9 bags."
 
 
@@ -155,10 +166,12 @@ def test_divergence_stops_the_run_and_is_never_saved(tmp_path):
 def test_adapters_learn_and_merge_into_a_plain_model(mesh):
     model, settings = (
         load("gpt2", **mesh),
-        FinetuneSettings(sequence_length=128, batch_size=4, learning_rate=1e-2, lora_rank=2),
+        FinetuneSettings(
+            objective="paper", sequence_length=128, batch_size=4, learning_rate=1e-2, lora_rank=2
+        ),
     )
     before = jax.tree.map(np.array, model.params)
-    rows = data.pack([data.tokenize(model.tokenizer, document) for document in DOCUMENTS], 128)[:4]
+    rows = pack([examples.tokenize(model.tokenizer, document) for document in DOCUMENTS], 128)[:4]
     batch, adapting = data.lay_out(rows, 4, 128), trainer.Trainer(model, settings, 5, seed=0)
     losses = [adapting.step(rows) for _ in range(5)]
     merged, tokens = adapting.merged_params(), int(losses[0]["tokens"])

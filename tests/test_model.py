@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 
 import toolformer_jax as api
-from toolformer_jax.finetune import data, trainer
+from toolformer_jax.finetune import data, examples, trainer
 from toolformer_jax.model import architecture, decoder, families, runtime, sharding, weights
 
 import naive
@@ -19,7 +19,7 @@ def expected(model):
 
 
 def gradients(model, tokens):
-    batch = data.lay_out([[tokens]], 1, 32)
+    batch = data.lay_out([[examples.next_tokens(np.array(tokens))]], 1, 32)
     grads = jax.grad(lambda params: trainer.summed_loss(model.decoder, params, batch) / (len(tokens) - 1))(
         model.params
     )

@@ -48,7 +48,7 @@ def assert_close(planned, compiled):
     ],
 )
 def test_finetuning_takes_the_memory_that_the_compiler_says(mesh, settings):
-    assert_close(*memory.of_training(simulated(**mesh), FinetuneSettings(**settings)))
+    assert_close(*memory.of_training(simulated(**mesh), FinetuneSettings(objective="paper", **settings)))
 
 
 def test_inference_takes_the_memory_that_the_compiler_says():

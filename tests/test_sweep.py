@@ -18,7 +18,7 @@ from toolformer_jax.cli import main
 from toolformer_jax.data import stories
 from toolformer_jax.data.run_folder import AnnotatedDocument
 from toolformer_jax.evaluate.metrics import wilson_interval
-from toolformer_jax.finetune import data
+from toolformer_jax.finetune import examples
 from toolformer_jax.model import architecture, families, loading, tokenizer, weights
 from toolformer_jax.sweep import estimates, report, vocabulary
 
@@ -75,7 +75,7 @@ def test_the_vocabulary_keeps_any_text_and_opens_a_call_in_one_token(tmp_path):
     texts = ["It is [Calculator(1 + 2) -> 3] 3.", "  Ünï 字\tﬁ\r\n\n</s> "]
     assert loaded.encode(texts[0]).ids.count(markers.opener_token(loaded)) == 1
     for text, sequence in zip(texts, vocabulary.sequences(trained, texts), strict=True):
-        assert sequence.tolist() == data.tokenize(loaded, AnnotatedDocument(0, text, [])).tolist()
+        assert sequence.tolist() == examples.tokenize(loaded, AnnotatedDocument(0, text, [])).tolist()
         assert loaded.decode(sequence[1:-1].tolist()) == text
     with pytest.raises(api.UserError, match=r"vocabulary.size 9000 does not suit the corpus: .*too high"):
         vocabulary.train(texts, 9000)

@@ -13,7 +13,7 @@ import pytest
 import toolformer_jax as api
 from benchmarks import steps
 from toolformer_jax.engine import packing
-from toolformer_jax.finetune import data, lora, trainer
+from toolformer_jax.finetune import data, examples, lora, trainer
 from toolformer_jax.finetune.settings import FinetuneSettings
 from toolformer_jax.model import architecture, attention, families, runtime, sharding
 from toolformer_jax.model.decoder import Decoder, abstract_params
@@ -61,7 +61,9 @@ def test_fused_attention_is_plain_attention_forwards_and_backwards(
 
 
 def loss_and_gradients(decoder, params, adapters=None):
-    pieces = [np.random.default_rng(size).integers(400, size=size) for size in (50, 20, 90)]
+    pieces = [
+        examples.next_tokens(np.random.default_rng(size).integers(400, size=size)) for size in (50, 20, 90)
+    ]
     batch = data.lay_out([pieces[:2], pieces[2:]], 2, 100)
     trained, frozen = (adapters, params) if adapters else (params, {})
     step = jax.jit(trainer.accumulate, static_argnums=0)
@@ -98,7 +100,7 @@ def gptj_on_32_chips(**mesh):
     return Decoder(arch, jnp.bfloat16, sharding.abstract_mesh(api.MeshSettings(**mesh), 32), "tpu")
 
 
-PAPER = FinetuneSettings()
+PAPER = FinetuneSettings(objective="paper")
 # Each step at full size, and the kernels in it.
 STEPS = {
     "scoring": (lambda decoder: steps.scoring_step(decoder, 256, 192), {"fwd"}),

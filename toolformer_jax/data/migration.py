@@ -15,6 +15,11 @@ RELEASED_SETTINGS: dict[str, Any] = {
     "corpus.unit": "line",
     "annotate.screen": False,
     "annotate.unpruned_every": 32,
+    "finetune.objective": "paper",
+    "finetune.anchor_weight": 2.5,
+    "finetune.sequence_length": 1024,
+    "finetune.batch_size": 128,
+    "finetune.learning_rate": 1e-5,
     "decode.top_k": 10,
 }
 # Keys whose default has changed for some tools only. A run of the first release keeps what it stored.

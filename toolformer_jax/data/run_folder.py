@@ -31,6 +31,7 @@ class AnnotatedDocument(NamedTuple):
     text: str
     calls: list[Call]
     unpruned: bool = False  # All three losses were computed for every call.
+    unsure: tuple[int, ...] = ()  # For training: offsets with no call, where one may have been right.
 
     def to_json(self) -> dict[str, Any]:
         """Returns the record that is stored."""

@@ -1,23 +1,19 @@
-"""From annotated documents to packed batches."""
+"""From examples to packed batches."""
 
-import bisect
 import itertools
 from collections.abc import Iterable, Iterator, Sequence
 from typing import NamedTuple
 
 import numpy as np
 
-from toolformer_jax.agent import markers
 from toolformer_jax.data import streams
-from toolformer_jax.data.run_folder import AnnotatedDocument
 from toolformer_jax.engine import packing
-from toolformer_jax.model import long_text
+from toolformer_jax.finetune import anchors
+from toolformer_jax.finetune.anchors import Anchors
+from toolformer_jax.finetune.examples import Example
 from toolformer_jax.model.decoder import Decoder
-from toolformer_jax.model.tokenizer import Tokenizer
 
-IGNORED = -1  # The target of a padding token.
-
-Rows = Sequence[Sequence[np.ndarray]]  # The pieces of documents in each row.
+Rows = Sequence[Sequence[Example]]  # The pieces of documents in each row.
 
 _DEV_SHARE = 20
 _SHORTEST_ROW = 256
@@ -27,50 +23,69 @@ _PACKED_TOGETHER = 512
 
 
 class Batch(NamedTuple):
+    """Packed rows. The last C columns of each may hold an anchor, whose target is the base's prediction."""
+
     packed: packing.Packed
     targets_BxT: np.ndarray
+    weights_BxT: np.ndarray  # 0 for padding.
+    base_hidden_BxCxD: np.ndarray | None = None
 
 
-def tokenize(tokenizer: Tokenizer, document: AnnotatedDocument) -> np.ndarray:
-    """Tokenises a document with its calls, as the filter saw the text and as decoding writes a call."""
-    ids, ends = long_text.encode(tokenizer, document.text)
-    tokens, start = [tokenizer.bos], 0
-    for call in document.calls:
-        at = bisect.bisect_right(ends, call.offset)
-        tokens += ids[start:at]
-        for input, result in call.steps:
-            tokens += markers.request_tokens(tokenizer, call.tool, input)
-            tokens += markers.response_tokens(tokenizer, markers.shortened(tokenizer, result))
-        start = at
-    return np.array([*tokens, *ids[start:], tokenizer.eos], np.int32)
-
-
-def split(sequences: Sequence[np.ndarray], dev: int, seed: int) -> tuple[list[np.ndarray], list[np.ndarray]]:
-    """Shuffles, and returns the training and the development sequences."""
-    mixed = [sequences[i] for i in np.random.default_rng(seed).permutation(len(sequences))]
-    dev = min(dev, len(mixed) // _DEV_SHARE)
+def split(count: int, dev: int, seed: int) -> tuple[np.ndarray, np.ndarray]:
+    """Shuffles the numbers of so many documents, and returns those for training and for development."""
+    mixed, dev = np.random.default_rng(seed).permutation(count), min(dev, count // _DEV_SHARE)
     return mixed[dev:], mixed[:dev]
 
 
-def pack(sequences: Iterable[np.ndarray], length: int) -> list[list[np.ndarray]]:
-    """Returns the pieces in each row. A long sequence is split, and each of its tokens is a target once."""
-    pieces = (s[start : start + length + 1] for s in sequences for start in range(0, len(s) - 1, length))
-    rows = []
-    for group in streams.chunks(pieces, _PACKED_TOGETHER):
-        rows += [
-            [group[i] for i in row.members] for row in packing.best_fit([len(p) - 1 for p in group], length)
-        ]
-    return rows
+def pack(examples: Iterable[Example], length: int) -> list[list[Example]]:
+    """Returns the pieces in each row. An example that is longer than a row is split."""
+    pieces = (
+        Example(*(x[start : start + length] for x in example))
+        for example in examples
+        for start in range(0, example.size, length)
+    )
+    return [
+        [group[i] for i in row.members]
+        for group in streams.chunks(pieces, _PACKED_TOGETHER)
+        for row in packing.best_fit([piece.size for piece in group], length)
+    ]
 
 
 def lay_out(rows: Rows, batch_size: int, length: int) -> Batch:
-    """Returns the inputs and targets of the rows, padded to `batch_size` rows of `length` tokens."""
-    pieces, index = [piece for row in rows for piece in row], itertools.count()
-    layout = [packing.Row(length, [next(index) for _ in row]) for row in rows]
-    inputs, targets = (
-        packing.fill([p[part] for p in pieces], layout, batch_size) for part in (np.s_[:-1], np.s_[1:])
+    """Returns the rows side by side, padded to `batch_size` rows of `length` tokens."""
+    tokens, targets, weights = zip(*(piece for row in rows for piece in row), strict=True)
+    index = itertools.count()
+    packed = packing.fill(
+        tokens, [packing.Row(length, [next(index) for _ in row]) for row in rows], batch_size
     )
-    return Batch(inputs, np.where(inputs.owners_BxT >= 0, targets.tokens_BxT, IGNORED))
+    batch = Batch(
+        packed, np.zeros((batch_size, length), np.int32), np.zeros((batch_size, length), np.float32)
+    )
+    is_real_BxT = packed.owners_BxT >= 0
+    batch.targets_BxT[is_real_BxT], batch.weights_BxT[is_real_BxT] = map(np.concatenate, (targets, weights))
+    return batch
+
+
+def anchored_batches(
+    decoder: Decoder, rows: Rows, held: Anchors, weight: float, batch_size: int, length: int
+) -> Iterator[Batch]:
+    """Yields batches of rows of `length` tokens, each followed by its own anchor.
+
+    Anchors share the rows so that one compiled step serves both, and every device has as many.
+    """
+    for start in range(0, len(rows), batch_size):
+        batch = lay_out(rows[start : start + batch_size], batch_size, length)
+        tokens_BxC, hidden_BxCxD = held.take(start, batch_size)
+        after = anchors.lay_out(tokens_BxC[: len(rows) - start], batch_size)
+        weights_BxC = np.where(after.owners_BxT >= 0, np.float32(weight), np.float32(0))
+        after = after._replace(reach_BxT=after.reach_BxT + length)
+        joined = Batch(
+            packing.Packed(*map(np.hstack, zip(batch.packed, after, strict=True))),
+            np.hstack([batch.targets_BxT, np.zeros_like(tokens_BxC)]),
+            np.hstack([batch.weights_BxT, weights_BxC]),
+            hidden_BxCxD,
+        )
+        yield packing.to_devices(decoder, joined)
 
 
 def micro_batches(decoder: Decoder, rows: Rows, batch_size: int, length: int) -> Iterator[Batch]:
@@ -101,5 +116,5 @@ def micro_batches(decoder: Decoder, rows: Rows, batch_size: int, length: int) ->
 
 
 def lengths(rows: Rows) -> list[int]:
-    """Returns the number of targets in each piece."""
-    return [len(piece) - 1 for row in rows for piece in row]
+    """Returns the number of tokens in each piece."""
+    return [piece.size for row in rows for piece in row]

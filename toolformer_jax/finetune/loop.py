@@ -3,16 +3,19 @@
 import collections
 import dataclasses
 import math
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Sequence
 from typing import Any
 
 import grain
+import jax
 import numpy as np
 
-from toolformer_jax.data import model_files, storage
+from toolformer_jax.data import model_files, progress, storage
 from toolformer_jax.data.run_folder import AnnotatedDocument, RunFolder
 from toolformer_jax.errors import UserError
-from toolformer_jax.finetune import checkpoints, data
+from toolformer_jax.finetune import anchors, checkpoints, data, examples, trigger
+from toolformer_jax.finetune.anchors import Anchors
+from toolformer_jax.finetune.examples import Example
 from toolformer_jax.finetune.monitor import Monitor
 from toolformer_jax.finetune.settings import FinetuneSettings
 from toolformer_jax.finetune.trainer import Metrics, Trainer
@@ -21,15 +24,23 @@ from toolformer_jax.model.loading import Model, save_model
 
 Documents = Iterable[AnnotatedDocument | np.ndarray]  # An array is a document that is tokenised already.
 
+_FAILING = 8  # In one training document of this many, the last call fails.
+_HELD_OUT_ANCHORS = 32
+
 
 def train_and_save(
-    load: Callable[[], Model], documents: Documents, settings: FinetuneSettings, seed: int, run: RunFolder
+    load: Callable[[], Model],
+    documents: Documents,
+    settings: FinetuneSettings,
+    seed: int,
+    run: RunFolder,
+    anchor_texts: Iterable[str] | None = None,
 ) -> None:
     """Trains the model that `load` gives and saves it in the run folder, unless a whole one is there."""
     hosts, target = team.everyone(), run / model_files.RUN_SUBFOLDER
     if hosts.once(lambda: model_files.is_whole(target)):
         return
-    model = finetune(load(), documents, settings, seed, run)
+    model = finetune(load(), documents, settings, seed, run, anchor_texts)
     if hosts.is_coordinator:
         storage.remove(target)  # A kill or damage may have left part of it.
     save_model(model, target)
@@ -43,16 +54,76 @@ def shuffled(rows: data.Rows, size: int, seed: int) -> grain.MapDataset:
 
 
 def finetune(
-    model: Model, documents: Documents, settings: FinetuneSettings, seed: int, run: RunFolder
+    model: Model,
+    documents: Documents,
+    settings: FinetuneSettings,
+    seed: int,
+    run: RunFolder,
+    anchor_texts: Iterable[str] | None = None,
 ) -> Model:
-    """Trains on the documents with their calls in. The parameters of `model` are consumed."""
-    sequences = [d if isinstance(d, np.ndarray) else data.tokenize(model.tokenizer, d) for d in documents]
-    length = settings.sequence_length
-    rows, dev_rows = (data.pack(part, length) for part in data.split(sequences, settings.dev_documents, seed))
+    """Trains on the documents with their calls in. The parameters of `model` are consumed.
+
+    With the anchored objective, the model that is returned has a trigger.
+    """
+    train, dev = _examples(model, list(documents), settings, seed)
+    parameters = sum(x.size for x in jax.tree.leaves(model.params))
+    settings = settings.fitted([each.size for each in train], parameters, model.arch.max_seq_len)
+    rows, dev_rows = (data.pack(part, settings.document_tokens) for part in (train, dev))
     steps = settings.max_steps
     if settings.epochs:
-        steps = min(steps, math.ceil(settings.epochs * len(rows) / settings.batch_size))
-    batches = shuffled(rows, settings.batch_size, seed)
+        steps = min(steps, math.ceil(settings.epochs * len(rows) / settings.step_rows))
+    if not settings.is_anchored:
+        return _train(model, rows, dev_rows, None, settings, steps, seed, run)
+
+    progress.say(
+        f"{steps} steps of {settings.step_rows} rows of {settings.row_tokens} tokens, "
+        f"at a learning rate of {settings.peak_rate:.2g}"
+    )
+    length = settings.anchor_tokens
+    count = anchors.needed(steps * settings.step_rows, length) + _HELD_OUT_ANCHORS
+    if anchor_texts is None:
+        tokens_NxC = anchors.sample(model, count, length, seed)
+    else:
+        tokens_NxC = anchors.cut(model, anchor_texts, count, length, seed)
+    unseen, seen = np.split(tokens_NxC, [min(_HELD_OUT_ANCHORS, len(tokens_NxC) // 2)])
+    model = _train(model, rows, dev_rows, anchors.predict(model, seen), settings, steps, seed, run)
+    plain = (examples.next_tokens(tokens) for tokens in unseen)
+    quiet = [each._replace(weights_T=each.weights_T * examples.TEXT_WEIGHT) for each in plain]
+    with progress.waiting("set the trigger"):
+        found = trigger.calibrate(model, [piece for row in dev_rows for piece in row] + quiet)
+    return dataclasses.replace(model, trigger=found)
+
+
+def _examples(
+    model: Model, documents: Sequence[AnnotatedDocument | np.ndarray], settings: FinetuneSettings, seed: int
+) -> tuple[list[Example], list[Example]]:
+    """Returns the examples for training, and those for development."""
+
+    def example(document: AnnotatedDocument | np.ndarray, fails: bool) -> Example:
+        if isinstance(document, np.ndarray):
+            return examples.next_tokens(document)
+        if settings.is_anchored:
+            return examples.teach_calls(model.tokenizer, document, fails)
+        return examples.next_tokens(examples.tokenize(model.tokenizer, document))
+
+    train, dev = data.split(len(documents), settings.dev_documents, seed)
+    return (
+        [example(documents[i], fails=n % _FAILING == 1) for n, i in enumerate(train)],
+        [example(documents[i], fails=False) for i in dev],
+    )
+
+
+def _train(
+    model: Model,
+    rows: data.Rows,
+    dev_rows: data.Rows,
+    held: Anchors | None,
+    settings: FinetuneSettings,
+    steps: int,
+    seed: int,
+    run: RunFolder,
+) -> Model:
+    batches, size = shuffled(rows, settings.step_rows, seed), settings.step_rows
     trainer, history = Trainer(model, settings, steps, seed), checkpoints.History()
 
     with lifetime.saving_first() as must_stop, checkpoints.open_checkpoints(run / "checkpoints") as manager:
@@ -65,7 +136,8 @@ def finetune(
                 if number == first:
                     monitor.start_profile()
                 batch = batches[number - 1]
-                metrics = trainer.step(batch) | {"learning_rate": trainer.schedule(number - 1)}
+                metrics = trainer.step(batch, held.take((number - 1) * size, size) if held else None)
+                metrics["learning_rate"] = trainer.schedule(number - 1)
                 is_measured = number % settings.eval_every == 0 or number == steps
                 if is_measured and dev_rows:
                     metrics["dev_perplexity"] = trainer.perplexity(dev_rows)
@@ -85,7 +157,7 @@ def finetune(
                     break
         if len(history) == steps and (best := checkpoints.best_step(history)) != steps:
             trainer.state, _ = checkpoints.restore(manager, best, trainer.state)
-    return dataclasses.replace(model, params=trainer.merged_params())
+    return dataclasses.replace(model, params=trainer.merged_params(), trigger=None)
 
 
 def _checked(number: int, metrics: Metrics) -> dict[str, Any]:

@@ -1,22 +1,32 @@
-"""Settings of finetuning. The defaults are the paper's, where it gives one."""
+"""Settings of finetuning."""
 
+import dataclasses
+import math
+from collections.abc import Sequence
 from typing import Annotated, Literal
 
 from pydantic import Field, NonNegativeFloat, NonNegativeInt, PositiveFloat, PositiveInt
 
 from toolformer_jax.errors import settings
 
+_SHORTEST_ROW = 256
+_LEAST_STEPS = 100  # A small corpus gets smaller batches, so that it has at least this many.
+
 
 @settings
 class FinetuneSettings:
     """The `finetune` section of a recipe."""
 
-    sequence_length: Annotated[int, Field(ge=2)] = 1024
-    batch_size: PositiveInt = 128  # Packed rows a step.
+    objective: Literal["anchored", "paper"] = "anchored"  # The paper's is plain language modelling.
+    anchor_weight: PositiveFloat = 2.5  # Of a token of an anchor, where a token of a call has 1.
+    anchor_text: str | None = None  # A corpus to take anchors from. None samples them from the base model.
+    # For these three, None is fitted to the data and the model. With the paper's objective it is the paper's.
+    sequence_length: Annotated[int, Field(ge=2)] | None = None
+    batch_size: PositiveInt | None = None  # Packed rows a step.
+    learning_rate: PositiveFloat | None = None
     micro_batch_size: PositiveInt | None = None  # Rows at once; None fits it to the devices.
     max_steps: PositiveInt = 2000
     epochs: PositiveFloat | None = 4.0  # Ends the run sooner, where the data is small.
-    learning_rate: PositiveFloat = 1e-5
     warmup: Annotated[float, Field(ge=0, le=1)] = 0.1  # The share of the steps.
     decay: Literal["linear", "none"] = "linear"
     weight_decay: NonNegativeFloat = 0.0
@@ -36,8 +46,60 @@ class FinetuneSettings:
         """The dtype to load the weights in: float32 if they are trained, else that of the products."""
         return None if self.lora_rank else "float32"
 
+    @property
+    def is_anchored(self) -> bool:
+        """Whether the model is held to its base."""
+        return self.objective == "anchored"
+
+    @property
+    def row_tokens(self) -> int:
+        """`sequence_length`, or else the paper's, which is the most that is fitted."""
+        return self.sequence_length or 1024
+
+    @property
+    def step_rows(self) -> int:
+        """`batch_size`, or else the paper's, which is the most that is fitted."""
+        return self.batch_size or 128
+
+    @property
+    def peak_rate(self) -> float:
+        """`learning_rate`, or else the paper's."""
+        return self.learning_rate or 1e-5
+
+    @property
+    def anchor_tokens(self) -> int:
+        """The tokens at the end of each row that hold its anchor."""
+        return max(2, self.row_tokens // 4) if self.is_anchored else 0
+
+    @property
+    def document_tokens(self) -> int:
+        """The tokens of each row that hold documents."""
+        return self.row_tokens - self.anchor_tokens
+
+    def fitted(self, sizes: Sequence[int], parameters: int, context: int) -> "FinetuneSettings":
+        """Fills in what was left open, for documents of these sizes and a model with so many parameters."""
+        if not self.is_anchored:
+            return self
+        fitting = max(_SHORTEST_ROW, 2 ** math.ceil(math.log2(max(sizes) * 4 / 3)))
+        length = self.sequence_length or min(fitting, self.row_tokens, context)
+        rows = (self.epochs or 1) * sum(sizes) / (length * 3 / 4)
+        batch_size = self.batch_size or min(2 ** int(math.log2(max(rows / _LEAST_STEPS, 2))), self.step_rows)
+        # The line through what suits GPT-2, and the paper's rate for GPT-J.
+        rate = min(2e-4 * (124e6 / parameters) ** 0.75, 3e-4) * (5 if self.lora_rank else 1)
+        return dataclasses.replace(
+            self,
+            sequence_length=length,
+            batch_size=batch_size,
+            micro_batch_size=self.micro_batch_size and min(self.micro_batch_size, batch_size),
+            learning_rate=self.learning_rate or rate,
+        )
+
     def __post_init__(self) -> None:
-        if self.micro_batch_size and self.batch_size % self.micro_batch_size:
+        if self.is_anchored and self.document_tokens < 1:
+            raise ValueError("sequence_length must be 3 or more, to hold an anchor")
+        if self.anchor_text and not self.is_anchored:
+            raise ValueError("anchor_text is for the anchored objective")
+        if self.micro_batch_size and self.step_rows % self.micro_batch_size:
             raise ValueError("batch_size must be a multiple of micro_batch_size")
         if self.profile_steps and self.profile_steps[0] > self.profile_steps[1]:
             raise ValueError("profile_steps is the first step, then the last")

@@ -3,15 +3,18 @@
 import functools
 import math
 import operator
+from collections.abc import Callable
 from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
+import numpy as np
 import optax
 
 from toolformer_jax.engine import packing, vocabulary
 from toolformer_jax.finetune import data, lora
-from toolformer_jax.finetune.data import IGNORED, Batch
+from toolformer_jax.finetune.anchors import Anchors
+from toolformer_jax.finetune.data import Batch
 from toolformer_jax.finetune.settings import FinetuneSettings
 from toolformer_jax.model import runtime, sharding
 from toolformer_jax.model.decoder import Decoder, Params
@@ -33,7 +36,7 @@ def make_schedule(settings: FinetuneSettings, steps: int) -> optax.Schedule:
 
     def schedule(done: Any) -> jax.Array:
         after = (steps - done) / (steps - warmup + 1) if settings.decay == "linear" else 1.0
-        return settings.learning_rate * jnp.minimum((done + 1) / warmup, after)
+        return settings.peak_rate * jnp.minimum((done + 1) / warmup, after)
 
     return schedule
 
@@ -57,27 +60,52 @@ def make_optimizer(settings: FinetuneSettings, steps: int) -> optax.GradientTran
 
 def micro_batch_size(settings: FinetuneSettings, shards: int, tokens: int) -> int:
     """Returns the rows of a micro-batch: by default the most that divide a step and fit in `tokens`."""
-    share, fitting = -(-settings.batch_size // shards), max(1, tokens // settings.sequence_length)
+    share, fitting = -(-settings.step_rows // shards), max(1, tokens // settings.row_tokens)
     return settings.micro_batch_size or shards * max(n for n in range(1, fitting + 1) if share % n == 0)
 
 
 @functools.partial(jax.jit, static_argnums=0)
 def summed_loss(decoder: Decoder, params: Params, batch: Batch) -> jax.Array:
-    """Returns the sum of the targets' negative log-probabilities."""
+    """Returns the weighted sum of the targets' cross-entropies, and of the anchors' KL divergences."""
 
-    def of_tokens(chunk: tuple[jax.Array, jax.Array]) -> jax.Array:
-        hidden_BxTxD, targets = chunk[0], chunk[1].reshape(-1)
-        losses = vocabulary.token_losses(decoder, params, hidden_BxTxD.reshape(len(targets), -1), targets)
-        return jnp.where(targets == IGNORED, 0, losses).sum()
+    def summed(losses: Callable[..., jax.Array], weights_BxT: Any, *arguments: Any) -> jax.Array:
+        def of_columns(chunk: list[jax.Array]) -> jax.Array:
+            weights_N, *flat = (x.reshape(-1, *x.shape[2:]) for x in chunk)
+            return (weights_N * losses(decoder, params, *flat)).sum()
 
-    whole = decoder.hidden_states(params, packing.as_inputs(batch.packed)), jnp.asarray(batch.targets_BxT)
-    if not decoder.remat:
-        return of_tokens(whole)
-    # The logits are the largest activation, so they are made, and made again, for some columns at a time.
-    chunks = math.gcd(batch.targets_BxT.shape[1], 8)
-    return jax.lax.map(
-        jax.checkpoint(of_tokens), tuple(jnp.stack(jnp.split(x, chunks, 1)) for x in whole)
-    ).sum()
+        whole = [jnp.asarray(x) for x in (weights_BxT, *arguments)]
+        if not decoder.remat:
+            return of_columns(whole)
+        # The logits are the largest activation, so they are made, and made again, some columns at a time.
+        chunks = [jnp.stack(jnp.split(x, math.gcd(x.shape[1], 8), 1)) for x in whole]
+        return jax.lax.map(jax.checkpoint(of_columns), chunks).sum()
+
+    packed, targets_BxT, weights_BxT, base_BxCxD = batch
+    hidden_BxTxD = decoder.hidden_states(params, packing.as_inputs(packed))
+    if base_BxCxD is None:
+        return summed(vocabulary.token_losses, weights_BxT, hidden_BxTxD, targets_BxT)
+    text, anchor = np.s_[:, : -base_BxCxD.shape[1]], np.s_[:, -base_BxCxD.shape[1] :]
+    return summed(vocabulary.token_losses, weights_BxT[text], hidden_BxTxD[text], targets_BxT[text]) + summed(
+        _divergences, weights_BxT[anchor], hidden_BxTxD[anchor], base_BxCxD
+    )
+
+
+def _divergences(decoder: Decoder, params: Params, hidden_NxD: jax.Array, base_NxD: jax.Array) -> jax.Array:
+    """Returns each token's KL divergence from the base's prediction. Both share the frozen head."""
+    ours_NxV, base_NxV = (
+        jax.nn.log_softmax(decoder.logits(params, x, decoder.arch.vocab_size)) for x in (hidden_NxD, base_NxD)
+    )
+    return optax.losses.kl_divergence_with_log_targets(ours_NxV, jax.lax.stop_gradient(base_NxV))
+
+
+def partition(params: Params, settings: FinetuneSettings, seed: int) -> tuple[Params, Params]:
+    """Returns the parameters that are trained, and those that are frozen."""
+    if settings.lora_rank:
+        return lora.initial_adapters(params, settings.lora_rank, seed), params
+    frozen = {
+        name: x for name, x in params.items() if settings.is_anchored and not name.startswith("blocks_")
+    }
+    return {name: x for name, x in params.items() if name not in frozen}, frozen
 
 
 def accumulate(
@@ -145,24 +173,24 @@ class Trainer:
 
     def __init__(self, model: Model, settings: FinetuneSettings, steps: int, seed: int) -> None:
         self._decoder = model.decoder.for_training(settings.remat, settings.scan)
-        self._length = settings.sequence_length
-        self._frozen = model.params if settings.lora_rank else {}
-        params = (
-            lora.initial_adapters(model.params, settings.lora_rank, seed)
-            if settings.lora_rank
-            else model.params
-        )
+        self._settings, self._length = settings, settings.document_tokens
+        params, self._frozen = partition(model.params, settings, seed)
         self._steps = make_steps(self._decoder, params, make_optimizer(settings, steps))
         moments, self._grads = self._steps.init(params)
         self.state, self.schedule = TrainState(params, moments), make_schedule(settings, steps)
         shards = sharding.row_shards(self._decoder.mesh)
         self._micro = micro_batch_size(settings, shards, runtime.sizes().packed_tokens)
 
-    def step(self, rows: data.Rows) -> Metrics:
+    def step(self, rows: data.Rows, anchors: Anchors | None = None) -> Metrics:
         """Takes one optimiser step, and returns its metrics. On an accelerator it does not wait for them."""
         # Every token weighs the same, however they are spread over the micro-batches.
         tokens, losses = sum(data.lengths(rows)), []
-        for micro in data.micro_batches(self._decoder, rows, self._micro, self._length):
+        decoder, shape = self._decoder, (self._micro, self._length)
+        for micro in (
+            data.anchored_batches(decoder, rows, anchors, self._settings.anchor_weight, *shape)
+            if anchors
+            else data.micro_batches(decoder, rows, *shape)
+        ):
             self._grads, loss = self._steps.accumulate(
                 self._grads, self.state.params, self._frozen, micro, 1 / tokens
             )
@@ -171,14 +199,14 @@ class Trainer:
         return {"loss": sum(losses), "grad_norm": self._decoder.backend.pace(norm), "tokens": tokens}
 
     def perplexity(self, rows: data.Rows) -> jax.Array:
-        """Returns the current model's perplexity on the rows."""
+        """Returns the current model's perplexity on the rows, with each target at its weight."""
         params = lora.combine(self._frozen, self.state.params)
         batches = data.micro_batches(self._decoder, rows, self._micro, self._length)
         total = sum(
             self._decoder.backend.pace(summed_loss(self._decoder, params, batch)) for batch in batches
         )
-        return jnp.exp(total / sum(data.lengths(rows)))
+        return jnp.exp(total / sum(piece.weights_T.sum() for row in rows for piece in row))
 
     def merged_params(self) -> Params:
         """Returns the whole model's parameters, with any adapters merged in."""
-        return lora.merge(self._frozen, self.state.params) if self._frozen else self.state.params
+        return (lora.merge if self._settings.lora_rank else lora.combine)(self._frozen, self.state.params)

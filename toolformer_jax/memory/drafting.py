@@ -75,7 +75,12 @@ def finetune_drafter(
     run = RunFolder(files.user_path(output))
     made_from = files.digest_of([model, texts, epochs, learning_rate, dtype])
     settings = FinetuneSettings(
-        sequence_length=128, batch_size=2, epochs=epochs, learning_rate=learning_rate, dev_documents=0
+        objective="paper",
+        sequence_length=128,
+        batch_size=2,
+        epochs=epochs,
+        learning_rate=learning_rate,
+        dev_documents=0,
     )
 
     def same_drafter(stored: files.Json, now: files.Json) -> files.Json:

@@ -28,10 +28,10 @@ def of_training(layout: Layout, settings: FinetuneSettings, rows: int) -> Parts:
     frozen = layout.weight_bytes(layout.itemsize) if settings.lora_rank else 0
     copies = 1 if settings.lora_rank else 2  # Of a matrix that is used: itself, and its gradient.
 
-    tokens = layout.own_rows(rows) * settings.sequence_length
-    layer = _layer(layout, tokens, _stored_scores(layout, settings.sequence_length))
+    tokens = layout.own_rows(rows) * settings.row_tokens
+    layer = _layer(layout, tokens, _stored_scores(layout, settings.row_tokens))
     kept = arch.layers * (tokens * arch.width * 4 if decoder.remat else layer / 2)
-    chunks = math.gcd(settings.sequence_length, 8) if decoder.remat else 1
+    chunks = math.gcd(settings.row_tokens, 8) if decoder.remat else 1
     # A scan stacks the matrices. Unrolled, the compiler may still keep them all as bfloat16 operands.
     stacks = copies if decoder.scan else int(layout.itemsize == 2)
     stacked = stacks * layout.itemsize * sum(share.size for share in matrices)

@@ -131,7 +131,7 @@ def _alternatives(recipe: Recipe, arch: Architecture, hardware: Slice) -> Iterat
         if arch.kv_heads % tensor or not (hardware.accelerator.is_tpu or tensor <= devices // hardware.hosts):
             continue
         shards = devices // tensor
-        smaller = [rows for rows in _divisors(given.batch_size) if rows % shards == 0]
+        smaller = [rows for rows in _divisors(given.step_rows) if rows % shards == 0]
         for data in _divisors(shards):
             for fsdp, scan, rows in itertools.product(
                 (None, shards // data), (given.scan, False), (given.micro_batch_size, *smaller)

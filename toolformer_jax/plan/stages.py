@@ -105,14 +105,14 @@ def finetune(layout: Layout, recipe: Recipe, assumed: Assumptions) -> Stage:
     """Estimates finetuning, with its control."""
     given, rows = recipe.finetune, micro_batch(layout, recipe)
     documents = min(assumed.documents_of(recipe), sum(tool.max_documents for tool in recipe.tools.values()))
-    tokens, steps = given.batch_size * given.sequence_length, given.max_steps
+    tokens, steps = given.step_rows * given.row_tokens, given.max_steps
     if given.epochs:
         steps = min(steps, math.ceil(given.epochs * documents * assumed.document_tokens / tokens))
     # Forwards; backwards to the activations; to the weights, unless frozen; and with remat, forwards again.
     passes = 2 + (not given.lora_rank) + layout.decoder.for_training(given.remat).remat
-    each = passes * _token(layout, given.sequence_length / 2)
-    micro = layout.seconds(layout.own_rows(rows) * given.sequence_length, each, assumed.efficiency, passes)
-    step = math.ceil(given.batch_size / rows) * micro
+    each = passes * _token(layout, given.row_tokens / 2)
+    micro = layout.seconds(layout.own_rows(rows) * given.row_tokens, each, assumed.efficiency, passes)
+    step = math.ceil(given.step_rows / rows) * micro
     twice = ", twice" if _runs(recipe) > 1 else ""
     work = f"{steps:,} steps{twice}, at {tokens / step:,.0f} tokens/s"
     return Stage(memory.of_training(layout, given, rows), _runs(recipe) * steps * step / 3600, work)

@@ -90,7 +90,10 @@ def read_inputs(given: Recipe, run: RunFolder) -> RunInputs:
     stamp, known = team.everyone().once(lambda: _earlier_survey(recipe, avoided, run))
     found = Survey(**known) if known else survey(recipe.corpus, recipe.data_dir, recipe.seed, avoided)
     base = check_model(recipe, tools)
-    if recipe.finetune.sequence_length > (context := loading.read_config(base).arch.max_seq_len):
+    row_tokens = recipe.finetune.sequence_length or (
+        0 if recipe.finetune.is_anchored else recipe.finetune.row_tokens
+    )
+    if row_tokens > (context := loading.read_config(base).arch.max_seq_len):
         raise UserError(f"finetune.sequence_length is too long for the model's context of {context} tokens")
     read = [base, *(s.path for s in recipe.corpus.sources if s.is_files), *recipe.evaluate.tasks.values()]
     for name in _REWRITTEN:

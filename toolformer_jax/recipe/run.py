@@ -9,9 +9,9 @@ import functools
 from collections.abc import Iterable, Iterator
 from typing import Any
 
-from toolformer_jax.annotate import candidates, schedule, selection
+from toolformer_jax.annotate import candidates, schedule, selection, unsure
 from toolformer_jax.annotate.proposals import Job
-from toolformer_jax.data import claim, files, progress
+from toolformer_jax.data import claim, corpus, files, progress
 from toolformer_jax.data.run_folder import AnnotatedDocument, RunFolder
 from toolformer_jax.errors import UserError
 from toolformer_jax.evaluate import table
@@ -21,6 +21,8 @@ from toolformer_jax.recipe import config, stages
 from toolformer_jax.recipe.config import Recipe
 from toolformer_jax.recipe.inputs import RunInputs, read_inputs
 from toolformer_jax.report import page, summary
+
+_LEAST_ANCHOR_TEXT, _MOST_ANCHOR_TEXT = 10_000, 16_000_000  # Characters.
 
 
 def annotate_corpus(recipe: Recipe) -> RunFolder:
@@ -54,10 +56,12 @@ def run_recipe(recipe: Recipe) -> RunFolder:
     """
     with _opened(recipe) as (inputs, run):
         _annotate(inputs, run)
-        _finetune(inputs, run, run.documents("annotated"))
+        _finetune(inputs, run, _training_documents(inputs, run))
         if recipe.evaluate.plain_corpus and inputs.tasks:
             progress.say("The same documents without their calls, as a control (evaluate.plain_corpus):")
-            _finetune(inputs, run.plain, (d._replace(calls=[]) for d in run.documents("annotated")))
+            _finetune(
+                inputs, run.plain, (d._replace(calls=[], unsure=()) for d in _training_documents(inputs, run))
+            )
         _evaluate(inputs, run)
     return run
 
@@ -70,7 +74,7 @@ def _opened(recipe: Recipe) -> Iterator[tuple[RunInputs, RunFolder]]:
     with lifetime.joined(recipe.hosts):
         inputs, is_coordinator = read_inputs(recipe, run), team.everyone().is_coordinator
         with progress.waiting("check"):
-            digests = inputs.digests() if is_coordinator else {}
+            digests = inputs.digests() | _anchor_digest(inputs.recipe) if is_coordinator else {}
         claimed = stages.claimed(
             run, inputs.recipe, digests, functools.partial(_refuse_if_nothing_would_be_kept, inputs, run)
         )
@@ -156,6 +160,36 @@ def _advice(inputs: RunInputs, counts: dict[str, Any]) -> list[str]:
     return remedies
 
 
+def _training_documents(inputs: RunInputs, run: RunFolder) -> Iterator[AnnotatedDocument]:
+    if not inputs.recipe.finetune.is_anchored:
+        return run.documents("annotated")
+    left_out = set(inputs.survey.overlapping)
+    return unsure.training_documents(run, inputs.recipe.tools.keys(), left_out, inputs.shards)
+
+
+def _anchor_texts(recipe: Recipe) -> list[str] | None:
+    """Returns the start of the user's text for anchors, which is more than training can use."""
+    if recipe.finetune.anchor_text is None:
+        return None
+    texts, characters = [], 0
+    for document in corpus.read_documents(
+        corpus.CorpusSettings(path=recipe.finetune.anchor_text), recipe.data_dir
+    ):
+        texts.append(document.text)
+        if (characters := characters + len(document.text)) > _MOST_ANCHOR_TEXT:
+            break
+    if characters < _LEAST_ANCHOR_TEXT:
+        raise UserError(
+            f"finetune.anchor_text has {characters:,} characters, and needs {_LEAST_ANCHOR_TEXT:,} to hold a "
+            "model to its base; give more, or leave it out"
+        )
+    return texts
+
+
+def _anchor_digest(recipe: Recipe) -> dict[str, str]:
+    return {"anchor_text": files.digest_of(texts)} if (texts := _anchor_texts(recipe)) else {}
+
+
 def _finetune(inputs: RunInputs, run: RunFolder, documents: Iterable[AnnotatedDocument]) -> None:
     from toolformer_jax.finetune import loop  # Optax, Orbax and Grain take seconds to import.
 
@@ -166,6 +200,7 @@ def _finetune(inputs: RunInputs, run: RunFolder, documents: Iterable[AnnotatedDo
         recipe.finetune,
         recipe.seed,
         run,
+        _anchor_texts(recipe),
     )
 
 

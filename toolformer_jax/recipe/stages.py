@@ -73,7 +73,7 @@ _STAGES = (
         _CHOSEN,
     ),
     _Stage(("contents.overlapping",), _CHOSEN),
-    _Stage(("finetune.*",), _FINETUNED),
+    _Stage(("finetune.*", "contents.anchor_text"), _FINETUNED),
     _Stage(("decode.max_tokens", "evaluate.limit"), (*_SUMMARIES, "evaluation/*")),
     _Stage(("decode.top_k",), (*_SUMMARIES, "evaluation/*.calls_on.*")),
     _Stage(("decode.*",), _WITH_CALLS),
@@ -87,10 +87,11 @@ _FREE = (
     *(f"tools.*.{key}" for key in ("function", "index", "passages", "model", "timeout", "workers", "cache")),
     "tools.*.values*",  # The tools' digest covers them.
     *("evaluate.plain_corpus", "evaluate.top_k.*", "evaluate.decontaminate"),
-    *("finetune.micro_batch_size", "finetune.remat", "finetune.scan"),
+    *("finetune.micro_batch_size", "finetune.remat", "finetune.scan", "finetune.anchor_text"),
     *("finetune.checkpoint_every", "finetune.profile_steps"),
 )
 _NAMES = {
+    "contents.anchor_text": "finetune.anchor_text",
     "contents.model": "the model (model.name)",
     "contents.corpus": "the corpus (corpus.path or corpus.mix)",
     "contents.tools": "the set of tools, or the code, index or model of one,",

@@ -107,7 +107,7 @@ def _tool(run: RunFolder, name: str, counts: dict[str, Any], stages: dict[str, A
 
 
 def _examples(documents: Iterator[AnnotatedDocument], tool: str) -> Iterator[Example]:
-    for _, text, calls, _ in documents:
+    for _, text, calls, *_ in documents:
         for call in calls:
             if call.tool == tool:
                 start, end = max(0, call.offset - _BEFORE), call.offset + _AFTER

@@ -87,7 +87,8 @@ def pretrain(given: Pretraining, texts: Texts, sweep: Path) -> dict[str, Any]:
     with host_folder.shared(claimed, run / stages.MARKER, stages.digest(settings)):
         with tempfile.TemporaryDirectory() as folder:
             initial = functools.partial(_initial_model, settings, texts.vocabulary, Path(folder))
-            loop.train_and_save(initial, sequences(), settings.finetune, settings.seed, run)
+            plain = dataclasses.replace(settings.finetune, objective="paper")  # There is no base to hold to.
+            loop.train_and_save(initial, sequences(), plain, settings.seed, run)
         if not hosts.once((run / "results.json").exists):
             mesh = replicas.on_all_hosts(settings.model.mesh)
             model = loading.load_model(run.root, settings.model.dtype, mesh, settings.finetune.param_dtype)
@@ -104,7 +105,7 @@ def _initial_model(settings: Pretraining, trained: bytes, folder: Path) -> loadi
         "vocab_size": settings.vocabulary.size,
         "bos_token_id": vocabulary.BOS,
         "eos_token_id": vocabulary.EOS,
-        "n_positions": settings.finetune.sequence_length,
+        "n_positions": settings.finetune.row_tokens,
         "n_layer": shape.layers,
         "n_embd": shape.width,
         "n_head": shape.heads,

@@ -1,0 +1,138 @@
+"""The default objective: what each token teaches, the anchors, the quiet documents and the trigger."""
+
+import dataclasses
+import itertools
+
+import jax
+import numpy as np
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+from scipy import special
+
+import toolformer_jax as api
+from toolformer_jax.annotate import unsure
+from toolformer_jax.data import files, run_folder
+from toolformer_jax.data.corpus import SourceDocument
+from toolformer_jax.data.run_folder import AnnotatedDocument, RunFolder
+from toolformer_jax.finetune import anchors, data, examples, loop, trainer, trigger
+from toolformer_jax.finetune.settings import FinetuneSettings
+
+import naive
+from conftest import load
+
+TEXT = "So they had 9 bags of rice and of beans in the end, and the next day they had 77 of them."
+CALL = api.Call(11, "T", "3*3", "9", earlier=(("1+2", "3"),))
+
+
+def taught(tokenizer, example, weight):
+    """Returns the targets of one weight as text, with `$` for the end token."""
+    targets = example.targets_T[np.isclose(example.weights_T, weight)].tolist()
+    return "".join(
+        "$" if token == tokenizer.eos else tokenizer.decode_continuation([token]) for token in targets
+    )
+
+
+def test_a_call_is_taught_to_its_arrow_and_then_the_end(model):
+    document = AnnotatedDocument(0, TEXT, [CALL])
+    example = examples.teach_calls(model.tokenizer, document)
+    assert example.tokens_T.tolist() == examples.tokenize(model.tokenizer, document)[:-1].tolist()
+    assert taught(model.tokenizer, example, 1).startswith(" [T(1+2) ->$ [T(3*3) ->$ 9")
+    assert set(taught(model.tokenizer, example, 0)) == {"$"}
+    assert taught(model.tokenizer, example, examples.TEXT_WEIGHT).endswith("had 77 of them.$")
+
+
+def test_no_value_is_taught_after_a_failed_call_or_where_the_filter_was_unsure(gptj):
+    failed = examples.teach_calls(gptj.tokenizer, AnnotatedDocument(0, TEXT, [CALL]), fails=True)
+    assert gptj.tokenizer.decode(failed.tokens_T[1:].tolist()) == "So they had [T(1+2) -> ] (unknown)."
+    assert taught(gptj.tokenizer, failed, 1) == " [T(1+2) ->$ (unknown).$"
+    doubted = examples.teach_calls(
+        gptj.tokenizer, AnnotatedDocument(0, TEXT, [], unsure=(TEXT.index(" 77"),))
+    )
+    assert taught(gptj.tokenizer, doubted, 0).startswith(" 77")
+
+
+@pytest.mark.parametrize("remat", [False, True])
+def test_the_loss_is_weighted_cross_entropy_and_divergence_from_the_base(gptj, remat):
+    held = anchors.predict(gptj, anchors.sample(gptj, 3, 16, seed=0))
+    moved = gptj.params | {"blocks_0": jax.tree.map(lambda x: x * 1.5, gptj.params["blocks_0"])}
+    tuned = dataclasses.replace(gptj, params=moved)
+    example = examples.teach_calls(gptj.tokenizer, AnnotatedDocument(0, TEXT, [CALL]))
+    picked = naive.log_probabilities(tuned, example.tokens_T)[np.arange(example.size), example.targets_T]
+    divergence = sum(
+        special.rel_entr(*(np.exp(naive.log_probabilities(each, tokens)) for each in (gptj, tuned))).sum()
+        for tokens in held.tokens_NxC
+    )
+    decoder = gptj.decoder.for_training(remat)
+    batches = data.anchored_batches(decoder, [[example]] * 3, held, 7, 2, 112)
+    found = sum(trainer.summed_loss(decoder, moved, batch) for batch in batches)
+    assert 7 * divergence > 1
+    assert found == pytest.approx(7 * divergence - 3 * picked @ example.weights_T, rel=1e-5)
+
+
+def test_anchors_from_a_users_text_are_pieces_of_it(gptj):
+    found = anchors.cut(gptj, [TEXT] * 4, 5, 8, seed=0)
+    assert found.shape == (5, 8) and (found[:, 0] == gptj.tokenizer.bos).all()
+    for tokens in found[:, 1:].tolist():
+        parts = itertools.groupby(tokens, lambda token: token == gptj.tokenizer.eos)
+        assert all(gptj.tokenizer.decode(list(part)) in TEXT for is_end, part in parts if not is_end)
+
+
+def test_anchors_hold_a_model_nearer_its_base_and_the_ends_are_frozen(gptj, tmp_path):
+    documents, probe = (
+        [AnnotatedDocument(n, TEXT, [CALL]) for n in range(20)],
+        anchors.sample(gptj, 1, 32, 9)[0],
+    )
+
+    def drift(weight):
+        given = {"sequence_length": 128, "batch_size": 4, "learning_rate": 1e-2, "anchor_weight": weight}
+        run = RunFolder(tmp_path / str(weight))
+        tuned = loop.finetune(load("gptj"), documents, FinetuneSettings(**given), 0, run)
+        assert 0 < tuned.trigger < 1 and (tuned.params["head"] == gptj.params["head"]).all()
+        return special.rel_entr(
+            *(np.exp(naive.log_probabilities(each, probe)) for each in (gptj, tuned))
+        ).sum()
+
+    assert drift(2.5) < drift(1e-6) / 2
+
+
+def test_quiet_documents_join_and_doubtful_ones_do_not(tmp_path):
+    run, texts = (
+        RunFolder(tmp_path),
+        [TEXT, "It is 77.", "Hello.", "A test problem.", "It is 12.", "Long. " * 20],
+    )
+    early, late = dataclasses.replace(CALL, offset=2), api.Call(TEXT.index(" 77"), "T", "7*11", "77")
+    candidates = {
+        0: [early, CALL, late],
+        1: [api.Call(5, "T", "7*11", "77")],
+        4: [api.Call(5, "T", "1+2", "3")],
+    }
+    documents = [AnnotatedDocument(n, texts[n], calls) for n, calls in candidates.items()]
+    run_folder.write_shard(run / "candidates", 0, {"T": {}}, documents, {})
+    files.write_stored_lines(run.shard("annotated", 0), [AnnotatedDocument(0, TEXT, [early, CALL]).to_json()])
+
+    def found(tools):
+        return list(
+            unsure.training_documents(
+                run, tools, {3}, lambda _: [dict(enumerate(map(SourceDocument, texts)))]
+            )
+        )
+
+    first, *quiet = found({"T"})
+    assert (first.calls, first.unsure) == ([CALL], (late.offset,))
+    assert [each.text for each in quiet] == ["Hello.", "It is 12."]
+    assert found({"T", "Full"}) == [first]
+
+
+@given(st.floats(0.001, 0.2), st.floats(0.5, 1))
+def test_the_trigger_lies_between_calls_and_other_text(other, call):
+    assert other < trigger.choose([call] * 50, [other] * 50) < call
+
+
+def test_open_settings_fit_a_small_corpus_and_reach_the_papers_on_a_large_one():
+    small = FinetuneSettings().fitted([40] * 300, 124_000_000, 1024)
+    assert (small.sequence_length, small.batch_size, small.learning_rate) == (256, 2, 2e-4)
+    large = FinetuneSettings().fitted([900] * 100_000, 6_000_000_000, 2048)
+    assert (large.sequence_length, large.batch_size, round(large.learning_rate, 5)) == (1024, 128, 1e-5)
+    chosen = FinetuneSettings(sequence_length=64, batch_size=3, learning_rate=0.1)
+    assert chosen.fitted([40], 1000, 1024) == chosen

@@ -1,0 +1,88 @@
+"""What a document teaches: the target after each of its tokens, and how much that target counts."""
+
+import bisect
+from collections.abc import Iterator, Sequence
+from typing import NamedTuple
+
+import numpy as np
+
+from toolformer_jax.agent import markers
+from toolformer_jax.data.run_folder import AnnotatedDocument
+from toolformer_jax.model import long_text
+from toolformer_jax.model.tokenizer import Tokenizer
+
+NO_RESULT = " (unknown)."  # What a model learns to write after a call that gave nothing.
+TEXT_WEIGHT = 0.2  # Of a token that no call bears on. The model knows the language already.
+
+_HELPED_TOKENS = 5  # A result counts for this many tokens after it, as it does in the filter.
+
+
+class Example(NamedTuple):
+    """A sequence to train on. A target is usually the next token."""
+
+    tokens_T: np.ndarray
+    targets_T: np.ndarray
+    weights_T: np.ndarray
+
+    @property
+    def size(self) -> int:
+        """The number of tokens."""
+        return len(self.tokens_T)
+
+
+class _Span(NamedTuple):
+    tokens: list[int]
+    weights: Sequence[float]
+    is_result: bool = False
+
+
+def next_tokens(sequence: np.ndarray) -> Example:
+    """Returns plain language modelling of a sequence: every token but the first is a target of weight 1."""
+    return Example(sequence[:-1], sequence[1:], np.broadcast_to(np.float32(1), len(sequence) - 1))
+
+
+def tokenize(tokenizer: Tokenizer, document: AnnotatedDocument) -> np.ndarray:
+    """Tokenises a document with its calls, as the filter saw the text and as decoding writes a call."""
+    tokens = (token for span in _spans(tokenizer, document, False) for token in span.tokens)
+    return np.array([tokenizer.bos, *tokens], np.int32)
+
+
+def teach_calls(tokenizer: Tokenizer, document: AnnotatedDocument, fails: bool = False) -> Example:
+    """Returns a document that teaches its calls and the use of their results, but never a result itself.
+
+    After an arrow the target is the end token, so that the model stops there in any runtime. If it `fails`,
+    the last call gets no result, and the text ends by saying so.
+    """
+    tokens, targets, weights = [tokenizer.bos], list[int](), list[float]()
+    for span in _spans(tokenizer, document, fails):
+        tokens += span.tokens
+        targets += [tokenizer.eos] * len(span.tokens) if span.is_result else span.tokens
+        weights += span.weights
+    return Example(
+        np.array(tokens[:-1], np.int32), np.array(targets, np.int32), np.array(weights, np.float32)
+    )
+
+
+def _spans(tokenizer: Tokenizer, document: AnnotatedDocument, fails: bool) -> Iterator[_Span]:
+    """Yields the text, calls and results that follow the BOS token, in order."""
+    ids, ends = long_text.encode(tokenizer, document.text)
+    ids, weights, start = [*ids, tokenizer.eos], np.full(len(ids) + 1, TEXT_WEIGHT), 0
+    # Where a call may have been right, neither its absence nor the value that it would give is taught.
+    for offsets, weight in ((document.unsure, 0), ([call.offset for call in document.calls], 1)):
+        for offset in offsets:
+            weights[bisect.bisect_right(ends, offset) :][:_HELPED_TOKENS] = weight
+
+    for call in document.calls:
+        at, has_failed = bisect.bisect_right(ends, call.offset), fails and call is document.calls[-1]
+        yield _Span(ids[start:at], weights[start:at].tolist())
+        for input, result in [(call.steps[0][0], "")] if has_failed else call.steps:
+            request = markers.request_tokens(tokenizer, call.tool, input)
+            response = markers.response_tokens(tokenizer, markers.shortened(tokenizer, result))
+            yield _Span(request, [1] * len(request))
+            yield _Span(response, [1] + [0] * (len(response) - 1), is_result=True)
+        if has_failed:
+            ending = [*tokenizer.encode_continuation(NO_RESULT), tokenizer.eos]
+            yield _Span(ending, [1] * len(ending))
+            return
+        start = at
+    yield _Span(ids[start:], weights[start:].tolist())
