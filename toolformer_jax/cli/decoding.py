@@ -46,6 +46,14 @@ def tool_options(command: options.Parser) -> None:
         help="add one (MT, file.py:function) or set something (QA.index=wiki); may be repeated",
     )
     command.add_argument(
+        "--mcp",
+        action="append",
+        type="mcp:{}".format,
+        dest="tools",
+        metavar="SERVER",
+        help="add the tools of an MCP server, given as a command or a URL; may be repeated",
+    )
+    command.add_argument(
         "--today", type=date, help="the date that tools are told, as YYYY-MM-DD (the real one)"
     )
 

@@ -2,6 +2,7 @@
 
 import contextlib
 import dataclasses
+import re
 from collections.abc import Iterable
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -13,8 +14,8 @@ from toolformer_jax.data import files, progress
 from toolformer_jax.data.model_files import RUN_SUBFOLDER
 from toolformer_jax.errors import UserError
 from toolformer_jax.model.settings import DTypeName
-from toolformer_jax.recipe.config import load_recipe
-from toolformer_jax.tools import own, sources
+from toolformer_jax.recipe import config as recipes
+from toolformer_jax.tools import mcp_tools, own, sources
 from toolformer_jax.tools.settings import ToolSettings
 from toolformer_jax.tools.tool import Tool
 
@@ -22,18 +23,24 @@ from toolformer_jax.tools.tool import Tool
 if TYPE_CHECKING:
     from toolformer_jax.agent.completion import Agent
 
+_PLACE = re.compile(r"(\w+)\.(?:function|mcp)=")
+
 
 def read_tools(
     config: str | Path | None, changes: Iterable[str] = ()
 ) -> tuple[dict[str, ToolSettings], DecodeSettings]:
     """Returns the settings of each tool and of decoding, from a recipe or a run folder, or else the defaults.
 
-    A change adds a tool, as `QA` or `file.py:function`, or sets something, as `QA.index=wiki`.
+    A change adds a tool, as `QA` or `file.py:function`, or those of a server, as `mcp:URL`, or sets
+    something, as `QA.index=wiki`.
     """
-    changes = list(changes)
-    # Reading a recipe loads its functions, whose files may have moved.
-    overrides = [f"tools.{change}" for change in changes if ".function=" in change]
-    recipe = load_recipe(run_config(config) or config, overrides) if config else None
+    changes = _without_servers(changes)
+    recipe = None
+    if config:  # Reading a recipe loads its tools, whose files or servers may have moved.
+        config = run_config(config) or config
+        known = recipes.read(recipes.find(str(config))).get("tools") or ()
+        moved = [f"tools.{c}" for c in changes if (place := _PLACE.match(c)) and place[1] in known]
+        recipe = recipes.load_recipe(config, moved)
     start = recipe.tools if recipe else {tool.name: tool.settings for tool in catalogue.READY}
     given = {name: dataclasses.asdict(settings) for name, settings in start.items()}
     for change in changes:
@@ -48,8 +55,18 @@ def read_tools(
                 given.setdefault(name, {})["function"] = change
         else:
             given.setdefault(change, {})
+    for name in (name for name, values in given.items() if not values):
+        catalogue.check_name(name, [other for other, values in given.items() if values])
     settings = {name: catalogue.read_settings(name, values) for name, values in given.items()}
     return settings, recipe.decode if recipe else DecodeSettings()
+
+
+def _without_servers(changes: Iterable[str]) -> list[str]:
+    """Returns the changes, with each server's replaced by those that add its tools."""
+    changes, prefix = list(changes), mcp_tools.PREFIX
+    served = mcp_tools.tools_of(each.removeprefix(prefix) for each in changes if each.startswith(prefix))
+    added = (f"{name}.{key}" for name, server in served.items() for key in ("function=null", f"mcp={server}"))
+    return [*added, *(each for each in changes if not each.startswith(prefix))]
 
 
 def run_config(name: str | Path) -> Path | None:
@@ -65,11 +82,13 @@ def load_tools(
     model: str | Path | None, tools: Iterable[str] = (), config: str | Path | None = None, **decode: Any
 ) -> tuple[list[Tool], DecodeSettings]:
     """Returns the tools and the decoding settings that `load_agent` gives a model."""
-    tools, run = list(tools), run_config(model) if model and not config else None
+    tools, run = _without_servers(tools), run_config(model) if model and not config else None
     for change in tools:  # Code that the user names is trusted from then on.
-        key, _, value = change.rpartition("=")
-        if ":" in value and (not key or key.endswith(".function")):
-            sources.load(value)
+        key, equals, value = change.partition("=")
+        if key.endswith(".mcp") and value != "null":
+            mcp_tools.load_tool(mcp_tools.located(value), key.removesuffix(".mcp"))
+        elif ":" in (reference := value if equals else change) and (not equals or key.endswith(".function")):
+            sources.load(reference)
     with sources.only_known(str(model)) if run else contextlib.nullcontext():
         settings, decoding = read_tools(config or run, tools)
     decoding = files.validate(DecodeSettings, dataclasses.asdict(decoding) | decode, "decode")
@@ -96,7 +115,8 @@ def load_agent(
     Args:
         model: A run folder, a hub name, or a folder in Hugging Face layout.
         dtype: The precision of the model's products.
-        tools: Tools to add, as `MT` or `file.py:function`, and settings to change, as `QA.index=wiki`.
+        tools: Tools to add, as `MT`, `file.py:function` or `mcp:SERVER`, and settings to change, as
+            `QA.index=wiki`.
         config: A recipe or a run folder to take the tools and settings from instead.
         **decode: Changes to the fields of `DecodeSettings`.
 

@@ -20,7 +20,7 @@ from toolformer_jax.evaluate.settings import EvaluateSettings
 from toolformer_jax.finetune.settings import FinetuneSettings
 from toolformer_jax.hosts.settings import HostSettings
 from toolformer_jax.model.settings import ModelSettings
-from toolformer_jax.tools import read_settings
+from toolformer_jax.tools import mcp_tools, read_settings
 from toolformer_jax.tools.settings import ToolSettings
 
 Raw = dict[str, Any]  # Nested keys as a file has them, before their types are checked.
@@ -93,8 +93,9 @@ def load_recipe(config: str | Path, overrides: Iterable[str] = ()) -> Recipe:
 def make_recipe(raw: Raw, path: Path, where: str | Path) -> Recipe:
     """Builds a recipe whose tools' files are looked for beside `path`. An error is said to lie in `where`."""
     given = flatten(raw)
+    folders = [str(path.parent), str(raw.get("data_dir") or os.environ.get("TOOLFORMER_DATA", "."))]
+    mcp_tools.add_to_recipe(raw, [".", *folders])
     if isinstance(tools := raw.get("tools"), dict):
-        folders = [str(path.parent), str(raw.get("data_dir") or os.environ.get("TOOLFORMER_DATA", "."))]
         for name, keys in tools.items():
             tools[name] = read_settings(str(name), files.validate(dict, keys or {}, f"tools.{name}"), folders)
     return dataclasses.replace(build(Recipe, raw, where), given=frozenset(given))

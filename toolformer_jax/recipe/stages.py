@@ -85,7 +85,7 @@ _STAGES = (
 _FREE = (
     *("run_dir", "data_dir", "corpus.path", "corpus.mix", "evaluate.tasks.*", "model.name", "model.mesh.*"),
     *(f"tools.*.{key}" for key in ("function", "index", "passages", "model", "timeout", "workers", "cache")),
-    "tools.*.values*",  # The tools' digest covers them.
+    *("tools.*.mcp", "tools.*.values*"),  # The tools' digest covers what they hold.
     *("evaluate.plain_corpus", "evaluate.top_k.*", "evaluate.decontaminate"),
     *("finetune.micro_batch_size", "finetune.remat", "finetune.scan", "finetune.anchor_text"),
     *("finetune.checkpoint_every", "finetune.profile_steps"),

@@ -2,13 +2,14 @@
 
 import contextlib
 import dataclasses
-from collections.abc import Callable, Mapping, Sequence
+import functools
+from collections.abc import Callable, Collection, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
 from toolformer_jax.data import files
 from toolformer_jax.errors import UserError, suggestion
-from toolformer_jax.tools import own
+from toolformer_jax.tools import mcp_tools, own
 from toolformer_jax.tools.answering import question_answering
 from toolformer_jax.tools.calculator import CALCULATOR
 from toolformer_jax.tools.calendar import CALENDAR
@@ -30,10 +31,11 @@ _BUILT_IN: dict[str, tuple[ToolSettings, Callable[[Any], Tool]]] = {
 
 
 def find_tool(name: str, settings: ToolSettings | None = None, **given: Any) -> Tool:
-    """Opens a built-in tool, or a function in a file.
+    """Opens a built-in tool, a function in a file, or a tool of an MCP server.
 
     Args:
-        name: `Calculator`, `Calendar`, `WikiSearch`, `QA`, `MT`, or `file.py:function`.
+        name: `Calculator`, `Calendar`, `WikiSearch`, `QA`, `MT`, `file.py:function`, or with `mcp=` the name
+            of a server's tool.
         settings: All of its settings. By default, the tool's own.
         **given: Changes to those defaults, as in `find_tool("QA", index="wiki")`.
 
@@ -43,6 +45,8 @@ def find_tool(name: str, settings: ToolSettings | None = None, **given: Any) -> 
     if ":" in name:
         name, given = own.load_tool(name).name, given | {"function": name}
     settings = settings or read_settings(name, given)
+    if settings.mcp:
+        return mcp_tools.load_tool(settings.mcp, name, **dataclasses.asdict(settings))
     if settings.function:
         return own.load_tool(settings.function, name, **dataclasses.asdict(settings))
     return _built_in(name)[1](dataclasses.replace(settings, read_only=True))
@@ -55,24 +59,31 @@ def read_settings(name: str, given: Mapping[str, Any], folders: Sequence[str | P
     be used from anywhere.
     """
     given = {key: _located(key, value, [".", *folders]) for key, value in given.items()}
-    function = given.get("function")
-    defaults = own.load_tool(str(function), name).settings if function else _built_in(name)[0]
+    function, server = given.get("function"), given.get("mcp")
+    if function and server:
+        raise UserError(f"tools.{name} has both a `function` and an `mcp` server")
+    load = functools.partial(mcp_tools.load_tool if server else own.load_tool, str(server or function), name)
+    defaults = load().settings if function or server else _built_in(name)[0]
     known = dataclasses.asdict(defaults)
     for key in given:
         if key not in known:
             raise UserError(f"unknown key tools.{name}.{key}; {suggestion(str(key), known)}")
-    if function:  # Its other defaults follow from what is given.
-        return own.load_tool(str(function), name, **given).settings
+    if function or server:  # Its other defaults follow from what is given.
+        return load(**given).settings
     if given.get("values"):
         raise UserError(f"tools.{name}.values is for a tool of your own")
     return files.validate(type(defaults), known | given, f"tools.{name}")
 
 
+def check_name(name: str, others: Collection[str] = ()) -> None:
+    """Raises UserError unless the name is that of a built-in tool, or one of the others."""
+    if name not in (known := dict.fromkeys([*_BUILT_IN, *others])):
+        hint = f"{suggestion(name, known)} (one of your own needs a `function` or `mcp`)"
+        raise UserError(f"unknown tool {name!r}; {hint}")
+
+
 def _built_in(name: str) -> tuple[ToolSettings, Callable[[Any], Tool]]:
-    if name not in _BUILT_IN:
-        raise UserError(
-            f"unknown tool {name!r}; {suggestion(name, _BUILT_IN)} (one of your own needs a `function`)"
-        )
+    check_name(name)
     return _BUILT_IN[name]
 
 
@@ -86,6 +97,8 @@ def _located_column(value: Any, folders: Sequence[str | Path]) -> Any:
 def _located(key: str, value: Any, folders: Sequence[str | Path]) -> Any:
     if key == "passages" and isinstance(value, str | list | tuple):
         return [_located("index", path, folders) for path in ([value] if isinstance(value, str) else value)]
+    if key == "mcp" and value:
+        return mcp_tools.located(value, folders)
     if key == "values" and isinstance(value, dict):
         return {name: _located_column(each, folders) for name, each in value.items()}
     if key not in ("function", "index", "model") or not isinstance(value, str):

@@ -46,6 +46,19 @@ class Outcome(NamedTuple):
         return f"Error: {self.reason}" if self.is_refusal or self.is_failure else self.result or self.reason
 
 
+class CallError(Exception):
+    """Raised by a function that knows what became of its call."""
+
+    def __init__(self, outcome: Outcome) -> None:
+        super().__init__(outcome.reason)
+        self.outcome = outcome
+
+
+def one_line(reason: str) -> str:
+    """Returns the start of an error's message, in one line."""
+    return " ".join(reason[:_REASON_CHARACTERS].split()).encode(errors="replace").decode()
+
+
 def returned(value: object, max_characters: int) -> Outcome:
     """Returns the outcome of a call whose function returned `value`."""
     if value is None:
@@ -58,8 +71,7 @@ def returned(value: object, max_characters: int) -> Outcome:
 
 def raised(error: BaseException) -> Outcome:
     """Returns the outcome of a call whose function raised `error`."""
+    if isinstance(error, CallError):
+        return error.outcome
     kind = "" if isinstance(error, UserError) else f"{type(error).__name__}: "
-    reason = " ".join(f"{kind}{error}"[:_REASON_CHARACTERS].split())
-    return Outcome(
-        "", FAILED, reason.encode(errors="replace").decode(), not isinstance(error, _ABOUT_ARGUMENTS)
-    )
+    return Outcome("", FAILED, one_line(f"{kind}{error}"), not isinstance(error, _ABOUT_ARGUMENTS))

@@ -45,7 +45,7 @@ def as_tool(function: Callable[..., Any] | Tool, /, name: str | None = None, **s
     _check_examples(tool)
     if not isinstance(function, Tool):
         tool = with_hindsight(tool, settings)
-    return _completed(dataclasses.replace(tool, instruction=renamed(tool.instruction)), settings)
+    return completed(dataclasses.replace(tool, instruction=renamed(tool.instruction)), settings)
 
 
 def with_hindsight(tool: Tool, given: Mapping[str, Any]) -> Tool:
@@ -60,7 +60,8 @@ def with_hindsight(tool: Tool, given: Mapping[str, Any]) -> Tool:
     )
 
 
-def _completed(tool: Tool, given: Mapping[str, Any]) -> Tool:
+def completed(tool: Tool, given: Mapping[str, Any]) -> Tool:
+    """Returns the tool with the given settings, and with an instruction and a guide if it has none."""
     keys = dataclasses.asdict(tool.settings) | dict(given)
     settings = files.validate(type(tool.settings), keys, f"tools.{tool.name}")
     listed = {key: _listed(tool, key, values) for key, values in (settings.values or {}).items()}

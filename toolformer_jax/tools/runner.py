@@ -1,6 +1,7 @@
 """The calls of one tool: answered from its cache, or queued, batched and run while the caller goes on."""
 
 import collections
+import functools
 import threading
 from collections.abc import Sequence
 from concurrent.futures import Future
@@ -10,7 +11,7 @@ from toolformer_jax.tools import worker
 from toolformer_jax.tools.cache import DiskCache, MemoryCache
 from toolformer_jax.tools.outcome import Outcome
 from toolformer_jax.tools.settings import ToolSettings
-from toolformer_jax.tools.worker import Arguments, Batched, Render, Routine, Worker
+from toolformer_jax.tools.worker import Arguments, Batched, Remote, Render, Routine, Worker
 
 _BATCHED_CALLS = 512  # A model gets this many at once, and sorts them by length.
 
@@ -22,7 +23,7 @@ class _Job(NamedTuple):
 
 
 class Runner:
-    """Runs a routine in worker processes, or in this one if its settings have no timeout."""
+    """Runs a routine in worker processes, or in this one if it is remote or has no timeout."""
 
     def __init__(
         self,
@@ -33,7 +34,11 @@ class Runner:
         cache: DiskCache | MemoryCache | None,
     ) -> None:
         self._routine, self._render, self._settings, self._cache = routine, render, settings, cache
-        self._idle = [Worker(name, routine, render, settings) for _ in range(settings.workers)]
+        self._idle: list[Worker | None] = [None] * settings.workers
+        if isinstance(routine, Remote):
+            self._routine = functools.partial(routine.call, settings.timeout)
+        else:
+            self._idle = [Worker(name, routine, render, settings) for _ in self._idle]
         self._waiting: collections.deque[_Job] = collections.deque()
         self._lock = threading.Lock()
 
@@ -57,7 +62,7 @@ class Runner:
             while self._waiting:
                 self._waiting.popleft().future.set_exception(error)
 
-    def _drain(self, process: Worker) -> None:
+    def _drain(self, process: Worker | None) -> None:
         size = _BATCHED_CALLS if isinstance(self._routine, Batched) else 1
         while True:
             with self._lock:

@@ -15,6 +15,7 @@ class ToolSettings:
 
     Attributes:
         function: For a tool of your own, `file.py:name` or `package.module:name`.
+        mcp: Or else the command or the URL of an MCP server that has a tool of this name.
         read_only: Declares that a call changes nothing, so that annotation may run it on guessed arguments.
         proposals: How candidate calls are found. A function's default is `hindsight`.
         values: For some parameters, the values to look for in the text: a list, or `file:column`.
@@ -34,6 +35,7 @@ class ToolSettings:
     """
 
     function: str | None = None
+    mcp: str | None = None
     read_only: bool = False
     proposals: Literal["sampled", "guided", "hindsight"] = "sampled"
     values: dict[str, str | tuple[str | int | float, ...]] | None = None

@@ -93,14 +93,7 @@ class Signature:
 
         JSON is not coerced, but for 3 and 3.0 being one number. Raises ArgumentError if they do not fit.
         """
-        try:
-            given = read_input(arguments, self._schema) if isinstance(arguments, str) else arguments
-        except ArgumentError as error:
-            raise ArgumentError(f"{self.name}: {error}") from None
-        for name in given:
-            if name not in self.parameters:
-                hint = suggestion(name, self.parameters) if self.parameters else "it takes none"
-                raise ArgumentError(f"{self.name} has no argument {name!r}; {hint}")
+        given = self._read(arguments)
         # The schema shows a default even where it does not fit its type, as in `limit: int = None`.
         defaults = self._defaults
         text = json.dumps(
@@ -113,6 +106,18 @@ class Signature:
             where = "".join(f", argument {name!r}" for name in fault["loc"][:1])
             raise ArgumentError(f"{self.name}{where}: {fault['msg']}") from None
         return {name: value for name, (_, value) in zip(self.parameters, valid, strict=True)}
+
+    def _read(self, arguments: str | Mapping[str, Any]) -> Mapping[str, Any]:
+        """Returns the arguments by name, and refuses one that the schema does not have."""
+        try:
+            given = read_input(arguments, self._schema) if isinstance(arguments, str) else arguments
+        except ArgumentError as error:
+            raise ArgumentError(f"{self.name}: {error}") from None
+        for name in () if self._schema.get("additionalProperties") else given:
+            if name not in self.parameters:
+                hint = suggestion(name, self.parameters) if self.parameters else "it takes none"
+                raise ArgumentError(f"{self.name} has no argument {name!r}; {hint}")
+        return given
 
     def _validated(self, text: str, strict: bool) -> pydantic.BaseModel:
         with contextlib.suppress(pydantic.ValidationError):
@@ -134,6 +139,42 @@ class Signature:
             if parameter.annotation is parameter.empty:
                 raise UserError(f"tool {self.name}: the parameter {key} needs a type, as in `{key}: str`")
         return found
+
+
+class SchemaSignature(Signature):
+    """The parameters of a function of which only the JSON schema is known. `parameters` holds schemas."""
+
+    def __init__(self, name: str, description: str, schema: Mapping[str, Any]) -> None:
+        import jsonschema
+        import referencing
+
+        self.name, self.description = name, " ".join(description.split())
+        self._schema = self._shown = {"type": "object", "properties": {}, **schema}
+        kind = jsonschema.validators.validator_for(self._schema, jsonschema.Draft202012Validator)
+        try:
+            kind.check_schema(self._schema)
+        except jsonschema.SchemaError as error:
+            raise UserError(f"tool {name}: its schema is not valid: {error.message}") from None
+        self.parameters, self.supplied = dict(self._schema["properties"]), {}
+        # With a registry of its own, it fetches no address that the schema refers to.
+        self._validator = kind(
+            self._schema, registry=referencing.Registry(), format_checker=jsonschema.FormatChecker(["date"])
+        )
+
+    def validate(self, arguments: str | Mapping[str, Any]) -> dict[str, Any]:
+        """Returns the arguments as JSON. Raises ArgumentError if they do not fit."""
+        from referencing.exceptions import Unresolvable
+
+        given = dict(self._read(arguments))
+        try:
+            json.dumps(given, allow_nan=False)
+            fault = next(self._validator.iter_errors(given), None)
+        except (ValueError, RecursionError, Unresolvable) as error:
+            raise ArgumentError(f"{self.name}: {error}") from None
+        if fault:
+            where = "".join(f", argument {name!r}" for name in list(fault.path)[:1])
+            raise ArgumentError(f"{self.name}{where}: {fault.message}")
+        return given
 
 
 def name_of(function: Any) -> str:

@@ -33,11 +33,11 @@ def only_known(run: str) -> Iterator[None]:
         _NAMED_BY.reset(token)
 
 
-def _allow(place: str, name: str) -> None:
-    reference = f"{files.user_path(place).resolve() if place.endswith('.py') else place}:{name}"
+def allow(reference: str) -> None:
+    """Notes that the user has named some code or server here. Under `only_known`, checks that instead."""
     mark = files.cache_folder() / "functions" / hashlib.sha256(ascii(reference).encode()).hexdigest()
     if (run := _NAMED_BY.get()) and not mark.exists():
-        raise UserError(f"{run} would run the code {reference}; if you trust it, add --config {run}")
+        raise UserError(f"{run} would run {reference}; if you trust it, add --config {run}")
     mark.parent.mkdir(parents=True, exist_ok=True)
     mark.touch()
 
@@ -49,7 +49,7 @@ def load(reference: str) -> tuple[Any, ModuleType]:
         raise UserError(f"a function is written file.py:name or package.module:name, not {reference!r}")
     if files.is_url(place):
         raise UserError(f"{place}: a tool's code must be on a local disk")
-    _allow(place, name)
+    allow(f"{files.user_path(place).resolve() if place.endswith('.py') else place}:{name}")
     try:
         module = (
             _from_file(files.user_path(place)) if place.endswith(".py") else importlib.import_module(place)

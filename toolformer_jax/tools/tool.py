@@ -19,7 +19,7 @@ from toolformer_jax.tools.outcome import Outcome
 from toolformer_jax.tools.runner import Runner
 from toolformer_jax.tools.settings import ToolSettings
 from toolformer_jax.tools.signature import Signature
-from toolformer_jax.tools.worker import Batched, Render
+from toolformer_jax.tools.worker import Batched, Remote, Render
 
 _QUOTED_CHARACTERS = 200
 
@@ -109,6 +109,8 @@ class Tool:
     @functools.cached_property
     def signature(self) -> Signature:
         """The function's parameters."""
+        if isinstance(self.function, Remote):
+            return self.function.signature(self.name)
         return Signature(self.function, (Context, WorldBase), self.name)
 
     @functools.cached_property

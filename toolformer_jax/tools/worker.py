@@ -28,6 +28,7 @@ from toolformer_jax.errors import UserError
 from toolformer_jax.tools import sources
 from toolformer_jax.tools.outcome import FAILED, TIMED_OUT, Outcome, raised
 from toolformer_jax.tools.settings import ToolSettings
+from toolformer_jax.tools.signature import Signature
 
 _GRACE_SECONDS = 2  # After its timeout, for a worker whose parent is no longer there to stop it.
 _START = "import sys; sys.path[:] = sys.argv[2:]; import {0} as w; w.serve(int(sys.argv[1]))"
@@ -61,6 +62,21 @@ class Batched(abc.ABC):
 
     def __getstate__(self) -> dict[str, Any]:
         return {key: value for key, value in vars(self).items() if key != "loaded"}
+
+
+class Remote(abc.ABC):
+    """A function that another program runs. It needs no process here, as waiting for it can be stopped."""
+
+    @abc.abstractmethod
+    def signature(self, name: str) -> Signature:
+        """Returns its parameters, as that program declares them."""
+
+    @abc.abstractmethod
+    def call(self, timeout: float | None, /, **arguments: Any) -> Any:
+        """Returns the result, or raises CallError."""
+
+    def __call__(self, /, **arguments: Any) -> Any:
+        return self.call(None, **arguments)
 
 
 Routine = Callable[..., Any] | Batched
