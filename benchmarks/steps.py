@@ -73,10 +73,9 @@ def sampling_step(decoder: Decoder, tokens: int, slots: int) -> Step:
 
 def decoding_step(decoder: Decoder, rows: int, slots: int) -> Step:
     def run(decoder: Decoder, params: Params, cache: Cache, each: Any) -> Any:
+        passed, cache = step.run_layers(decoder, params, cache, step.SharedPrefix(), each[:, None], each)
         sizes = decoder.arch.vocab_size, step.LEAST_RANKS
-        return step.compute(
-            decoder, params, cache, step.SharedPrefix(), each, each, step.Choices(each), *sizes
-        )
+        return step.predict(decoder, *sizes, params, *passed[:2], step.Choices(each)), cache
 
     return _inference(decoder, run, _cache(decoder, rows, slots), _whole(decoder, rows))
 

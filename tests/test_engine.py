@@ -20,7 +20,9 @@ from toolformer_jax.engine import (
     step,
     vocabulary,
 )
+from toolformer_jax.engine.constraint import Constraint
 from toolformer_jax.model import decoder, runtime, sharding
+from toolformer_jax.model.backends.cpu import Cpu
 
 import naive
 from conftest import load
@@ -223,7 +225,8 @@ def naive_run(model, steered):
             scores = naive.log_probabilities(model, tokens)[-1, :500]
             rank, watched, scores[OPENER] = (scores > scores[OPENER]).sum(), scores[OPENER], -np.inf
             lead = pytest.approx(watched - scores.max(), abs=1e-4)
-            tokens += steered.send(vocabulary.Prediction(int(scores.argmax()), int(rank), lead))
+            share = pytest.approx(np.exp(watched) / (np.exp(watched) + np.exp(scores).sum()), rel=1e-4)
+            tokens += steered.send(vocabulary.Prediction(int(scores.argmax()), int(rank), lead, share))
     except StopIteration as stop:
         return stop.value
 
@@ -239,6 +242,34 @@ def test_batched_decoding_equals_decoding_each_alone(model, count, shared, monke
     ]
     found = dict(decoding.decode(model, [script(*job) for job in jobs], RANKED, max_new_tokens=8))
     assert found == {i: naive_run(model, script(*job)) for i, job in enumerate(jobs)}
+
+
+@pytest.fixture
+def ahead(monkeypatch):
+    """Makes the CPU start each step early, as an accelerator does."""
+    monkeypatch.setattr(Cpu, "runs_beside_host", True)
+
+
+def test_starting_the_next_step_early_changes_nothing(gptj, monkeypatch):
+    def contrary(prompt, steps):
+        """Takes its own way after a third of the predictions."""
+        log = [(yield prompt)]
+        while len(log) < steps:
+            token = log[-1].token
+            log.append((yield [[token], [token], [token // 2], [token], [token, 11], [3, token]][token % 6]))
+        return [(p.token, p.rank, pytest.approx(p.margin, abs=1e-4)) for p in log]
+
+    def run():
+        draws = [step.Sampling(n % 2, n) for n in range(len(jobs))]
+        return dict(decoding.decode(gptj, [contrary(*job) for job in jobs], RANKED, 80, draws))
+
+    monkeypatch.setattr(runtime, "sizes", lambda sizes=runtime.sizes(): sizes._replace(decoded_rows=32))  # noqa: B008
+    rng = np.random.default_rng(0)
+    # Rows are taken over, the cache fills up and grows, and the last few go on in a smaller batch.
+    jobs = [(rng.integers(500, size=rng.integers(1, 48)).tolist(), 40 if n < 6 else 3) for n in range(60)]
+    plain = run()
+    monkeypatch.setattr(Cpu, "runs_beside_host", True)
+    assert {n: [(*p[:2], p[2].expected) for p in log] for n, log in run().items()} == plain
 
 
 def test_prompts_that_start_alike_in_groups_are_decoded_as_each_alone(model):
@@ -272,6 +303,37 @@ def test_sampled_tokens_follow_the_tempered_distribution_of_real_tokens(gptj):
     expected = scipy.special.softmax(naive.log_probabilities(gptj, [1, 2, 3])[-1, :500] / 0.3)
     np.testing.assert_allclose(shares, expected, atol=0.02)
     assert 0.1 < expected.max() < 0.9
+
+
+@pytest.mark.parametrize("top_p", [0, 0.3, 0.8, 1])
+def test_draws_follow_the_nucleus(top_p):
+    logits, count = np.random.default_rng(0).normal(scale=3, size=256).astype("f"), 20_000
+    shares = np.exp(logits) * (np.arange(256) < 250) * (np.arange(256) != logits[:250].argmax())
+    order = np.argsort(-shares)
+    kept = 1 + np.searchsorted(shares[order].cumsum() / shares.sum(), top_p) if top_p < 1 else 256
+    shares[order[kept:]] = 0
+    each = (np.full(count, value) for value in (logits[:250].argmax(), 1.0, float(top_p)))
+    keys = jax.random.split(jax.random.key(0), count)
+    drawn = jax.jit(vocabulary.sample, static_argnums=1)(np.tile(logits, (count, 1)), 250, *each, keys)
+    assert shares[drawn].all()
+    np.testing.assert_allclose(np.bincount(drawn, minlength=256) / count, shares / shares.sum(), atol=0.01)
+
+
+def test_a_constraint_holds_its_own_row_and_no_other(model, ahead):
+    def until_the_end():
+        tokens = [(yield [1, 2, 3]).token]
+        while tokens[-1] != model.tokenizer.eos:
+            tokens.append((yield tokens[-1:]).token)
+        return model.tokenizer.decode_continuation(tokens[:-1])
+
+    grammar = r"start: /[0-9]{3} \[é☃\] (yes|no)/"
+    draws = [step.Sampling(n, n, constraint=Constraint(model.tokenizer, grammar)) for n in range(3)]
+    scripts = [until_the_end() for _ in draws] + [script([1, 2, 3], 4)]
+    *texts, free = dict(
+        sorted(decoding.decode(model, scripts, RANKED, 40, [*draws, step.Sampling()]))
+    ).values()
+    assert all(re.fullmatch(r"\d{3} \[é☃\] (yes|no)", text) for text in texts)
+    assert free == naive_run(model, script([1, 2, 3], 4))
 
 
 def test_a_seed_gives_the_same_tokens_alone_and_in_any_batch(gptj):

@@ -8,10 +8,13 @@ import jax
 import numpy as np
 import pytest
 
-from toolformer_jax.engine import decoding, prefix_cache, step
+from toolformer_jax.engine import decoding, forward, prefix_cache, step
+from toolformer_jax.engine.constraint import Constraint
 from toolformer_jax.engine.scheduler import Scheduler
 from toolformer_jax.model import runtime, sharding
+from toolformer_jax.model.backends.cpu import Cpu
 
+import naive
 from conftest import load
 from test_engine import RANKED, naive_run, sampled, script
 
@@ -40,7 +43,8 @@ def read(monkeypatch):
 
 
 @pytest.mark.parametrize(("name", "mesh"), [("gpt2", {}), ("llama", {"fsdp": 2, "tensor": 2})])
-def test_requests_from_many_threads_are_decoded_as_each_alone(name, mesh):
+def test_requests_from_many_threads_are_decoded_as_each_alone(name, mesh, monkeypatch):
+    monkeypatch.setattr(Cpu, "runs_beside_host", bool(mesh))
     model, reference = load(name, **mesh), load(name)
     scheduler, prompts = Scheduler(model), [[3], list(range(250)), *conversations(18, 480)]
     jobs = [(prompt, 8 if len(prompt) == 250 else 1 + n % 5) for n, prompt in enumerate(prompts)]
@@ -93,7 +97,17 @@ def test_a_request_joins_between_steps_and_its_error_is_its_own(gptj):
         assert first.result()[0] < 1000
 
 
-def test_nothing_is_compiled_after_the_warm_up(caplog):
+def test_endings_are_scored_as_in_one_pass_each(gptj, read):
+    scheduler, start, endings = Scheduler(gptj), list(range(100)), [[5], list(range(70)), [7, 8, 9]]
+    run(gptj, scheduler, sampled(start, 1))
+    tables = (naive.log_probabilities(gptj, start + each)[99:-1] for each in endings)
+    expected = [-table[range(len(each)), each].sum() for table, each in zip(tables, endings, strict=True)]
+    np.testing.assert_allclose(scheduler.losses(start, endings), expected, rtol=1e-5)
+    assert sum(read) == 99 + sum(map(len, endings))
+
+
+def test_nothing_is_compiled_after_the_warm_up(caplog, monkeypatch):
+    monkeypatch.setattr(Cpu, "runs_beside_host", True)
     model = load("llama", "bfloat16")
     arch = dataclasses.replace(model.arch, max_seq_len=512, norm_epsilon=3e-6)  # No other test's shapes.
     model = dataclasses.replace(model, decoder=dataclasses.replace(model.decoder, arch=arch))
@@ -101,7 +115,11 @@ def test_nothing_is_compiled_after_the_warm_up(caplog):
     scheduler.warm_up()
 
     def ask(n, prompt):
-        ranked, sampling = [None, RANKED._replace(ranks=3)][n % 2], [step.Sampling(n % 3 == 0, n)]
+        ranked = [None, RANKED._replace(ranks=3)][n % 2]
+        constraint = Constraint(model.tokenizer, "start: /[a-z]+/") if n % 5 == 0 else None
+        sampling = [step.Sampling(n % 3 == 0, n, 1 / (1 + n), constraint)]
+        if n % 7 == 0:
+            scheduler.losses([0, *prompt], [[1], [2] * (1 + n)])
         return run(model, scheduler, sampled(prompt, 1 + n % 20), ranked=ranked, sampling=sampling)
 
     jax.config.update("jax_log_compiles", True)
@@ -114,8 +132,36 @@ def test_nothing_is_compiled_after_the_warm_up(caplog):
     assert [message for message in caplog.messages if "XLA compilation" in message] == []
 
 
-def test_a_step_waits_for_the_device_once_and_fetches_three_numbers_a_token(gptj, monkeypatch):
-    fetched, fetch = [], sharding.fetch
-    monkeypatch.setattr(sharding, "fetch", lambda x: fetched.append(x.shape) or fetch(x))
-    run(gptj, Scheduler(gptj), sampled([1, 2, 3], 6))
-    assert fetched == [(3, 1)] * 6
+@pytest.mark.parametrize(("is_early", "expected"), [(False, "LWS" * 6), (True, "L" + "LWS" * 6)])
+def test_a_step_waits_once_and_moves_a_few_numbers(gptj, monkeypatch, is_early, expected):
+    """L is a pass through the layers, W a wait for the device, and S the script's turn."""
+
+    def spy(module, name, event):
+        def spied(*given):
+            events.append(event)
+            sent.extend(x.nbytes for x in jax.tree.leaves(given) if isinstance(x, np.ndarray))
+            fetched.extend(x.nbytes for x in given if event == "W")
+            return function(*given)
+
+        function = getattr(module, name)
+        monkeypatch.setattr(module, name, spied)
+
+    def steered():
+        prediction = yield [1]
+        for _ in range(5):
+            events.append("S")
+            prediction = yield [prediction.token]
+        events.append("S")
+
+    events, sent, fetched = [], [], []
+    monkeypatch.setattr(Cpu, "runs_beside_host", is_early)
+    for spied in (
+        (forward, "extend", "L"),
+        (sharding, "fetch", "W"),
+        (step, "embed", ""),
+        (step, "predict", ""),
+    ):
+        spy(*spied)
+    run(gptj, Scheduler(gptj), steered())
+    assert ("".join(events), fetched) == (expected, [16] * 6)
+    assert sum(sent) <= 16 * 6

@@ -245,7 +245,7 @@ class DecodeState:
                 if self._is_sound(call, (name, input)):
                     yield syntax.request(name, input).removeprefix(syntax.OPEN)
 
-    def choose(self) -> None:
+    def choose(self, scheduler: Scheduler | None) -> None:
         """Writes the replacement that the model finds likeliest, or withdraws the call if there is none."""
         if self._options is None or self._open is None:
             return
@@ -257,8 +257,7 @@ class DecodeState:
             self.tokens.pop()
             self._open, self._is_withdrawn = None, True
             return
-        queries = (scoring.Query(start + each, range(len(start), len(start) + len(each))) for each in fitting)
-        losses = [each.sum() for each in scoring.token_losses(self._model, queries)] if fitting[1:] else [0]
+        losses = _losses(self._model, scheduler, start, fitting) if fitting[1:] else [0.0]
         self.tokens += fitting[np.argmin(losses)]
         if len(self.tokens) > self._room:  # A chat's limit cuts the call off, and does not change it.
             del self.tokens[self._room :]
@@ -319,7 +318,7 @@ def run(
                 yield active[n], states[active[n]]
         waiting.sort()
         for i in waiting:
-            states[i].choose()
+            states[i].choose(scheduler)
         active = []
         for i in waiting:
             states[i].receive()
@@ -329,9 +328,20 @@ def run(
                 active.append(i)
 
 
-def sampling(temperature: float, seed: int | None) -> Sampling:
+def _losses(
+    model: Model, scheduler: Scheduler | None, start: list[int], endings: list[list[int]]
+) -> list[float]:
+    """Scores endings. A scheduler has read `start` already, and needs no shape that it has not compiled."""
+    if scheduler:
+        return scheduler.losses(start, endings)
+    queries = (scoring.Query(start + each, range(len(start), len(start) + len(each))) for each in endings)
+    return [each.sum() for each in scoring.token_losses(model, queries)]
+
+
+def sampling(temperature: float, seed: int | None, top_p: float | None = None) -> Sampling:
     """Returns how a job's tokens are chosen. Without a seed, it gets a new one."""
-    return Sampling(temperature, secrets.randbits(31) if seed is None else seed % 2**31)
+    seed = secrets.randbits(31) if seed is None else seed % 2**31
+    return Sampling(temperature, seed, 1.0 if top_p is None else top_p)
 
 
 def _top_k(settings: DecodeSettings) -> int:

@@ -85,7 +85,7 @@ def _decode_in_bulk(
     batch_size = _batch_size(model, len(waiting), len(waiting[0].tokens), max_new_tokens)
     cache = caches.empty(decoder, batch_size, _capacity(batch_size, waiting, _SPARE_SLOTS))
     rows, batches = dict[int, Row](), _prefill_prompts(model, prefix, waiting)
-    prefilled = next(batches, None)
+    prefilled, ahead = next(batches, None), None
     while rows or prefilled:
         while prefilled and len(rows) < batch_size:
             cache = _admit(decoder, cache, rows, prefilled)
@@ -96,7 +96,7 @@ def _decode_in_bulk(
             cache = caches.resize(decoder, cache, np.resize(list(rows), batch_size), caches.capacity(cache))
             rows = dict(enumerate(rows.values()))
         cache = _fit_cache(decoder, cache, rows.values())
-        results, cache = step.advance(model, rows, cache, prefix)
+        results, cache, ahead = step.advance(model, rows, cache, ahead, prefix)
         for r, result in results.items():
             yield rows.pop(r).index, result
 

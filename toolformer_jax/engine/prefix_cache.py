@@ -3,11 +3,12 @@
 from collections.abc import Sequence
 from typing import NamedTuple
 
+import jax
 import numpy as np
 
 from toolformer_jax.engine import cache as caches
-from toolformer_jax.engine import forward, step
-from toolformer_jax.model import runtime
+from toolformer_jax.engine import forward, step, vocabulary
+from toolformer_jax.model import runtime, sharding
 from toolformer_jax.model.attention import Cache
 from toolformer_jax.model.loading import Model
 
@@ -30,13 +31,28 @@ def chunk_sizes() -> tuple[int, int]:
     return runtime.sizes().sampled_tokens // 4, runtime.sizes().sampled_tokens
 
 
-def read_chunk(model: Model, row: Cache, tokens: Sequence[int], start: int, size: int) -> Cache:
-    """Adds tokens to a one-row cache, which is donated. The padding's slots are written over later."""
-    padded_1xT = np.pad(np.array(tokens, np.int32), (0, size - len(tokens)))[None]
+def read_chunk(
+    model: Model, row: Cache, tokens: Sequence[int], start: int, size: int
+) -> tuple[jax.Array, Cache]:
+    """Adds tokens to a one-row cache, which is donated. Returns their residuals, and the new cache.
+
+    The padding's slots are written over later.
+    """
+    padded_1xT = _padded(tokens, size)[None]
     x, inputs = step.embed(
         model.decoder, caches.capacity(row), model.params, padded_1xT, np.array([start], np.int32), 0
     )
-    return forward.extend(model.decoder, model.params, x, inputs, row)[1]
+    return forward.extend(model.decoder, model.params, x, inputs, row)
+
+
+def chunk_losses(model: Model, x_1xTxD: jax.Array, targets: Sequence[int]) -> jax.Array:
+    """Returns the loss of the token that follows each of a chunk's, and then those of its padding."""
+    hidden_TxD = forward.hidden_states(model.decoder, model.params, x_1xTxD)
+    return vocabulary.token_losses(model.decoder, model.params, hidden_TxD, _padded(targets, len(hidden_TxD)))
+
+
+def _padded(tokens: Sequence[int], size: int) -> np.ndarray:
+    return np.pad(np.array(tokens, np.int32), (0, size - len(tokens)))
 
 
 class PrefixCache:
@@ -61,9 +77,25 @@ class PrefixCache:
             # The cache grows as the prompt is read, so that early chunks attend to few slots.
             if (slots := capacity(model, done + len(chunk))) > caches.capacity(row):
                 row = caches.resized_copy(model.decoder, row, 0, slots)
-            row, done = read_chunk(model, row, chunk, done, size), done + len(chunk)
+            (_, row), done = read_chunk(model, row, chunk, done, size), done + len(chunk)
         self.add(tokens, row)
         return row
+
+    def losses(self, start: Sequence[int], endings: Sequence[Sequence[int]]) -> list[float]:
+        """Returns each ending's negative log-probability after `start`, in the shapes that prompts take."""
+        model, (size, _), cached = self._model, chunk_sizes(), len(start) - 1
+        slots = capacity(model, cached + max(map(len, endings)))
+        row, pending = caches.resized_copy(model.decoder, self.prefill(start[:-1]), 0, slots), []
+        for n, ending in enumerate(endings):  # Each writes over the one before.
+            tokens = [start[-1], *ending[:-1]]
+            for first in range(0, len(ending), size):
+                targets = ending[first : first + size]
+                x, row = read_chunk(model, row, tokens[first : first + size], cached + first, size)
+                pending.append((n, len(targets), chunk_losses(model, x, targets)))
+        totals = [0.0] * len(endings)
+        for n, count, losses in pending:
+            totals[n] += float(sharding.fetch(losses)[:count].sum())
+        return totals
 
     def add(self, tokens: Sequence[int], row: Cache) -> None:
         """Keeps a one-row cache, in place of any entry that its tokens start with."""

@@ -5,15 +5,17 @@ come in a few shapes, so that a server can compile them all before it starts.
 """
 
 import collections
+import functools
 import itertools
 import threading
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import Future
 from typing import Any, NamedTuple
 
 from toolformer_jax.data import progress
 from toolformer_jax.engine import cache as caches
 from toolformer_jax.engine import prefix_cache, step
+from toolformer_jax.engine.constraint import Constraint
 from toolformer_jax.engine.step import Row, Sampling, Script
 from toolformer_jax.model import runtime
 from toolformer_jax.model.attention import Cache
@@ -35,7 +37,9 @@ class Scheduler:
     def __init__(self, model: Model) -> None:
         self._model, self._prefixes = model, prefix_cache.PrefixCache(model)
         self._waiting, self._live = collections.deque[_Ticket](), dict[int, _Ticket]()
+        self._errands = collections.deque[tuple[Callable[[], Any], Future[Any]]]()
         self._cache: Cache = ()
+        self._ahead: step.Pass | None = None
         self._changed, self._is_stepping = threading.Condition(), False
 
     def decode(self, rows: Sequence[Row], max_new_tokens: int) -> Iterator[tuple[int, Any]]:
@@ -47,7 +51,7 @@ class Scheduler:
         self._waiting.extend(tickets)
         try:
             while tickets:
-                self._wait_for_any(tickets)
+                self._wait_for_any([ticket.result for ticket in tickets])
                 for ticket in [each for each in tickets if each.result.done()]:
                     tickets.remove(ticket)
                     yield ticket.row.index, ticket.result.result()
@@ -55,9 +59,16 @@ class Scheduler:
             for ticket in tickets:
                 ticket.result.cancel()
 
-    def _wait_for_any(self, tickets: Sequence[_Ticket]) -> None:
+    def losses(self, start: Sequence[int], endings: Sequence[Sequence[int]]) -> list[float]:
+        """Returns each ending's negative log-probability after `start`. It is computed between two steps."""
+        result = Future[list[float]]()
+        self._errands.append((functools.partial(self._prefixes.losses, start, endings), result))
+        self._wait_for_any([result])
+        return result.result()
+
+    def _wait_for_any(self, results: Sequence[Future[Any]]) -> None:
         def is_any_done() -> bool:
-            return any(ticket.result.done() for ticket in tickets)
+            return any(result.done() for result in results)
 
         while True:
             with self._changed:
@@ -71,7 +82,7 @@ class Scheduler:
                 for ticket in self._live.values():
                     if not ticket.result.done():
                         ticket.result.set_exception(error)
-                self._live, self._cache = {}, ()
+                self._live, self._cache, self._ahead = {}, (), None
                 raise
             finally:
                 with self._changed:
@@ -79,17 +90,23 @@ class Scheduler:
                     self._changed.notify_all()
 
     def _step(self) -> None:
+        while self._errands:
+            errand, result = self._errands.popleft()
+            try:
+                result.set_result(errand())
+            except BaseException as error:  # Its caller raises it.
+                result.set_exception(error)
         self._live = {r: ticket for r, ticket in self._live.items() if not ticket.result.done()}
         if not self._admit():
             return
         rows = {r: ticket.row for r, ticket in self._live.items()}
-        ended, self._cache = step.advance(self._model, rows, self._cache)
+        ended, self._cache, self._ahead = step.advance(self._model, rows, self._cache, self._ahead)
         for r, row in ((r, rows[r]) for r in ended):
             slots = prefix_cache.capacity(self._model, row.cached)
             self._prefixes.add(row.tokens[: row.cached], self._take(self._cache, r, slots))
             del self._live[r]
         if not self._live:  # An idle server holds no batch.
-            self._cache = ()
+            self._cache, self._ahead = (), None
 
     def _admit(self) -> bool:
         """Gives waiting requests rows, and the cache the smallest shape. Returns whether any row is live."""
@@ -138,25 +155,32 @@ class Scheduler:
         model, decoder = self._model, self._model.decoder
         capacities = sorted({prefix_cache.capacity(model, n) for n in range(1, WARM_TOKENS + 1)})
         shapes = [each for each in itertools.product(BATCH_SIZES, capacities) if self._is_allowed(*each)]
+        anything = Constraint(model.tokenizer, "start: /(?s:.*)/")
         with progress.bar("compile", len(shapes), "shape") as bar:
             for size, slots in shapes:
                 # Two layers are enough, since all share their compiled code.
                 cache = caches.empty(decoder, size, slots, layers=2)
                 row = self._take(cache, 0, slots)
-                for chunk in prefix_cache.chunk_sizes() if size == 1 else ():
-                    row = prefix_cache.read_chunk(model, row, [0], 0, chunk)
-                for other in capacities if size == 1 else ():
-                    self._take(row, 0, other)
+                if size == 1:
+                    small, large = prefix_cache.chunk_sizes()
+                    _, row = prefix_cache.read_chunk(model, row, [0], 0, large)
+                    x, row = prefix_cache.read_chunk(model, row, [0], 0, small)
+                    prefix_cache.chunk_losses(model, x, [0])
+                    for other in capacities:
+                        self._take(row, 0, other)
                 cache = caches.set_row(decoder, cache, 0, row)
-                for temperature in (0, 1):
-                    next(script := _one_token())
-                    rows = {0: Row(0, script, [0], None, Sampling(temperature))}
-                    _, cache = step.advance(model, rows, cache)
+                for temperature, constraint in itertools.product((0, 1), (None, anything)):
+                    next(script := _two_tokens())
+                    rows = {0: Row(0, script, [0], None, Sampling(temperature, constraint=constraint))}
+                    _, cache, ahead = step.advance(model, rows, cache, None)
+                    if ahead:  # Its arrays may lie otherwise on a mesh.
+                        _, cache, _ = step.advance(model, rows, cache, ahead)
                 bar.update()
 
 
-def _one_token() -> Script[None]:
-    yield [0]
+def _two_tokens() -> Script[None]:
+    prediction = yield [0]
+    yield [prediction.token]
 
 
 def _reporting(script: Script[Any], result: Future[Any]) -> Script[None]:

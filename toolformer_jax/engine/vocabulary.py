@@ -117,13 +117,31 @@ def sample(
     vocab_size: int,
     ranked_N: jax.Array,
     temperatures_N: jax.Array,
-    uniforms_N: jax.Array,
+    top_ps_N: jax.Array,
+    keys_N: jax.Array,
 ) -> jax.Array:
-    """Draws one token for each row, from those that `predict` chooses among."""
+    """Draws one token for each row, from the nucleus of those that `predict` chooses among.
+
+    A token is outside the nucleus if the likelier ones hold `top_p` of the probability. Then the draw is
+    repeated among those, which halves their mass on average, and needs no sort.
+    """
     tokens_V = jnp.arange(logits_NxV.shape[-1])
     allowed_NxV = (tokens_V < vocab_size) & (tokens_V != ranked_N[:, None])
-    scaled_NxV = logits_NxV / jnp.maximum(temperatures_N, 1e-4)[:, None]
-    return draw(jnp.where(allowed_NxV, scaled_NxV, MASKED), uniforms_N[:, None])[:, 0]
+    scaled_NxV = jnp.where(allowed_NxV, logits_NxV / jnp.maximum(temperatures_N, 1e-4)[:, None], MASKED)
+    probabilities_NxV = jax.nn.softmax(scaled_NxV)
+
+    def attempt(state: tuple[jax.Array, ...]) -> tuple[jax.Array, ...]:
+        is_open_N, tokens_N, floors_Nx1, keys_N = state
+        uniforms_Nx1 = jax.vmap(jax.random.uniform)(keys_N)[:, None]
+        drawn_Nx1 = draw(jnp.where(scaled_NxV > floors_Nx1, scaled_NxV, MASKED), uniforms_Nx1)
+        floors_Nx1 = jnp.take_along_axis(scaled_NxV, drawn_Nx1, -1)
+        likelier_N = jnp.where(scaled_NxV > floors_Nx1, probabilities_NxV, 0).sum(-1)
+        is_outside_N = (likelier_N >= top_ps_N) & (likelier_N > 0) & (top_ps_N < 1)
+        keys_N = jax.vmap(jax.random.fold_in, (0, None))(keys_N, 1)
+        return is_open_N & is_outside_N, jnp.where(is_open_N, drawn_Nx1[:, 0], tokens_N), floors_Nx1, keys_N
+
+    start = temperatures_N > 0, jnp.zeros_like(ranked_N), jnp.full((len(ranked_N), 1), MASKED, "f"), keys_N
+    return jax.lax.while_loop(lambda state: state[0].any(), attempt, start)[1]
 
 
 def _blocks(logits_NxV: jax.Array) -> jax.Array:

@@ -3,6 +3,7 @@
 import abc
 import functools
 import itertools
+import re
 from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -17,6 +18,12 @@ FILES = ("tokenizer.json", "tokenizer.model", "spiece.model")
 
 # Some tokenizers treat the start of a text specially. Text in mid-sequence is read after this word.
 _ANCHOR = "a"
+
+# Byte-level BPE spells a visible byte as its Latin-1 character, and numbers the others from U+0100.
+_VISIBLE = [*range(0x21, 0x7F), *range(0xA1, 0xAD), *range(0xAE, 0x100)]
+_BYTES = {chr(b): b for b in _VISIBLE} | {
+    chr(0x100 + n): b for n, b in enumerate(b for b in range(0x100) if b not in _VISIBLE)
+}
 
 
 class Encoding(NamedTuple):
@@ -42,6 +49,10 @@ class Tokenizer(abc.ABC):
     def decode(self, ids: Sequence[int]) -> str:
         """Returns the text of tokens."""
 
+    @abc.abstractmethod
+    def _spelling(self, token: int) -> str:
+        """Returns a token as the vocabulary's file has it."""
+
     def encode_continuation(self, text: str) -> list[int]:
         """Returns the tokens of a text that starts with a space and follows other text."""
         return self.encode(_ANCHOR + text).ids[len(self._anchor) :]
@@ -54,6 +65,15 @@ class Tokenizer(abc.ABC):
     def pieces(self) -> list[str]:
         """The text of each token."""
         return [self.decode_continuation([i]) for i in range(self.size)]
+
+    def piece_bytes(self, token: int) -> bytes:
+        """Returns a token's text in UTF-8, in which it may hold part of a character."""
+        if "\N{REPLACEMENT CHARACTER}" in self.pieces[token]:
+            if byte := re.fullmatch("<0x(..)>", spelling := self._spelling(token)):
+                return bytes.fromhex(byte[1])
+            if set(spelling) <= _BYTES.keys():
+                return bytes(_BYTES[letter] for letter in spelling)
+        return self.pieces[token].encode()
 
     @functools.cached_property
     def _anchor(self) -> list[int]:
@@ -73,6 +93,9 @@ class JsonTokenizer(Tokenizer):
 
     def decode(self, ids: Sequence[int]) -> str:
         return self._inner.decode(ids, skip_special_tokens=False)
+
+    def _spelling(self, token: int) -> str:
+        return self._inner.id_to_token(token)
 
 
 class SentencePieceTokenizer(Tokenizer):
@@ -97,6 +120,9 @@ class SentencePieceTokenizer(Tokenizer):
             run = list(group)
             text += "".join(self._added.get(i, "") for i in run) if is_added else self._inner.decode(run)
         return text
+
+    def _spelling(self, token: int) -> str:
+        return self._added.get(token) or self._inner.id_to_piece(token)
 
 
 def load_tokenizer(folder: Path, bos: int, eos: int, ends: Iterable[int] = ()) -> Tokenizer:

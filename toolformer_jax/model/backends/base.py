@@ -24,6 +24,7 @@ class Backend:
     mesh: sharding.AnyMesh
 
     compiler_options: ClassVar[Mapping[Workload, dict[str, Any]]] = {}
+    runs_beside_host: ClassVar[bool] = True  # Whether work that may be thrown away costs the host no time.
 
     def matmul(self, a: jax.Array, b: jax.Array, transpose_b: bool = False) -> jax.Array:
         """Returns `a @ b`, or `a @ b.mT`, in float32. Leading axes must be equal."""

@@ -30,6 +30,7 @@ class Cpu(Backend):
         # By default the compiler starts all work early, which is slower and undoes the saving of `remat`.
         "train": {"xla_cpu_scheduler_type": "CPU_SCHEDULER_TYPE_MEMORY_OPTIMIZED"},
     }
+    runs_beside_host: ClassVar[bool] = False
 
     def operand(self, x: jax.Array) -> jax.Array:
         if self.dtype != jnp.bfloat16:
