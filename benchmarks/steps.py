@@ -68,7 +68,8 @@ def sampling_step(decoder: Decoder, tokens: int, slots: int) -> Step:
     """Returns one step of sampling, with a pool of cache slots on each shard."""
     pools = sharding.row_shards(decoder.mesh)
     each, bits = _rows(decoder, pools, tokens), _rows(decoder, pools, tokens, slots // 8, dtype=jnp.uint8)
-    return _inference(decoder, sampling.run_step, _cache(decoder, pools, slots), each, each, bits, each)
+    inputs = each, each, bits, each, _rows(decoder, pools, slots)
+    return _inference(decoder, sampling.run_step, _cache(decoder, pools, slots), *inputs)
 
 
 def decoding_step(decoder: Decoder, rows: int, slots: int) -> Step:

@@ -132,9 +132,8 @@ def naive_sample(model, context, uniforms, ended):
     return drawn
 
 
-@pytest.mark.parametrize(("name", "mesh"), [("gpt2", {}), ("llama", {}), ("gptj", {"data": 2, "fsdp": 2})])
-def test_branching_from_a_shared_cache_equals_sampling_each_alone(name, mesh, monkeypatch):
-    model, steps, run_step = load(name), [], sampling.run_step
+def test_branching_from_a_shared_cache_equals_sampling_each_alone(model, monkeypatch, spread=None):
+    steps, run_step = [], sampling.run_step
     monkeypatch.setattr(sampling, "run_step", lambda *given: steps.append(given[3:]) or run_step(*given))
     held, resize = [], cache.resize
     monkeypatch.setattr(cache, "resize", lambda *given: held.append(given[-1]) or resize(*given))
@@ -160,12 +159,12 @@ def test_branching_from_a_shared_cache_equals_sampling_each_alone(name, mesh, mo
         return tokens[-1] % 4 == 0
 
     found = collections.defaultdict(collections.Counter)
-    sampler = sampling.Sampler(load(name, **mesh), prompt, OPENER, samples=4, length=5, longest=100)
+    sampler = sampling.Sampler(spread or model, prompt, OPENER, samples=4, length=5, longest=100)
     for key, tokens, count in sampler.sample(map(as_text, range(len(texts))), ended):
         found[key][tokens] += count
 
     assert found.keys() == forks.keys()
-    if mesh:  # Each device takes a quarter of a step, and the first step after the prompt has four texts.
+    if spread:  # Each device takes a quarter of a step, and the first step after the prompt has four texts.
         assert all(x.addressable_shards[0].data.shape[0] == 1 for arrays in steps for x in arrays)
         assert np.asarray(steps[2][0])[:, 0].tolist() == [text[0] for text in texts[:4]]
     else:
@@ -180,6 +179,11 @@ def test_branching_from_a_shared_cache_equals_sampling_each_alone(name, mesh, mo
         assert found[n, length] == collections.Counter(
             naive_sample(model, context, u, ended) for u in uniforms
         )
+
+
+def test_the_shards_of_a_mesh_share_the_sampling(gptj, monkeypatch):
+    spread = load("gptj", data=2, fsdp=2)
+    test_branching_from_a_shared_cache_equals_sampling_each_alone(gptj, monkeypatch, spread)
 
 
 @pytest.mark.parametrize("ranks", [1, 3, 10])

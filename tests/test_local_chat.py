@@ -10,6 +10,7 @@ from hypothesis import strategies as st
 
 from toolformer_jax.agent.chat import Message, Request, ToolCall
 from toolformer_jax.agent.local import LocalModel
+from toolformer_jax.agent.settings import DecodeSettings
 from toolformer_jax.agent.template import TemplateFormat
 from toolformer_jax.engine import decoding
 from toolformer_jax.engine.vocabulary import Prediction
@@ -57,7 +58,7 @@ def folder(tmp_path_factory):
 
 @pytest.fixture(scope="module")
 def chat_model(folder):
-    return LocalModel(load(folder))
+    return LocalModel(load(folder), settings=DecodeSettings(constrained=False))
 
 
 @pytest.fixture
@@ -122,6 +123,19 @@ def test_tools_go_where_the_template_puts_them_or_else_into_the_text(chat_model)
     assert json.dumps(TOOLS[0]["function"]) in plain
     assert f"So\n<tool_call>{call}</tool_call><|end|><|start|>user\n<tool_response>1.2 mi<" in plain
     assert rendered(chat_model, NO_SYSTEM, Request(HISTORY, TOOLS)).startswith("<|start|>user\nYou can call")
+
+
+def test_calls_go_into_the_text_where_a_template_shows_tools_alone(chat_model):
+    text = rendered(chat_model, "{{ tools }}" + PLAIN, Request(HISTORY, TOOLS))
+    call = '{"name": "convert", "arguments": {"amount": 2, "unit": "km"}}'
+    assert text.startswith(str(TOOLS))
+    assert f"So\n<tool_call>\n{call}\n</tool_call><|end|><|start|>tool\n1.2 mi" in text
+
+
+def test_bare_tools_are_shown_only_by_a_template_that_takes_them(chat_model):
+    asked = Request(HISTORY[:1], TOOLS, bare_tools=[{"name": "bare"}])
+    assert rendered(chat_model, WITH_TOOLS, asked).startswith('[{"name": "bare"}]')
+    assert rendered(chat_model, "{{ tools[0].function.name }}" + PLAIN, asked).startswith("convert")
 
 
 def test_a_template_runs_in_the_sandbox(chat_model):

@@ -185,3 +185,26 @@ def test_a_missing_arrow_is_added_without_a_space_under_sentencepiece(writing):
         writing("So [Calculator(1234567890", model.tokenizer)
         [generation] = api.Agent(model, api.DecodeSettings(call_tokens=limit)).generate("Hi")
         assert " " not in generation.text.partition("[")[2].partition(" ->")[0]
+
+
+def test_a_call_opens_without_its_space_where_that_is_a_token_of_its_own(tmp_path, writing):
+    folder = shutil.copytree(FIXTURES / "gptj", tmp_path / "model")
+    stored = json.loads((folder / "tokenizer.json").read_text())
+    stored["model"]["merges"] = [pair for pair in stored["model"]["merges"] if "[" not in "".join(pair)]
+    (folder / "tokenizer.json").write_text(json.dumps(stored))
+    model = load(folder)
+    tokenizer, text = model.tokenizer, "So[Calculator(1 + 2) ->"
+    assert len(tokenizer.encode_continuation(" [")) == 2
+
+    generated = writing(text, tokenizer)
+    assert api.Agent(model).generate(PROMPT)[0].text == f"{text} 3]"
+    taught = markers.request_tokens(tokenizer, "Calculator", "1 + 2") + markers.response_tokens(
+        tokenizer, "3"
+    )
+    assert generated[-1][-len(taught) :] == taught
+    assert markers.encode(tokenizer, "So [Calculator(1 + 2) -> 3]") == tokenizer.encode("So").ids + taught
+    chatted = writing(text, tokenizer)
+    api.Assistant(LocalModel(model), [api.find_tool("Calculator")]).respond(
+        Request([Message("user", QUESTION)])
+    )
+    assert chatted[-1][-len(taught) :] == taught

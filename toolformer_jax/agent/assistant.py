@@ -5,7 +5,7 @@ import datetime
 from collections.abc import Callable, Mapping, Sequence, Set
 from typing import NamedTuple
 
-from toolformer_jax.agent import brackets
+from toolformer_jax.agent import brackets, chat
 from toolformer_jax.agent.chat import ChatModel, Message, Reply, Request, ToolCall, Write
 from toolformer_jax.errors import suggestion
 from toolformer_jax.tools.outcome import UNKNOWN_TOOL, Outcome
@@ -48,7 +48,8 @@ class Assistant:
 
         Args:
             request: The conversation. A call to one of the request's own tools ends the turn, once the
-                other calls of the same reply have run.
+                other calls of the same reply have run. A `tool_choice` that demands a call is met with the
+                request's own tools if it can be, and otherwise by the turn's first reply.
             write: Is given the words as they come.
             observe: Is given each call that is run, with its result.
 
@@ -57,6 +58,9 @@ class Assistant:
         """
         theirs = {schema["function"]["name"] for schema in request.tools}
         ours = {tool.name: tool for tool in self.tools if tool.name not in theirs}
+        chosen = chat.chosen_tool(request)
+        if request.tool_choice == "none" or (chat.is_forced(request) and theirs and chosen not in ours):
+            ours = {}
         added, ran, replies = list[Message](), list[tuple[ToolCall, str]](), list[Reply]()
         while True:
             is_last = len(replies) >= self.max_rounds
@@ -66,6 +70,7 @@ class Assistant:
                 tools=[*request.tools, *(tool.schema() for tool in offered)],
                 max_tokens=request.max_tokens - sum(reply.completion_tokens for reply in replies),
                 definitions=[*request.definitions, *offered],
+                tool_choice="auto" if replies and ours else request.tool_choice,
             )
             replies.append(reply := self._ask(asked, write, any(r.message.content for r in replies)))
             passed = tuple(call for call in reply.message.calls if call.name in theirs)

@@ -2,17 +2,19 @@
 
 import contextlib
 import itertools
+import re
 from collections.abc import Callable, Collection, Iterator, Sequence
 from typing import Any, NamedTuple
 
 from toolformer_jax import calls as syntax
-from toolformer_jax.agent import chat, markers
+from toolformer_jax.agent import chat, grammars, markers
 from toolformer_jax.agent.chat import Message, Request, Schema, ToolCall
 from toolformer_jax.model.tokenizer import Tokenizer
 from toolformer_jax.tools import arguments
 from toolformer_jax.tools.tool import read_json_arguments
 
 _USER, _ASSISTANT = "Question:", "Answer:"
+_WHOLE_CALL = re.compile(rf" ?\[(.*?)\((.*)\){syntax.ARROW}")
 
 
 class BracketCall(NamedTuple):
@@ -42,8 +44,8 @@ class BracketFormat:
         for piece in filter(None, pieces):
             # Only a piece that cannot be the rest of a word can be tokenised as a continuation.
             texts[-1:] = [texts[-1] + piece] if piece[0].isalnum() else [texts[-1], piece]
-        rest = itertools.chain.from_iterable(map(tokenizer.encode_continuation, texts[1:]))
-        return [tokenizer.bos, *tokenizer.encode(texts[0]).ids, *rest]
+        rest = (token for text in texts[1:] for token in markers.encode(tokenizer, text, is_continued=True))
+        return [tokenizer.bos, *markers.encode(tokenizer, texts[0]), *rest]
 
     def _preface(self, request: Request) -> str:
         """Returns a line for each tool that the model has not learned."""
@@ -51,17 +53,24 @@ class BracketFormat:
         heads = ((each, ", ".join(each.get("parameters", {}).get("properties", {}))) for each in new)
         return "".join(f"{each['name']}({names}): {each.get('description', '')}\n" for each, names in heads)
 
+    def grammar(self, request: Request, is_constrained: bool) -> str | None:
+        """Returns the grammar of a call or a format that the request demands. Other calls need none."""
+        return grammars.for_brackets(request)
+
     def is_over(self, request: Request, text: str) -> bool:
         """Returns whether the line has ended. Blank lines before a turn's first word or call are skipped."""
         return "\n" in (text if current_turn(request.messages) else text.lstrip())
 
     def settled(self, request: Request, text: str) -> str:
         """Returns the reply's line so far."""
-        return chat.before(text.lstrip(), ["\n"]).rstrip()
+        return "" if chat.is_forced(request) else chat.before(text.lstrip(), ["\n"]).rstrip()
 
     def parse(self, request: Request, text: str) -> tuple[str, list[tuple[str, str]]]:
-        """Returns the reply's line. Bracket calls are no part of the text: the state machine holds them."""
-        return self.settled(request, text), []
+        """Returns the reply's line. Only a call that was demanded is text: the state machine holds others."""
+        if not (chat.is_forced(request) and (call := _WHOLE_CALL.fullmatch(text))):
+            return self.settled(request, text), []
+        given = read_input(call[1], call[2], request.tools)
+        return "", [(call[1], call[2] if given is None else chat.as_json(given))]
 
 
 def current_turn(messages: Sequence[Message]) -> Sequence[Message]:

@@ -5,7 +5,7 @@ from collections.abc import Callable, Mapping, Sequence
 from typing import Any, Literal, NamedTuple, Protocol
 
 from toolformer_jax.data.files import Json
-from toolformer_jax.errors import UserError
+from toolformer_jax.errors import UserError, suggestion
 from toolformer_jax.tools.tool import Tool
 
 # A tool in OpenAI's format: {"type": "function", "function": {"name", "description", "parameters"}}.
@@ -61,6 +61,11 @@ class Request(NamedTuple):
         seed: Makes a sampled reply repeatable.
         definitions: The `Tool` behind any of the schemas, whose cost and guide then steer bracket calls.
         is_cancelled: Returns True once nobody waits for the reply, which may then be cut short.
+        top_p: Only the likeliest tokens that together have this probability are sampled.
+        tool_choice: `auto`, `none`, `required`, or `{"type": "function", "function": {"name": ...}}`.
+        parallel_tool_calls: Whether a reply may have more than one call.
+        response_format: OpenAI's `json_object` or `json_schema` format, which the reply's content then has.
+        bare_tools: Another spelling of `tools` without OpenAI's wrapper, for a template that can show it.
     """
 
     messages: Sequence[Message]
@@ -71,6 +76,11 @@ class Request(NamedTuple):
     seed: int | None = None
     definitions: Sequence[Tool] = ()
     is_cancelled: Callable[[], bool] = lambda: False
+    top_p: float | None = None
+    tool_choice: Literal["auto", "none", "required"] | Schema = "auto"
+    parallel_tool_calls: bool = True
+    response_format: Schema | None = None
+    bare_tools: Sequence[Json] = ()
 
 
 class Reply(NamedTuple):
@@ -108,6 +118,34 @@ class ChatModel(Protocol):
 def failure(finish: Literal["outage", "rejected"], error: str, is_context_full: bool = False) -> Reply:
     """Returns the reply to a request that got no answer."""
     return Reply(Message("assistant", ""), finish, error=error, is_context_full=is_context_full)
+
+
+def is_forced(request: Request) -> bool:
+    """Returns whether the reply must be a call."""
+    return request.tool_choice not in ("auto", "none")
+
+
+def chosen_tool(request: Request) -> str | None:
+    """Returns the name of the tool that must be called, if the request names one."""
+    return None if isinstance(request.tool_choice, str) else request.tool_choice["function"]["name"]
+
+
+def callable_tools(request: Request) -> Sequence[Schema]:
+    """Returns the tools that `tool_choice` allows. Raises UserError if it demands one that is not there."""
+    tools = {tool["function"]["name"]: tool for tool in request.tools if request.tool_choice != "none"}
+    if is_forced(request) and not tools:
+        raise UserError("tool_choice demands a call, and there are no tools")
+    if (name := chosen_tool(request)) is not None and name not in tools:
+        raise UserError(f"tool_choice: there is no tool {name!r}; {suggestion(name, list(tools))}")
+    return list(tools.values()) if name is None else [tools[name]]
+
+
+def answer_schema(request: Request) -> Schema | None:
+    """Returns the JSON schema that the reply's content must fit, or None if it may be any text."""
+    format = request.response_format or {"type": "text"}
+    if format["type"] == "json_schema":
+        return format["json_schema"].get("schema") or {}
+    return {"type": "object"} if format["type"] == "json_object" else None
 
 
 def call_id(messages: Sequence[Message], number: int) -> str:

@@ -17,8 +17,8 @@ from toolformer_jax.errors import UserError
 from toolformer_jax.tools.tool import read_json_arguments
 
 _ERROR_CHARACTERS = 300
-# Parameters that a request can do without. OpenAI's reasoning models refuse the first three.
-_OPTIONAL = ("max_tokens", "temperature", "stop", "seed", "stream_options")
+# Parameters that a request can do without. OpenAI's reasoning models refuse the first four.
+_OPTIONAL = ("max_tokens", "temperature", "top_p", "stop", "seed", "stream_options")
 _UNSUPPORTED = re.compile(r"unsupported|not support|not permitted|unrecognized|unknown name", re.IGNORECASE)
 # No status or code for a full context is common to OpenAI, vLLM, llama.cpp, Anthropic and Gemini.
 _CONTEXT_FULL = re.compile(
@@ -77,9 +77,15 @@ class Endpoint:
             "tools": list(request.tools) or None,
             "max_tokens": request.max_tokens,
             "temperature": self._temperature if request.temperature is None else request.temperature,
+            "top_p": request.top_p,
             "seed": request.seed,
             "stop": list(request.stop) or None,
+            "response_format": request.response_format,
         }
+        if request.tool_choice != "auto" and (request.tools or chat.is_forced(request)):
+            given["tool_choice"] = request.tool_choice
+        if request.tools and not request.parallel_tool_calls:
+            given["parallel_tool_calls"] = False
         while True:
             sent = {
                 key: value for key, value in given.items() if value is not None and key not in self._refused

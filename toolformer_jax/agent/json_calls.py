@@ -2,7 +2,7 @@
 
 | Form | Models |
 |---|---|
-| `<tool_call>{"name": ..., "arguments": ...}</tool_call>` | Qwen, Hermes, Granite 4, SmolLM |
+| `<tool_call>{"name": ..., "arguments": ...}</tool_call>` | Qwen, Hermes, Granite 4, SmolLM, Gemma |
 | `{"name": ..., "parameters": ...}; {...}` at the start of a reply | Llama 3 |
 | `[TOOL_CALLS][{...}]` or `[TOOL_CALLS]name[ARGS]{...}` | Mistral |
 | `<|tool_call|>[{...}]` | Granite 3 |
@@ -19,15 +19,19 @@ from toolformer_jax.agent import chat
 
 Found = tuple[str, str]  # A call's name and arguments.
 
-_OPENERS = ("<tool_call>", "[TOOL_CALLS]", "<|tool_call|>", "<|python_tag|>")
-_CLOSER, _THINK, _THOUGHT = "</tool_call>", "<think>", "</think>"
+TAG, TAG_END = "<tool_call>", "</tool_call>"
+OPTIONAL_MARK = "<|python_tag|>"
+MARKS = "[TOOL_CALLS]", "<|tool_call|>", OPTIONAL_MARK  # Nothing closes the calls after these.
+
+_OPENERS = TAG, *MARKS
+_THINK, _THOUGHT = "<think>", "</think>"
 _MARK = re.compile("|".join(map(re.escape, (*_OPENERS, _THINK, _THOUGHT))))
 _FENCE = re.compile(r"\s*```(?:json)?")
 _MAYBE_BARE = re.compile(rf"(?:^|{_THOUGHT})\s*(?=[{{\[`])")
 _NAME_FIRST = re.compile(r"\s*([\w.-]+)(?:\[CALL_ID\]\w+)?\[ARGS\]")
 _NAME = re.compile(r'\s*\[?\s*\{[^{}]*?"name"\s*:\s*"([^"]*)"')
 _BETWEEN = re.compile(r"[\s;,]*")
-_END = re.compile(rf"\s*(?:{_CLOSER}|;)?")
+_END = re.compile(rf"\s*(?:{TAG_END}|;)?")
 _KEYS = {"name", "arguments", "parameters", "type", "id"}
 _DECODER = json.JSONDecoder(strict=False)
 
@@ -49,6 +53,11 @@ def parse(text: str, tools: Collection[str]) -> tuple[str, list[Found]]:
             content = text[: mark.end()]
             calls, at = _bare(text, mark.end(), tools)
     return (content + text[at:]).strip(), calls
+
+
+def opener_of(template: str) -> str:
+    """Returns what starts a call in a chat template's source."""
+    return next((opener for opener in _OPENERS if opener in template), OPTIONAL_MARK)
 
 
 def settled(text: str) -> str:
@@ -78,7 +87,7 @@ def _marked(text: str, start: int) -> tuple[list[Found], int]:
         calls, end = _sequence(text, start, None)
         if calls:
             return calls, _skip(_END, text, end)
-    broken = chat.before(text[start:], [_CLOSER, *_OPENERS, _THOUGHT])
+    broken = chat.before(text[start:], [TAG_END, *_OPENERS, _THOUGHT])
     name = named or _NAME.match(broken)
     return [(name[1] if name else "", broken.strip())], _skip(_END, text, start + len(broken))
 

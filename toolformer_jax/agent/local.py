@@ -2,6 +2,7 @@
 
 import dataclasses
 import functools
+import statistics
 from collections.abc import Callable, Mapping, Sequence, Set
 from typing import Protocol
 
@@ -10,10 +11,13 @@ from toolformer_jax.agent.calling import Callee
 from toolformer_jax.agent.chat import Message, Reply, Request, Schema, ToolCall, Write
 from toolformer_jax.agent.settings import DecodeSettings
 from toolformer_jax.data import streams
-from toolformer_jax.engine.scheduler import Scheduler
+from toolformer_jax.engine.constraint import Constraint
+from toolformer_jax.engine.scheduler import BATCH_SIZES, Scheduler
 from toolformer_jax.errors import UserError
 from toolformer_jax.model.loading import Model
 from toolformer_jax.tools.tool import Tool
+
+_SHORT_OPENING = 512  # Tokens.
 
 
 class Format(Protocol):
@@ -29,6 +33,9 @@ class Format(Protocol):
 
     def prompt(self, request: Request) -> list[int]:
         """Returns the tokens that the reply continues."""
+
+    def grammar(self, request: Request, is_constrained: bool) -> str | None:
+        """Returns the grammar that the reply must follow, if there is one."""
 
     def is_over(self, request: Request, text: str) -> bool:
         """Returns whether the reply ends here, although no end token has come."""
@@ -74,23 +81,32 @@ class LocalModel:
         show(reply.message.content)
         return reply
 
+    def warm_up(self) -> None:
+        """Compiles all that requests can need, so that none waits for the compiler."""
+        self.scheduler.warm_up(self.format.ends)
+
     def _decode(self, requests: Sequence[Request], show: Write | None) -> list[Reply]:
         replies, jobs, limit = dict[int, Reply](), dict[int, machine.DecodeJob](), self.model.arch.max_seq_len
+        requests = [each._replace(tools=()) if each.tool_choice == "none" else each for each in requests]
         for i, request in enumerate(requests):
             try:
                 if request.is_cancelled():
                     raise UserError("the request was cancelled")
-                prompt = self.format.prompt(request)
+                if len(prompt := self.format.prompt(request)) < limit:
+                    jobs[i] = self._job(request, prompt, show)
+                else:
+                    reason = f"the conversation has {len(prompt)} tokens, and the model's context is {limit}"
+                    replies[i] = chat.failure("rejected", reason, is_context_full=True)
             except UserError as error:
                 replies[i] = chat.failure("rejected", str(error))
-                continue
-            if len(prompt) < limit:
-                jobs[i] = self._job(request, prompt, show)
-            else:
-                reason = f"the conversation has {len(prompt)} tokens, and the model's context is {limit}"
-                replies[i] = chat.failure("rejected", reason, is_context_full=True)
-        order = list(jobs)
-        for n, state in machine.run(self.model, list(jobs.values()), self.format.has_opener, self.scheduler):
+        # Many short conversations that have just begun are read faster in packed rows, and cheaply again.
+        is_bulk = (
+            len(jobs) > BATCH_SIZES[-1]
+            and all(message.role != "assistant" for request in requests for message in request.messages)
+            and statistics.mean(len(job.prompt) for job in jobs.values()) <= _SHORT_OPENING
+        )
+        order, scheduler = list(jobs), None if is_bulk else self.scheduler
+        for n, state in machine.run(self.model, list(jobs.values()), self.format.has_opener, scheduler):
             replies[order[n]] = self._reply(requests[order[n]], state)
         return [replies[i] for i in range(len(requests))]
 
@@ -105,17 +121,21 @@ class LocalModel:
 
         temperature = self._temperature if request.temperature is None else request.temperature
         limit = max(request.max_tokens, 1)
+        grammar = self.format.grammar(request, self.settings.constrained is not False)
+        constraint = Constraint(self.model.tokenizer, grammar, self.format.ends) if grammar else None
         job = machine.DecodeJob(
             prompt,
             dataclasses.replace(self.settings, max_tokens=limit),
             self.format.ends,
             callees={},
-            sampling=machine.sampling(temperature, request.seed),
+            sampling=machine.sampling(temperature, request.seed, request.top_p)._replace(
+                constraint=constraint
+            ),
             stops_at_call=True,
             token_limit=limit,
             finished=finished,
         )
-        if not (self.format.has_opener and request.tools):
+        if constraint or not (self.format.has_opener and request.tools):
             return job
         # A guide reads what it would in `generate`: the prompt, and the turn's words without its calls.
         turn = brackets.current_turn(request.messages)
@@ -143,6 +163,8 @@ class LocalModel:
         return count
 
     def _reply(self, request: Request, state: machine.DecodeState) -> Reply:
+        if (constraint := state.job.sampling.constraint) and constraint.error:
+            return chat.failure("rejected", constraint.error)
         generation, finish = state.generation(), state.finish or "stop"
         content, found = self.format.parse(request, chat.before(generation.plain, request.stop))
         calls = tuple(ToolCall(chat.call_id(request.messages, n), *call) for n, call in enumerate(found))

@@ -250,7 +250,7 @@ class DecodeState:
         if self._options is None or self._open is None:
             return
         options, call, self._options = self._options, self._open, None
-        encoded = [self._tokenizer.encode_continuation(syntax.OPEN + option)[1:] for option in options]
+        encoded = [markers.after_opener(self._tokenizer, option) for option in options]
         start = self.job.prompt + self.tokens
         fitting = [each for each in encoded if len(start) + len(each) <= self._model.arch.max_seq_len]
         if not fitting:

@@ -22,7 +22,8 @@ class DecodeSettings:
         max_calls: The most calls for a prompt, or in a turn of a chat. A chain counts as one.
         chain: The most calls in a row.
         chain_odds: A chain goes on at these odds of the opening token against any other.
-        constrained: Whether a malformed call gives way to the likeliest one that is well formed.
+        constrained: Whether a JSON call must follow its tool's schema, and a malformed bracket call gives way
+            to the likeliest sound one. None is on for JSON calls and off for bracket calls.
         max_tokens: The most tokens of text after a prompt, not counting calls.
         call_tokens: A call that has not reached its arrow after this many tokens fails.
         today: The date that tools are told. None is the real date.
@@ -33,7 +34,7 @@ class DecodeSettings:
     max_calls: NonNegativeInt = 1
     chain: PositiveInt = 1
     chain_odds: PositiveFloat = 1.0
-    constrained: bool = False
+    constrained: bool | None = None
     max_tokens: PositiveInt = 32
     call_tokens: PositiveInt = 32
     today: datetime.date | None = None

@@ -13,7 +13,7 @@ import jinja2.nodes
 import jinja2.parser
 import jinja2.sandbox
 
-from toolformer_jax.agent import chat, json_calls
+from toolformer_jax.agent import chat, grammars, json_calls
 from toolformer_jax.agent.chat import Message, Request, Schema, ToolCall
 from toolformer_jax.agent.template_tokens import TemplateTokenizer
 from toolformer_jax.data import files
@@ -52,7 +52,10 @@ class _Template(NamedTuple):
     """A compiled template, and what it has a place for."""
 
     compiled: jinja2.Template
+    opener: str  # Of the calls that the model is taught or told to write.
     knows_tools: bool
+    knows_bare_tools: bool
+    knows_calls: bool
     knows_system: bool
 
 
@@ -86,11 +89,19 @@ class TemplateFormat:
         template = self._tool_use if tools else self._default
         if not template.knows_tools:
             messages, tools = _with_tools_in_text(messages, tools), ()
+        elif not template.knows_calls:  # SmolLM3's would drop them.
+            messages = [_with_calls_in_text(message, "\n") for message in messages]
+        if tools and template.knows_bare_tools:
+            tools = request.bare_tools or tools
         if not template.knows_system:
             messages = _joined([m._replace(role="user") if m.role == "system" else m for m in messages])
         if not (tokens := self._tokenizer.encode(self._render(template.compiled, messages, tools))):
             raise UserError("the chat template makes no text of the conversation")
         return tokens
+
+    def grammar(self, request: Request, is_constrained: bool) -> str | None:
+        """Returns the grammar that the reply must follow, if there is one."""
+        return grammars.for_json(request, self._tool_use.opener, is_constrained)
 
     def is_over(self, request: Request, text: str) -> bool:
         """Returns False, as only an end token ends a reply."""
@@ -98,12 +109,22 @@ class TemplateFormat:
 
     def settled(self, request: Request, text: str) -> str:
         """Returns the start of the reply that cannot turn out to be part of a call."""
-        return json_calls.settled(text) if _tool_names(request) else text.strip()
+        return json_calls.settled(text) if self._may_call(request, text) else text.strip()
 
     def parse(self, request: Request, text: str) -> tuple[str, list[tuple[str, str]]]:
         """Returns the reply's content and its calls. If the model has seen no tool, all of it is content."""
-        names = _tool_names(request)
-        return json_calls.parse(text, names) if names else (text.strip(), [])
+        return (
+            json_calls.parse(text, _tool_names(request))
+            if self._may_call(request, text)
+            else (text.strip(), [])
+        )
+
+    def _may_call(self, request: Request, text: str) -> bool:
+        """JSON in the request's format is content, however much it looks like a call."""
+        opener = self._tool_use.opener
+        if chat.answer_schema(request) is None or chat.is_forced(request):
+            return bool(_tool_names(request))
+        return bool(request.tools) and opener.startswith(text[: len(opener)])
 
     def _compile(self, source: str) -> _Template:
         compiled, user = _environment().from_string(source), Message("user", "Hello")
@@ -117,7 +138,18 @@ class TemplateFormat:
         tool = {"type": "function", "function": probe | {"name": "other"}}
         system = [Message("system", "probe_"), user]
         knows_system = shows_probe(system, []) or shows_probe(system, [tool])
-        return _Template(compiled, shows_probe([user], [tool | {"function": probe}]), knows_system)
+        knows_tools = shows_probe([user], [tool | {"function": probe}])
+        call = ToolCall(chat.call_id([user], 0), "probe_", "{}")
+        called = [user, Message("assistant", "", (call,)), Message("tool", "Done", call_id=call.id)]
+        opener = json_calls.opener_of(source) if knows_tools else json_calls.TAG
+        return _Template(
+            compiled,
+            opener,
+            knows_tools,
+            shows_probe([user], [probe]),
+            shows_probe(called, [tool]),
+            knows_system,
+        )
 
     def _render(self, template: jinja2.Template, messages: Sequence[Message], tools: Sequence[Schema]) -> str:
         records = [chat.to_openai(message) for message in messages]
@@ -180,6 +212,12 @@ def _function(call: ToolCall) -> Json:
     return {"name": call.name, "arguments": call.arguments if arguments is None else arguments}
 
 
+def _with_calls_in_text(message: Message, padding: str = "") -> Message:
+    written = (padding + chat.as_json(_function(call)) + padding for call in message.calls)
+    calls = (json_calls.TAG + each + json_calls.TAG_END for each in written)
+    return message._replace(content="\n".join(filter(None, [message.content, *calls])), calls=())
+
+
 def _with_tools_in_text(messages: list[Message], tools: Sequence[Schema]) -> list[Message]:
     """Returns a conversation in which tools, calls and results are ordinary text."""
     plain = []
@@ -187,8 +225,7 @@ def _with_tools_in_text(messages: list[Message], tools: Sequence[Schema]) -> lis
         if message.role == "tool":
             plain.append(Message("user", f"<tool_response>{message.content}</tool_response>"))
         else:
-            calls = (f"<tool_call>{chat.as_json(_function(call))}</tool_call>" for call in message.calls)
-            plain.append(Message(message.role, "\n".join(filter(None, [message.content, *calls]))))
+            plain.append(_with_calls_in_text(message._replace(extra=None)))
     if tools:
         described = _TOOLS.format(tools="\n".join(chat.as_json(tool["function"]) for tool in tools))
         plain.insert(int(bool(plain) and plain[0].role == "system"), Message("system", described))

@@ -21,6 +21,7 @@ RELEASED_SETTINGS: dict[str, Any] = {
     "finetune.batch_size": 128,
     "finetune.learning_rate": 1e-5,
     "decode.top_k": 10,
+    "decode.constrained": False,
 }
 # Keys whose default has changed for some tools only. A run of the first release keeps what it stored.
 _OWN_DEFAULTS = [f"tools.*.{key}" for key in ("proposals", "positions", "threshold", "false_discovery_rate")]

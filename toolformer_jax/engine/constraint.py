@@ -5,6 +5,7 @@ A grammar here describes text alone. Every token but those that end a text stand
 """
 
 import functools
+import re
 from collections.abc import Sequence, Set
 
 import llguidance
@@ -28,7 +29,8 @@ class Constraint:
     def __init__(self, tokenizer: Tokenizer, grammar: str, ends: Set[int] | None = None) -> None:
         vocabulary = _vocabulary(tokenizer, frozenset(ends or tokenizer.ends))
         self._matcher = llguidance.LLMatcher(vocabulary, _OPTIONS + grammar, log_level=0, limits=_LIMITS)
-        self.check()
+        if self.error:
+            raise UserError(self.error)
 
     def allowed(self, size: int) -> np.ndarray:
         """Returns `size` bytes with a bit for each token that may come next, the lowest bit first."""
@@ -38,10 +40,11 @@ class Constraint:
         """Moves past tokens. After one that is not allowed, or at a limit of the library, the text ends."""
         self._matcher.consume_tokens(list(tokens))
 
-    def check(self) -> None:
-        """Raises UserError if the grammar could not be followed."""
-        if self._matcher.is_error():
-            raise UserError(f"the schema cannot be enforced: {_one_line(self._matcher.get_error())}")
+    @property
+    def error(self) -> str:
+        """Why the grammar could not be followed, or an empty string."""
+        reason = _one_line(self._matcher.get_error())
+        return reason and f"the schema cannot be enforced: {reason}"
 
 
 def fault(grammar: str) -> str:
@@ -51,7 +54,9 @@ def fault(grammar: str) -> str:
 
 
 def _one_line(message: str) -> str:
-    return message.partition("\n")[0][:_ERROR_CHARACTERS]
+    """Leaves out the place in the grammar, which means nothing to one who wrote only a schema."""
+    reason = re.sub(r"(?s)^at \d+\(\d+\): |\n *\d+ \| .*", "", message)
+    return " ".join(reason.split())[:_ERROR_CHARACTERS]
 
 
 class _Spellings:

@@ -97,6 +97,7 @@ class Sampler:
         self._slots = pool_slots(self._width, len(prompt), samples, length, longest)
         self._pools = sharding.row_shards(model.decoder.mesh)
         self._cache = caches.empty(model.decoder, self._pools, packing.bucket(len(prompt), _LEAST_SPAN))
+        self._positions_BxS = np.zeros((self._pools, self._slots), np.int32)  # A sliding window needs them.
         self._root_S = np.arange(self._slots) < len(prompt)
         for feed in self._chunks(prompt, 0, np.zeros(self._slots, bool), np.arange(len(prompt))):
             self._step(dict.fromkeys(range(self._pools), feed))
@@ -237,14 +238,15 @@ class Sampler:
         for r, feed in feeds.items():
             own = np.s_[r, : len(feed.tokens_T)]
             tokens[own], positions[own], slots[own] = feed.tokens_T, feed.positions_T, feed.slots_T
+            self._positions_BxS[r, feed.slots_T] = feed.positions_T
             bits[own] = np.packbits(feed.mask_TxS[:, :span], axis=-1)
             if feed.uniforms_TxM is not None:
                 uniforms[own] = feed.uniforms_TxM
-        return [tokens, positions, bits, slots], uniforms
+        return [tokens, positions, bits, slots, self._positions_BxS[:, :span].copy()], uniforms
 
 
 def run_step(decoder: Decoder, params: Params, cache: Cache, *arrays: np.ndarray) -> tuple[jax.Array, Cache]:
-    """Adds tokens to the pools, given their positions, their mask as packed bits and their slots."""
+    """Adds tokens to the pools, given the fields of `Inputs` with the mask as packed bits."""
     x, inputs = _embed(decoder, params, *arrays)
     x, cache = forward.extend(decoder, params, x, inputs, cache)
     return forward.hidden_states(decoder, params, x), cache
@@ -252,8 +254,8 @@ def run_step(decoder: Decoder, params: Params, cache: Cache, *arrays: np.ndarray
 
 @functools.partial(jax.jit, static_argnums=0)
 def _embed(decoder: Decoder, params: Params, *arrays: jax.Array) -> tuple[jax.Array, Inputs]:
-    tokens, positions, bits, slots = arrays
-    inputs = Inputs(tokens, positions, jnp.unpackbits(bits, axis=-1).astype(bool), slots)
+    tokens, positions, bits, *slots = arrays
+    inputs = Inputs(tokens, positions, jnp.unpackbits(bits, axis=-1).astype(bool), *slots)
     return decoder.embed(params, inputs), inputs
 
 

@@ -8,7 +8,7 @@ import collections
 import functools
 import itertools
 import threading
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence, Set
 from concurrent.futures import Future
 from typing import Any, NamedTuple
 
@@ -150,12 +150,12 @@ class Scheduler:
             cache = caches.resized_copy(self._model.decoder, cache, r, caches.capacity(cache))
         return caches.resized_copy(self._model.decoder, cache, 0, slots)
 
-    def warm_up(self) -> None:
-        """Compiles every shape that conversations of up to `WARM_TOKENS` tokens can take."""
+    def warm_up(self, ends: Set[int] | None = None) -> None:
+        """Compiles every shape for up to `WARM_TOKENS` tokens, and prepares grammars that stop at `ends`."""
         model, decoder = self._model, self._model.decoder
         capacities = sorted({prefix_cache.capacity(model, n) for n in range(1, WARM_TOKENS + 1)})
         shapes = [each for each in itertools.product(BATCH_SIZES, capacities) if self._is_allowed(*each)]
-        anything = Constraint(model.tokenizer, "start: /(?s:.*)/")
+        anything = Constraint(model.tokenizer, "start: /(?s:.*)/", ends)
         with progress.bar("compile", len(shapes), "shape") as bar:
             for size, slots in shapes:
                 # Two layers are enough, since all share their compiled code.

@@ -94,8 +94,8 @@ class Service:
 
     def warm_up(self) -> None:
         """Compiles all that a local model will need, so that no request waits for the compiler."""
-        if self._scheduler:
-            self._scheduler.warm_up()
+        if warm_up := getattr(self._assistant.model, "warm_up", None):
+            warm_up()
 
     def remember(self, body: wire.FeedbackBody) -> Entry:
         """Stores a client's feedback."""
@@ -122,10 +122,7 @@ class Service:
             if not match:
                 messages, match = method.with_feedback(messages, memory)
         request = request._replace(messages=messages, is_cancelled=client.has_left)
-        tools = () if body.tool_choice == "none" else self._assistant.tools
-        reply, _, ran = turn = dataclasses.replace(self._assistant, tools=tools).respond(
-            request, client.write
-        )
+        reply, _, ran = turn = self._assistant.respond(request, client.write)
         if reply.finish == "outage":
             raise chat.EndpointError(reply.error)
         if reply.error:
@@ -153,7 +150,7 @@ class Service:
         # Feedback goes before the prompt, which may end in mid-sentence.
         job = agent.job(f"{match.entry.feedback}\n{prompt}" if match else prompt)._replace(
             settings=dataclasses.replace(agent.settings, max_tokens=limit),
-            sampling=machine.sampling(body.temperature or 0.0, body.seed),
+            sampling=machine.sampling(body.temperature or 0.0, body.seed, body.top_p),
             stop=body.stop,
             finished=lambda _: client.has_left(),
             show=lambda text: show(chat.before(text, body.stop, or_their_start=True)),

@@ -1,4 +1,4 @@
-"""The bodies of requests in OpenAI's API. Fields that are not named here, such as `top_p`, are ignored."""
+"""The bodies of requests in OpenAI's API. Fields that are not named here are ignored."""
 
 from typing import Annotated, Any, Literal
 
@@ -72,19 +72,32 @@ class _Function(BaseModel, extra="allow"):
     name: str
     description: str = ""
     parameters: _Parameters = _Parameters()
+    strict: bool | None = None
+
+
+def _as_sent(function: dict[str, Any]) -> dict[str, Any]:
+    """Keeps the order of the keys, which the model sees, and adds those that templates expect."""
+    _Function.model_validate(function)
+    parameters = _with_defaults(function.get("parameters", {}), type="object", properties={})
+    return _with_defaults(function, description="") | {"parameters": parameters}
+
+
+def _with_defaults(given: dict[str, Any], **defaults: Any) -> dict[str, Any]:
+    return given | {key: value for key, value in defaults.items() if key not in given}
 
 
 class _ToolBody(BaseModel):
     type: Literal["function"]
-    function: _Function
+    function: Annotated[dict[str, Any], AfterValidator(_as_sent)]
 
-    def schema_as_sent(self) -> chat.Schema:
-        """Returns the schema with empty values for what the client left out, as templates expect them."""
-        function = self.function.model_dump(exclude={"parameters"})
-        parameters = {"type": "object", "properties": {}} | self.function.parameters.model_dump(
-            exclude_unset=True, by_alias=True
-        )
-        return {"type": "function", "function": function | {"parameters": parameters}}
+
+class _Named(BaseModel):
+    name: str
+
+
+class _ChosenTool(BaseModel):
+    type: Literal["function"]
+    function: _Named
 
 
 class _StreamOptions(BaseModel):
@@ -92,7 +105,16 @@ class _StreamOptions(BaseModel):
 
 
 class _ResponseFormat(BaseModel):
-    type: Literal["text"]
+    type: Literal["text", "json_object"]
+
+
+class _JsonSchema(BaseModel, extra="allow"):
+    schema_: dict[str, Any] = Field(alias="schema")
+
+
+class _SchemaFormat(BaseModel):
+    type: Literal["json_schema"]
+    json_schema: _JsonSchema
 
 
 class UserBody(BaseModel):
@@ -109,6 +131,7 @@ class GenerationBody(UserBody):
         list[Annotated[str, Field(min_length=1, max_length=100)]], Field(max_length=16), _ONE_OR_MORE
     ] = []
     temperature: Annotated[float, Field(ge=0, le=2)] | None = None
+    top_p: Annotated[float, Field(ge=0, le=1)] | None = None
     seed: int | None = None
     stream: bool | None = None
     stream_options: _StreamOptions | None = None
@@ -129,18 +152,24 @@ class ChatBody(GenerationBody):
     messages: Annotated[list[_MessageBody], Field(min_length=1)]
     max_completion_tokens: PositiveInt | None = None
     tools: list[_ToolBody] | None = None
-    tool_choice: Literal["auto", "none"] | None = None
-    response_format: _ResponseFormat | None = None
+    tool_choice: Literal["auto", "none", "required"] | _ChosenTool | None = None
+    parallel_tool_calls: bool | None = None
+    response_format: Annotated[_ResponseFormat | _SchemaFormat, Field(discriminator="type")] | None = None
 
     def request(self, max_tokens: int) -> chat.Request:
         """Returns what a chat model is asked, for a reply of at most `max_tokens`."""
+        given = self.model_dump(include={"tool_choice", "response_format"}, by_alias=True)
         return chat.Request(
             [chat.from_openai(message.model_dump()) for message in self.messages],
-            [tool.schema_as_sent() for tool in self.tools or () if self.tool_choice != "none"],
+            [tool.model_dump() for tool in self.tools or () if self.tool_choice != "none"],
             min(self.max_completion_tokens or self.max_tokens or max_tokens, max_tokens),
             self.stop,
             self.temperature,
             self.seed,
+            top_p=self.top_p,
+            tool_choice=given["tool_choice"] or "auto",
+            parallel_tool_calls=self.parallel_tool_calls is not False,
+            response_format=given["response_format"],
         )
 
 
