@@ -45,10 +45,12 @@ def read_chunk(
     return forward.extend(model.decoder, model.params, x, inputs, row)
 
 
-def chunk_losses(model: Model, x_1xTxD: jax.Array, targets: Sequence[int]) -> jax.Array:
-    """Returns the loss of the token that follows each of a chunk's, and then those of its padding."""
+def summed_loss(model: Model, x_1xTxD: jax.Array, targets: Sequence[int]) -> float:
+    """Returns the negative log-probability of the tokens that follow those of a chunk."""
     hidden_TxD = forward.hidden_states(model.decoder, model.params, x_1xTxD)
-    return vocabulary.token_losses(model.decoder, model.params, hidden_TxD, _padded(targets, len(hidden_TxD)))
+    targets_T = _padded(targets, len(hidden_TxD))
+    losses_T = vocabulary.token_losses(model.decoder, model.params, hidden_TxD, targets_T)
+    return float(sharding.fetch(losses_T)[: len(targets)].sum())
 
 
 def _padded(tokens: Sequence[int], size: int) -> np.ndarray:
@@ -85,16 +87,14 @@ class PrefixCache:
         """Returns each ending's negative log-probability after `start`, in the shapes that prompts take."""
         model, (size, _), cached = self._model, chunk_sizes(), len(start) - 1
         slots = capacity(model, cached + max(map(len, endings)))
-        row, pending = caches.resized_copy(model.decoder, self.prefill(start[:-1]), 0, slots), []
+        row = caches.resized_copy(model.decoder, self.prefill(start[:-1]), 0, slots)
+        totals = [0.0] * len(endings)
         for n, ending in enumerate(endings):  # Each writes over the one before.
             tokens = [start[-1], *ending[:-1]]
             for first in range(0, len(ending), size):
                 targets = ending[first : first + size]
                 x, row = read_chunk(model, row, tokens[first : first + size], cached + first, size)
-                pending.append((n, len(targets), chunk_losses(model, x, targets)))
-        totals = [0.0] * len(endings)
-        for n, count, losses in pending:
-            totals[n] += float(sharding.fetch(losses)[:count].sum())
+                totals[n] += summed_loss(model, x, targets)
         return totals
 
     def add(self, tokens: Sequence[int], row: Cache) -> None:

@@ -165,7 +165,7 @@ class Scheduler:
                     small, large = prefix_cache.chunk_sizes()
                     _, row = prefix_cache.read_chunk(model, row, [0], 0, large)
                     x, row = prefix_cache.read_chunk(model, row, [0], 0, small)
-                    prefix_cache.chunk_losses(model, x, [0])
+                    prefix_cache.summed_loss(model, x, [0])
                     for other in capacities:
                         self._take(row, 0, other)
                 cache = caches.set_row(decoder, cache, 0, row)
