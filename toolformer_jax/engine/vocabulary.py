@@ -140,7 +140,8 @@ def sample(
         keys_N = jax.vmap(jax.random.fold_in, (0, None))(keys_N, 1)
         return is_open_N & is_outside_N, jnp.where(is_open_N, drawn_Nx1[:, 0], tokens_N), floors_Nx1, keys_N
 
-    start = temperatures_N > 0, jnp.zeros_like(ranked_N), jnp.full((len(ranked_N), 1), MASKED, "f"), keys_N
+    floors_Nx1 = jnp.full((len(ranked_N), 1), MASKED, jnp.float32)
+    start: tuple[jax.Array, ...] = temperatures_N > 0, jnp.zeros_like(ranked_N), floors_Nx1, keys_N
     return jax.lax.while_loop(lambda state: state[0].any(), attempt, start)[1]
 
 

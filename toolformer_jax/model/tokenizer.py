@@ -95,7 +95,7 @@ class JsonTokenizer(Tokenizer):
         return self._inner.decode(ids, skip_special_tokens=False)
 
     def _spelling(self, token: int) -> str:
-        return self._inner.id_to_token(token)
+        return self._inner.id_to_token(token) or ""
 
 
 class SentencePieceTokenizer(Tokenizer):
