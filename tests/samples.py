@@ -67,6 +67,18 @@ _TEXTS = {
 }
 
 
+_MILL = {
+    "name": "mill.grind",
+    "description": "Grinds.",
+    "parameters": {"type": "dict", "properties": {"kilos": {"type": "float"}}, "required": ["kilos"]},
+}
+for _name in ("simple_python", "multiple", "parallel", "irrelevance"):
+    _asked = [[{"role": "user", "content": "Grind 2 kilos."}]]
+    _TEXTS[f"bfcl/BFCL_v4_{_name}.json"] = _lines({"id": "a", "question": _asked, "function": [_MILL]})
+    _truth = {"id": "a", "ground_truth": [{"mill.grind": {"kilos": [2.0]}}]}
+    _TEXTS[f"bfcl/possible_answer/BFCL_v4_{_name}.json"] = _lines(_truth)
+
+
 def _wikitext():
     table, stream = pyarrow.table({"text": ["", " = Mill = \n", "", " It grinds corn . \n"]}), io.BytesIO()
     pyarrow.parquet.write_table(table, stream)

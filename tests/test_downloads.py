@@ -43,7 +43,7 @@ def content(name, url):
 
 class Publisher(http.server.BaseHTTPRequestHandler):
     def do_GET(self):
-        name = self.path.split("/")[1]
+        name = self.path[1:] if self.path.startswith("/bfcl/") else self.path.split("/")[1]
         self.server.asked.append(name)
         if name not in self.server.served:
             return self.send_error(404)
@@ -61,12 +61,17 @@ def server(tmp_path_factory, monkeypatch):
     """The real catalogue, with this server's addresses and the checksums of its samples."""
     with http.server.HTTPServer(("127.0.0.1", 0), Publisher) as server:
         server.served = {name: content(name, source["url"]) for name, source in PUBLISHED.items()}
+        del server.served["bfcl"]
+        server.served |= {f"bfcl/{path}": FILES[f"bfcl/{path}"] for path in PUBLISHED["bfcl"]["files"]}
         server.asked, server.withheld = [], 0
         catalogue = {
             name: source
             | {"url": f"http://127.0.0.1:{server.server_port}/{name}/{source['url'].rpartition('/')[2]}"}
             | ({"sha256": hashlib.sha256(server.served[name]).hexdigest()} if "sha256" in source else {})
             for name, source in PUBLISHED.items()
+        }
+        catalogue["bfcl"]["files"] = {
+            path: hashlib.sha256(FILES[f"bfcl/{path}"]).hexdigest() for path in PUBLISHED["bfcl"]["files"]
         }
         path = tmp_path_factory.mktemp("catalogue") / "downloads.yaml"
         path.write_text(yaml.safe_dump(catalogue))
@@ -80,11 +85,13 @@ def server(tmp_path_factory, monkeypatch):
 def test_every_task_finds_its_download_and_licences_are_stated(server, tmp_path, capsys):
     assert main(["data", "--output", str(tmp_path)]) == 0
     assert capsys.readouterr().out.count("Licence: ") == len(PUBLISHED)
-    assert all(api.load_task(name, None, str(tmp_path)).problems for name in tasks.BENCHMARKS)
+    assert all(
+        api.load_task(name, None, str(tmp_path)).problems for name in tasks.PATHS.keys() - {"wikitext"}
+    )
     assert (tmp_path / tasks.PATHS["wikitext"]).is_file()
     assert not list(tmp_path.rglob("README"))
     assert main(["data", "--output", str(tmp_path)]) == main(["data", "--list"]) == 0
-    assert sorted(server.asked) == sorted(PUBLISHED)  # Once each.
+    assert sorted(server.asked) == sorted(server.served)  # Once each.
 
 
 @pytest.mark.parametrize(
@@ -101,6 +108,12 @@ def test_every_task_finds_its_download_and_licences_are_stated(server, tmp_path,
 def test_a_bad_download_leaves_nothing(name, served, withheld, message, server, tmp_path, refused):
     server.served, server.withheld = {name: served} if served else {}, withheld
     assert message in refused("data", name, "--output", tmp_path)
+    assert not list(tmp_path.iterdir())
+
+
+def test_one_bad_file_of_several_leaves_nothing(server, tmp_path, refused):
+    server.served["bfcl/possible_answer/BFCL_v4_parallel.json"] += b"\n"
+    assert "parallel.json: its SHA-256 is" in refused("data", "bfcl_simple", "--output", tmp_path)
     assert not list(tmp_path.iterdir())
 
 

@@ -18,9 +18,9 @@ from .data.run_folder import RunFolder as RunFolder
 from .errors import Preempted as Preempted
 from .errors import UserError as UserError
 from .evaluate.downloads import download as download
+from .evaluate.problems import Evaluation as Evaluation
 from .evaluate.problems import Task as Task
 from .evaluate.problems import TextTask as TextTask
-from .evaluate.run import Evaluation as Evaluation
 from .evaluate.run import evaluate_task as evaluate_task
 from .evaluate.tasks import load_task as load_task
 from .memory.experiments.run import run_experiments as run_experiments

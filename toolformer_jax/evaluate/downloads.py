@@ -33,6 +33,11 @@ class Source:
     credit: str
     files: dict[str, str | None]
 
+    @property
+    def is_folder(self) -> bool:
+        """Whether each of `files` is fetched from under `url`, and comes with its own checksum."""
+        return self.url.endswith("/")
+
 
 def sources(names: Iterable[str] = ()) -> dict[str, Source]:
     """Returns the named data sets, or all. A task's name stands for its data set."""
@@ -63,11 +68,14 @@ def download(name: str, data_dir: str | Path) -> Path:
     folder.parent.mkdir(parents=True, exist_ok=True)
     with tempfile.TemporaryDirectory(prefix=f".{name}.", dir=folder.parent) as scratch:
         fetched, staged = Path(scratch, PurePosixPath(source.url).name), Path(scratch, name)
-        _fetch(source.url, fetched)
-        if source.sha256 and (found := _sha256(fetched)) != source.sha256:
-            raise UserError(f"{source.url}: its SHA-256 is {found}, not {source.sha256}; nothing was kept")
+        if source.is_folder:
+            for path, digest in source.files.items():
+                _fetch(source.url + path, staged / path, digest)
+        else:
+            _fetch(source.url, fetched, source.sha256)
         try:
-            _unpack(source, fetched, staged)
+            if not source.is_folder:
+                _unpack(source, fetched, staged)
             for task, path in tasks.PATHS.items():
                 if path.startswith(f"{name}/"):
                     tasks.load_task(task, f"{scratch}/{path}")
@@ -86,6 +94,8 @@ def _check_existing(folder: Path, source: Source) -> None:
     remedy = f"move {folder} away to download it again"
     if (folder / _RECEIPT).exists():
         expected = files.read_stored(folder / _RECEIPT)["sha256"]
+    elif source.is_folder:
+        expected = source.files
     elif source.sha256 and not any(source.files.values()):
         expected = dict.fromkeys(source.files, source.sha256)
     else:
@@ -95,7 +105,8 @@ def _check_existing(folder: Path, source: Source) -> None:
             raise UserError(f"{folder / path} is missing or is not the published file; {remedy}")
 
 
-def _fetch(url: str, target: Path) -> None:
+def _fetch(url: str, target: Path, sha256: str | None) -> None:
+    target.parent.mkdir(parents=True, exist_ok=True)
     try:
         with urllib.request.urlopen(url, timeout=_TIMEOUT) as response, target.open("wb") as file:
             with progress.bar(target.name, response.length, "B") as bar:
@@ -106,6 +117,8 @@ def _fetch(url: str, target: Path) -> None:
                 raise UserError(f"{url}: the connection closed with {response.length:,} bytes to go")
     except (OSError, http.client.HTTPException) as error:
         raise UserError(f"{url}: {error}") from None
+    if sha256 and (found := _sha256(target)) != sha256:
+        raise UserError(f"{url}: its SHA-256 is {found}, not {sha256}; nothing was kept")
 
 
 def _unpack(source: Source, fetched: Path, folder: Path) -> None:

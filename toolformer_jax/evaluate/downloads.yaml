@@ -1,5 +1,6 @@
 # Each data set, under the name of its folder. `files` maps a path in that folder to what goes there: the
-# download itself, or members of it if it is an archive.
+# download itself, or members of it if it is an archive. Where `url` ends in a slash, it maps each file under
+# that address to its checksum.
 # Checksums: TFDS's records for triviaqa and mlqa; other projects that pin the file for svamp and wikitext-2-raw;
 # a copy of the file for the rest (those of webquestions and nq-open agree with TFDS's records).
 lama:
@@ -72,3 +73,15 @@ gsm8k:
   licence: MIT
   credit: Cobbe et al. 2021
   files: {train.jsonl: }
+bfcl:
+  url: https://raw.githubusercontent.com/ShishirPatil/gorilla/6ea57973c7a6097fd7c5915698c54c17c5b1b6c8/berkeley-function-call-leaderboard/bfcl_eval/data/
+  licence: Apache-2.0
+  credit: Patil et al. 2025
+  files:
+    BFCL_v4_irrelevance.json: 2b6ed4c2e992cdcf5f1678a701851f944bef7550ee026ed1ddb89efed5be01a6
+    BFCL_v4_multiple.json: aef168155ebd74b7ac2401198b201343bc7d16d7a3d7e0d4e6d8ee82c6969b2a
+    BFCL_v4_parallel.json: 19f51a82eff42e5d62541aa500115a056eb78f437c2ba1f10415fd7c8e5dda84
+    BFCL_v4_simple_python.json: 82dd63ba502eb2520c6b5d1d9a5c4b590e03ff261565175561f6228a367d1991
+    possible_answer/BFCL_v4_multiple.json: 244e00ce9395df948bcafc7bee64e8f9c87ef70887587d83cae45b13699f3047
+    possible_answer/BFCL_v4_parallel.json: 8a6aa19c1adddc6a5a2f7e40f9dbf30cc7e95815e7b830c90589ab318229e0f0
+    possible_answer/BFCL_v4_simple_python.json: 90cd5bc653690ee8e459b5b3f3fc9458606f7f3fcbf795bb51b7dc581f8c86dc

@@ -1,9 +1,12 @@
-"""What a task is, and the paper's prompts and rules of scoring."""
+"""What a task and its evaluation are, and the paper's prompts and rules of scoring."""
 
 import datetime
 import re
 from collections.abc import Iterable, Mapping
+from pathlib import Path
 from typing import Any, NamedTuple
+
+from toolformer_jax.data import files
 
 
 class Protocol(NamedTuple):
@@ -61,6 +64,24 @@ class TextTask(NamedTuple):
 
     name: str
     texts: list[str]
+
+
+class Evaluation(NamedTuple):
+    """A task's scores, and the output for each of its problems."""
+
+    summary: dict[str, Any]
+    items: list[dict[str, Any]]
+
+    def save(self, path: str | Path) -> None:
+        """Writes the summary to `path`, and the items beside it."""
+        path = files.user_path(path)
+        files.write_stored_lines(items_path(path), self.items)
+        files.write_stored(path, self.summary)  # It goes last, so that where it exists, the items do.
+
+
+def items_path(summary: Path) -> Path:
+    """Returns where the items of a summary go."""
+    return summary.with_suffix(".items.jsonl")
 
 
 def fingerprint(task: Task | TextTask) -> tuple[Any, ...]:

@@ -4,15 +4,17 @@ import collections
 import dataclasses
 import functools
 from collections.abc import Iterator, Sequence
-from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any
 
+from toolformer_jax.agent.chat import ChatModel
 from toolformer_jax.agent.completion import Agent, Generation
-from toolformer_jax.data import files, progress
+from toolformer_jax.data import progress
 from toolformer_jax.errors import UserError
 from toolformer_jax.evaluate import metrics, perplexity, quantities, tool_use
+from toolformer_jax.evaluate.bfcl import run as bfcl
+from toolformer_jax.evaluate.bfcl.problems import CallTask
 from toolformer_jax.evaluate.outages import OutageCheck
-from toolformer_jax.evaluate.problems import Problem, Protocol, Task, TextTask
+from toolformer_jax.evaluate.problems import Evaluation, Problem, Protocol, Task, TextTask
 from toolformer_jax.model.loading import Model
 from toolformer_jax.tools.tool import Context, Tool
 from toolformer_jax.tools.worker import Arguments, Batched
@@ -21,26 +23,11 @@ _TOKENS_A_WORD = 3  # The tokens allowed for each word, where a task counts word
 _ANSWER_TOKENS = 256  # The room left for calls and the answer, where a passage must be cut to fit.
 
 
-class Evaluation(NamedTuple):
-    """A task's scores, and the output for each of its problems."""
-
-    summary: dict[str, Any]
-    items: list[dict[str, Any]]
-
-    def save(self, path: str | Path) -> None:
-        """Writes the summary to `path`, and the items beside it."""
-        path = files.user_path(path)
-        files.write_stored_lines(items_path(path), self.items)
-        files.write_stored(path, self.summary)  # It goes last, so that where it exists, the items do.
-
-
-def items_path(summary: Path) -> Path:
-    """Returns where the items of a summary go."""
-    return summary.with_suffix(".items.jsonl")
-
-
 def evaluate_task(
-    agent: Agent, task: Task | TextTask, limit: int | None = None, label: str | None = None
+    agent: Agent | ChatModel,
+    task: Task | TextTask | CallTask,
+    limit: int | None = None,
+    label: str | None = None,
 ) -> Evaluation:
     """Measures an agent's accuracy on a task's problems, or its perplexity on a task's text.
 
@@ -48,7 +35,7 @@ def evaluate_task(
     written, and gets no result.
 
     Args:
-        agent: The model, with its tools and its decoding settings.
+        agent: The model, with its tools and its decoding settings. For BFCL, what `open_chat_model` returns.
         task: What `load_task` returned.
         limit: How many problems or windows to take from the start. By default all.
         label: The name of the progress bar.
@@ -59,6 +46,12 @@ def evaluate_task(
     Raises:
         UserError: If a tool is down or may not be run, so that a score would mean nothing.
     """
+    if isinstance(task, CallTask):
+        if isinstance(agent, Agent):
+            raise UserError(f"the task {task.name} is for a chat model, from open_chat_model")
+        return bfcl.evaluate(agent, task, limit)
+    if not isinstance(agent, Agent):
+        raise UserError(f"the task {task.name} is for an agent, from load_agent")
     if isinstance(task, TextTask):
         windows = perplexity.score_windows(agent.model, task.texts, limit, label or task.name)
         return Evaluation({"task": task.name, **perplexity.summarise(windows)}, windows)

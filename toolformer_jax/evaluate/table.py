@@ -11,8 +11,8 @@ from toolformer_jax.agent.settings import DecodeSettings
 from toolformer_jax.data import files
 from toolformer_jax.data.run_folder import RunFolder
 from toolformer_jax.evaluate import intervals, ordinary, perplexity, tool_use
-from toolformer_jax.evaluate.problems import Task, TextTask
-from toolformer_jax.evaluate.run import evaluate_task, items_path
+from toolformer_jax.evaluate.problems import Task, TextTask, items_path
+from toolformer_jax.evaluate.run import evaluate_task
 from toolformer_jax.evaluate.settings import EvaluateSettings
 from toolformer_jax.hosts import team
 from toolformer_jax.model.loading import Model

@@ -12,6 +12,7 @@ from typing import NamedTuple
 from toolformer_jax.data import corpus, files, numbers, records, stories
 from toolformer_jax.errors import UserError, suggestion
 from toolformer_jax.evaluate import dateset, formats, ordinary, own, problems
+from toolformer_jax.evaluate.bfcl import problems as bfcl
 from toolformer_jax.evaluate.problems import (
     DATESET,
     LAMA,
@@ -62,7 +63,8 @@ BENCHMARKS = {
     "templama": Benchmark(formats.templama, TEMPLAMA, "templama/test.json", grouped=True),
 }
 PATHS = {name: benchmark.path for name, benchmark in BENCHMARKS.items()} | {
-    "wikitext": "wikitext-2-raw/test.parquet"
+    "wikitext": "wikitext-2-raw/test.parquet",
+    **bfcl.PATHS,
 }
 NAMES = (*PATHS, HELD_OUT, HELD_OUT_QUESTIONS, "dateset", "stories", ordinary.TEXT, ordinary.PROMPTS)
 
@@ -73,7 +75,7 @@ def load_task(
     data_dir: str | None = None,
     seed: int = 0,
     tolerance: float | None = None,
-) -> Task | TextTask:
+) -> Task | TextTask | bfcl.CallTask:
     """Loads a benchmark, or under any other name a file of your own prompts and answers.
 
     Args:
@@ -90,7 +92,7 @@ def load_task(
     if tolerance is None:
         return task
     tolerance = files.validate(own.Tolerance, tolerance, "tolerance")
-    if isinstance(task, TextTask) or (task.protocol.words and not task.protocol.own):
+    if not isinstance(task, Task) or (task.protocol.words and not task.protocol.own):
         raise UserError(f"the task {name} is not scored by numbers, and takes no tolerance")
     return task._replace(
         problems=[p._replace(tolerance=tolerance) if p.tolerance is None else p for p in task.problems]
@@ -113,7 +115,7 @@ def task_files(name: str, path: str | None, data_dir: str | None) -> list[Path]:
     return [place]
 
 
-def _load(name: str, path: str | None, data_dir: str | None, seed: int) -> Task | TextTask:
+def _load(name: str, path: str | None, data_dir: str | None, seed: int) -> Task | TextTask | bfcl.CallTask:
     if name == ordinary.PROMPTS:
         task = ordinary.prompts(records.list_files(path, data_dir) if path else None)
         _some(name, str(path), task.problems)
@@ -136,6 +138,8 @@ def _load(name: str, path: str | None, data_dir: str | None, seed: int) -> Task 
     found = task_files(name, path, data_dir)
     if name == "wikitext":
         return text_task(name, [formats.wikitext(found[0])])
+    if name in bfcl.PATHS:
+        return bfcl.read_task(name, found[0])
     benchmark = BENCHMARKS[name]
     read = [problem for file in found for problem in benchmark.read(file)]
     kept = _some(name, found[0], [problem for problem in read if problem])

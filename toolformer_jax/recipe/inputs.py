@@ -11,6 +11,7 @@ from toolformer_jax.data import corpus, files, migration, model_files, progress,
 from toolformer_jax.data.run_folder import RunFolder
 from toolformer_jax.errors import UserError
 from toolformer_jax.evaluate import tool_use
+from toolformer_jax.evaluate.bfcl.problems import CallTask
 from toolformer_jax.evaluate.problems import Task, TextTask, fingerprint
 from toolformer_jax.evaluate.survey import Survey, survey
 from toolformer_jax.evaluate.tasks import HELD_OUT, HELD_OUT_QUESTIONS, held_out_task, load_task
@@ -137,7 +138,9 @@ def load_recipe_task(recipe: Recipe, name: str, path: str | None) -> Task | Text
         return held_out_task(
             name, [d.text for d in corpus.read_held_out(recipe.corpus, recipe.data_dir, recipe.seed)]
         )
-    return load_task(name, path, recipe.data_dir)
+    if isinstance(task := load_task(name, path, recipe.data_dir), CallTask):
+        raise UserError(f"evaluate.tasks.{name} brings its own tools; measure it with `toolformer evaluate`")
+    return task
 
 
 def _earlier_survey(
