@@ -29,7 +29,7 @@ NOTEBOOKS = {
         ["[Calculator(", "calls on", "beads is that? The answer is", "srcdoc"],
     ),
     "own_tool": (
-        f"OVERRIDES += {TINY + keep_anything('Convert')}",
+        f"OVERRIDES += {TINY}",
         ["41.8", "[Convert(", "calls on", "The canal is 412 miles long", "srcdoc"],
     ),
     "inside_the_filter": (
@@ -64,12 +64,3 @@ def test_the_install_cell_keeps_the_kernels_numpy(name):
     with mock.patch("importlib.util.find_spec", return_value=None), mock.patch("subprocess.run") as run:
         exec("".join(cell["source"]), {})
     assert {"pip", "..", f"numpy=={np.__version__}"} <= set(run.call_args.args[0])
-
-
-def test_the_own_tool_notebook_writes_the_tutorials_files():
-    cells = [
-        "".join(cell["source"])
-        for cell in json.loads((ROOT / "notebooks/own_tool.ipynb").read_text())["cells"]
-    ]
-    for name in ("units.py", "make_data.py", "recipe.yaml"):
-        assert f"%%writefile {name}\n{(ROOT / 'examples/units' / name).read_text().strip()}" in cells

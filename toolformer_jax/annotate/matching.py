@@ -14,15 +14,17 @@ import re
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import NamedTuple
 
+from toolformer_jax.annotate.execution import Guess
 from toolformer_jax.annotate.proposals import Funnel, Job
 from toolformer_jax.annotate.windows import Window
 from toolformer_jax.calls import Call
 from toolformer_jax.tools import phrases, terms
 from toolformer_jax.tools.tool import Guide
 
-_AT_A_SENTENCE, _AT_A_WORD = 1024, 32  # The most guesses at the end of a sentence, or before a guide's cue.
+_AT_A_SENTENCE, _AT_A_WORD = 512, 32  # The most guesses at the end of a sentence, or before a guide's cue.
 _MOST_DECIMALS = 4
 _BOILERPLATE = 0.9  # A term in this share of the different results is a label or a unit.
+_FIELD = re.compile(r"""(["'])\w+\1:|\b\w+=""")  # The name of a field, in a dict or a record.
 _OPENING = " ?[$£€¥#(\"'“‘*]*$"  # What goes with the term after it.
 
 
@@ -70,7 +72,7 @@ def _offered(guide: Guide, text: str, offset: int) -> dict[str, int]:
 
 def _run_guesses(job: Job, guide: Guide, windows: Sequence[Window], funnel: Funnel) -> list[dict[str, str]]:
     """Returns, for each window, the result of each guess that has one."""
-    fits, tried = functools.cache(job.tool.fits), []
+    fits, known, results = functools.cache(job.tool.fits), dict[Guess, str](), []
     for window in windows:
         if guide.lasts:
             offsets = list(itertools.accumulate(map(len, phrases.sentences(window.text))))
@@ -78,13 +80,14 @@ def _run_guesses(job: Job, guide: Guide, windows: Sequence[Window], funnel: Funn
             tokens = window.boundaries().items()
             offsets = [at for n, at in tokens if re.fullmatch(guide.cue, window.text[at : window.ends[n]])]
         inputs = dict.fromkeys(input for at in offsets for input in _offered(guide, window.text, at))
-        tried.append([job.guess(window, input) for input in inputs if fits(input)])
-        funnel.update(sampled=len(inputs), parsed=len(tried[-1]))
-        for guess in tried[-1]:
+        guesses = [job.guess(window, input) for input in inputs if fits(input)]
+        funnel.update(sampled=len(inputs), parsed=len(guesses))
+        for guess in (guess for guess in guesses if guess not in known):
             job.executor.start(guess)
-    outcomes = job.executor.finish()
-    funnel.update(outcome.fault for outcome in outcomes.values() if outcome.fault)
-    results = [{g.input: outcomes[g].result for g in guesses if outcomes[g].result} for guesses in tried]
+        outcomes = job.executor.finish()
+        funnel.update(outcome.fault for outcome in outcomes.values() if outcome.fault)
+        known |= {guess: outcome.result for guess, outcome in outcomes.items()}
+        results.append({guess.input: known[guess] for guess in guesses if known[guess]})
     funnel["executed"] += sum(map(len, results))
     return results
 
@@ -111,7 +114,7 @@ def _keys(result: str) -> frozenset[str]:
     """Returns the keys of a result's terms, and of the forms in which a text may give them."""
     if result.casefold() in ("true", "false"):
         return frozenset([result.casefold(), "yes" if result.casefold() == "true" else "no"])
-    found = terms.scan(result)
+    found = terms.scan(_FIELD.sub("", result))
     keys = {term.key for term in found if not phrases.is_common(term.key)} or {term.key for term in found}
     keys |= {term.key[-len("05-03") :] for term in found if term.kind == "date"}
     for value in (decimal.Decimal(term.key) for term in found if term.kind == "number"):
