@@ -1,5 +1,6 @@
 """The tools of a real MCP server, on stdio and on loopback."""
 
+import io
 import json
 import shlex
 import socket
@@ -9,6 +10,7 @@ from pathlib import Path
 
 import pytest
 from mcp_server import PRICES
+from mock_endpoint import completion, serving
 
 import toolformer_jax as tj
 from toolformer_jax.cli import main
@@ -87,6 +89,22 @@ def test_the_command_runs_a_servers_tool(server, capsys, refused):
     assert main(["tool", "--mcp", server, "price_of", "wool rug"]) == 0
     assert capsys.readouterr().out == "120\n"
     assert "did you mean 'price_of'" in refused("tool", "--mcp", server, "prize_of", "lamp")
+
+
+def test_a_chat_gives_a_model_the_servers_tools_and_their_results(tmp_path, monkeypatch, capsys):
+    def respond(body, _):
+        assert "price_of" in [tool["function"]["name"] for tool in body["tools"]]
+        last = body["messages"][-1]
+        call = ("price_of", '{"product": "kettle"}')
+        reply = completion(f"It is {last['content']}.") if last["role"] == "tool" else completion("", [call])
+        message = reply["choices"][0]["message"]
+        message["tool_calls"] = [each | {"index": 0} for each in message["tool_calls"] or ()]
+        return 200, [{"choices": [{"index": 0, "delta": message, "finish_reason": "stop"}]}]
+
+    monkeypatch.setattr(sys, "stdin", io.StringIO("How much is a kettle?\n"))
+    with serving(respond) as endpoint:
+        assert main(["chat", "--model", endpoint, "--mcp", COMMAND, "--store", str(tmp_path / "m.db")]) == 0
+    assert "It is 58." in capsys.readouterr().out
 
 
 def test_a_server_that_cannot_be_used_gets_one_line(url, refused):

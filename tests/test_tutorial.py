@@ -29,9 +29,7 @@ def test_the_shops_files_are_what_its_script_makes(tmp_path):
 
 @pytest.mark.slow
 def test_the_tutorial_ends_in_a_gain(tmp_path, monkeypatch):
-    folder = shutil.copytree(
-        ROOT / "examples/shop", tmp_path / "shop", ignore=shutil.ignore_patterns("runs")
-    )
+    folder = shutil.copytree(ROOT / "examples/shop", tmp_path / "shop", ignore=shutil.ignore_patterns("runs"))
     monkeypatch.setenv("PYTHONPATH", str(ROOT))
     outputs = {}
     for line in re.findall(r"^(?:toolformer|python) .*", TUTORIAL, re.MULTILINE):

@@ -11,7 +11,7 @@ from typing import NamedTuple
 import numpy as np
 
 from toolformer_jax import calls as syntax
-from toolformer_jax.agent.markers import opener_token
+from toolformer_jax.agent import markers
 from toolformer_jax.annotate import loss_filter
 from toolformer_jax.annotate.execution import Executor, Guess
 from toolformer_jax.annotate.settings import AnnotateSettings
@@ -112,8 +112,7 @@ def check_tool(tool: Tool) -> None:
 
 
 def check_fit(tools: Sequence[Tool], settings: AnnotateSettings, tokenizer: Tokenizer, context: int) -> None:
-    """Raises UserError unless the tokenizer can open a call, and windows fit a context of this length."""
-    opener_token(tokenizer)
+    """Raises UserError unless each tool has the decoys that it needs, and windows fit this context."""
     for tool in (tool for tool in tools if tool.settings.false_discovery_rate and not tool.is_matched):
         if not (settings.decoy_every and settings.filter):
             raise UserError(
@@ -261,9 +260,11 @@ def sample_ended(tokenizer: Tokenizer, tool: Tool, tokens: Sequence[int]) -> boo
 
 def _sampled(job: Job) -> Proposer:
     model, tokenizer, length = job.model, job.model.tokenizer, job.settings.call_tokens
-    prompt = [tokenizer.bos, *tokenizer.encode(few_shot_prompt(job.tool)).ids]
+    prompt = [tokenizer.bos, *markers.encode(tokenizer, few_shot_prompt(job.tool))]
     longest = 2 * job.settings.window_tokens + len(tokenizer.encode(_BEFORE_OUTPUT).ids)
-    sampler = sampling.Sampler(model, prompt, opener_token(tokenizer), job.per_tool.samples, length, longest)
+    sampler = sampling.Sampler(
+        model, prompt, markers.opener_token(tokenizer), job.per_tool.samples, length, longest
+    )
     ended = functools.partial(sample_ended, tokenizer, job.tool)
 
     def as_text(window: Window, funnel: Funnel) -> sampling.Trunk[Position]:

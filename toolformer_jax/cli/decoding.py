@@ -30,7 +30,9 @@ def call_options(command: options.Parser) -> None:
     command.add_argument("--max-calls", type=positive, help="bracket calls for each prompt or turn (1)")
     command.add_argument("--chain", type=positive, help="bracket calls in a row, which count as one (1)")
     command.add_argument(
-        "--constrained", action=BooleanOptionalAction, help="replace a malformed bracket call (off)"
+        "--constrained",
+        action=BooleanOptionalAction,
+        help="hold JSON calls to their schemas (on), and replace a malformed bracket call (off)",
     )
 
 
