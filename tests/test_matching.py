@@ -78,6 +78,10 @@ def interest(amount: float, rate: float) -> float:
     return amount * rate if rate < 1 else 0
 
 
+def sunrise(day: datetime.date) -> str:
+    return f"{day}T06:42:00"
+
+
 def is_prime(n: int) -> bool:
     return all(n % d for d in range(2, n))
 
@@ -89,7 +93,7 @@ def convert(amount: float, source: Literal["miles", "km"], target: Literal["mile
 # Each text is written with the calls that it should get, without their results.
 EXPECTED = {
     author_of: [
-        'We read "The Name of the Rose" by [The Name of the Rose] Umberto Eco, and then Dune, by [Dune] Frank Herbert.',
+        'We read "The Name of the Rose" by [The Name of the Rose] Eco, then Dune, by [Dune] Frank Herbert.',
         "Who wrote War and Peace? It was [War and Peace] Tolstoy.",
         "Frank Herbert wrote Dune.",
     ],
@@ -126,6 +130,7 @@ EXPECTED = {
     ],
     mean: ["In 2019 she scored 71, 80 and 93, for a mean of [[71, 80, 93]] 81.3."],
     interest: ["At 4.5% a year, $2,000 earns [2000, 0.045] $90."],
+    sunrise: ["On 2 April 2024 the sun rose at [2 April 2024] 6:42 am."],
     is_prime: ["Is 91 prime? [91] No.", "Is 97 prime? [97] Yes."],
     convert: ["The race is 26 miles long, or [26, miles, km] 41.8 kilometres."],
 }

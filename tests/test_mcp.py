@@ -9,8 +9,6 @@ import sys
 from pathlib import Path
 
 import pytest
-from mcp_server import PRICES
-from mock_endpoint import completion, serving
 
 import toolformer_jax as tj
 from toolformer_jax.cli import main
@@ -20,6 +18,8 @@ from toolformer_jax.tools.signature import SchemaSignature
 from toolformer_jax.tools.tool import dispatch
 
 from conftest import FIXTURES, write_jsonl
+from mcp_server import PRICES
+from mock_endpoint import completion, serving
 
 PROGRAM = [sys.executable, str(Path(__file__).with_name("mcp_server.py"))]
 COMMAND = "SHOP_KEY=${SHOP_KEY} " + shlex.join(PROGRAM)

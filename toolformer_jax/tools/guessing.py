@@ -152,10 +152,11 @@ def _names(before: str) -> list[_Value]:
 
 
 def _texts(before: str) -> Iterator[_Value]:
-    """Yields names, dates and phrases as they are written, and then as a catalogue might list them."""
+    """Yields names, dates, times and phrases as they are written, and then as a catalogue might list them."""
     yield from _names(before)
     for date in list(dates.mentions(before))[: -_NEAREST - 1 : -1]:
         yield _Value(str(date.day), date.start, date.end)
+    yield from _terms("time", before)
     spans = list(_phrases(before))
     yield from (_Value(_text(before[a:b]), a, b) for a, b in spans)
     for respell in (_bare, str.lower, lambda text: _bare(text).lower(), lambda text: _bare(text).title()):
