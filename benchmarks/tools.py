@@ -21,7 +21,7 @@ from toolformer_jax.data import files, records
 from toolformer_jax.tools import find_tool, index, passages
 from toolformer_jax.tools.tool import Context, Tool
 
-_UNITS = f"{Path(__file__).parents[1] / 'examples/units/units.py'}:convert"
+_OWN = f"{Path(__file__).parents[1] / 'examples/shop/shop.py'}:days_between"
 
 
 def _oracle(data: Path) -> list[dict]:
@@ -39,13 +39,13 @@ def time_tools(data: Path, model: str) -> None:
     questions = [record["question"] for record in oracle]
     mlqa = files.read_json(dict, data / "mlqa/dev/dev-context-en-question-de.json")["data"]
     german = [qa["question"] for page in mlqa for paragraph in page["paragraphs"] for qa in paragraph["qas"]]
-    amounts = [f"{n}, miles" for n in range(11_002)]
+    spans = [f"2000-01-01, {datetime.date(2000, 1, 2) + datetime.timedelta(n)}" for n in range(11_002)]
     for label, tool, inputs in [
         ("Calculator", find_tool("Calculator"), [f"{n} * 37 / 11" for n in range(11_002)]),
         ("Calendar", find_tool("Calendar"), [""] * 11_002),
-        ("own function", find_tool(_UNITS, cache=False), amounts),
-        ("own function, filling the cache", find_tool(_UNITS), amounts),
-        ("own function, from the cache", find_tool(_UNITS), amounts),
+        ("own function", find_tool(_OWN, cache=False), spans),
+        ("own function, filling the cache", find_tool(_OWN, cache=True), spans),
+        ("own function, from the cache", find_tool(_OWN, cache=True), spans),
         ("WikiSearch", find_tool("WikiSearch", passages=wiki, cache=False), questions),
         ("QA", find_tool("QA", passages=wiki, model=model, cache=False), questions[:90]),
         ("MT", find_tool("MT", model=model, cache=False), german[:90]),

@@ -17,6 +17,7 @@ from toolformer_jax.annotate.settings import AnnotateSettings
 from toolformer_jax.data import dates
 from toolformer_jax.model import long_text
 from toolformer_jax.tools import terms
+from toolformer_jax.tools.tool import Guide
 
 from conftest import FIXTURES, write_jsonl
 
@@ -168,6 +169,14 @@ def test_the_decoys_count_the_matches_that_chance_made(values, share, gptj):
     real, decoys = matches(gptj, level, [f"{id} is at {n}." for id, n in zip(levels, said, strict=True)])
     by_chance = len(real) - share * 600
     assert len(decoys) == pytest.approx(by_chance, abs=3 * (2 * by_chance) ** 0.5)
+
+
+def test_a_guide_of_ones_own_is_asked_before_each_cue(gptj):
+    guide = Guide(r" \w*", lambda before: re.findall(r"<(.*)> is$", before))
+    tool = tj.Tool(name="Author", function=author_of, guide=guide)
+    texts = ["<Dune> is Herbert's, they say.", "<Dune> was Herbert's."]
+    [(window, call)], _ = matches(gptj, tool, texts, proposals="hindsight")
+    assert (window.document, call.offset, call.input) == (0, len("<Dune> is"), "Dune")
 
 
 def test_values_come_from_a_list_or_a_column(tmp_path, refused):

@@ -16,7 +16,8 @@ _CARDINALS = {"zero": 0, "one": 1} | {
 _TENS = "|".join(word for word, n in _CARDINALS.items() if n >= 20)
 _UNITS = "|".join(word for word, n in _CARDINALS.items() if 0 < n < 10)
 _TERM = re.compile(
-    r"(?P<time>(?:(?<=[0-9])T)?(?P<hour>[012]?[0-9])(?::(?P<minute>[0-5][0-9])(?::[0-5][0-9])?|(?=(?i: ?[ap]\.?m\b)))"
+    r"(?P<time>(?:(?<=[0-9])T)?(?P<hour>[012]?[0-9])"
+    r"(?::(?P<minute>[0-5][0-9])(?::[0-5][0-9])?|(?=(?i: ?[ap]\.?m\b)))"
     r"(?i: ?(?P<half>[ap])(?:m\b|\.m\.))?)"
     # An address, a word with a digit in it, or digits that go on as no number with a unit does.
     r"|(?P<id>[\w.+-]{1,64}@[\w-]+(?:\.[\w-]+)+"
