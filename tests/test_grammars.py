@@ -1,6 +1,7 @@
 """Constrained replies. Random walks show that all that a grammar allows is sound, with jsonschema as the
 judge, and generated arguments show that it allows all that is sound."""
 
+import functools
 import json
 import random
 
@@ -12,7 +13,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from hypothesis_jsonschema import from_schema
 from test_local_chat import folder  # noqa: F401
-from test_serving import ask, running
+from test_serving import Puppet, ask, running
 
 from toolformer_jax.agent import grammars, json_calls
 from toolformer_jax.agent.brackets import BracketFormat
@@ -264,7 +265,7 @@ def test_a_server_answers_in_the_format_that_is_demanded(client, stream):
         "type": "object",
         "additionalProperties": False,
     }
-    answer = ask(client, "Hi", response_format=formatted(schema), stream=stream, tool_choice="none")
+    answer = ask(client, "Hi", response_format=formatted(schema), stream=stream, tool_choice="auto")
     pieces = (
         [c.choices[0].delta.content or "" for c in answer] if stream else [answer.choices[0].message.content]
     )
@@ -299,6 +300,14 @@ def test_top_p_narrows_sampling(client):
         )
 
     assert text() == text(temperature=2, top_p=1e-6) != text(temperature=2, top_p=0.9)
+
+
+def test_the_servers_tools_join_a_request_for_json_only_if_it_asks():
+    with running(Puppet()) as client:
+        ask_for_json = functools.partial(
+            ask, client, "Calculator {}", response_format={"type": "json_object"}
+        )
+        assert (len(ask_for_json().calls), len(ask_for_json(tool_choice="auto").calls)) == (0, 1)
 
 
 def test_demands_go_on_to_an_endpoint():

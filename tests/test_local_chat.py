@@ -175,6 +175,14 @@ def test_calls_are_read_as_data(chat_model, say, written, content, calls):
     assert say(chat_model, Request(HISTORY[:1]), written) == (written, [], "stop")
 
 
+def test_a_format_is_for_a_reply_that_starts_with_words_and_not_a_call(chat_model, say):
+    asked = Request(HISTORY, TOOLS, response_format={"type": "json_object"})
+    call = '<tool_call>{"name": "convert", "arguments": {}}</tool_call>'
+    assert say(chat_model, asked, f"<think>Hm</think> {call}") == ("", [("convert", "{}")], "calls")
+    # The first word ends the draft.
+    assert say(chat_model, asked, "I", '{"name": "convert"}') == ('{"name": "convert"}', [], "stop")
+
+
 def test_a_reply_ends_at_a_stop_string_the_end_token_or_the_limit(chat_model, say):
     assert say(chat_model, Request(HISTORY, stop=["END"]), "é EN d END x") == ("é EN d", [], "stop")
     assert say(chat_model, Request(HISTORY), 1, END_OF_TURN, "more") == ("!", [], "stop")

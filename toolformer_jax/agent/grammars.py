@@ -66,7 +66,8 @@ WHOLE: BARE ("," WORDS)*
 def for_json(request: Request, opener: str, is_constrained: bool) -> str | None:
     """Returns the grammar of a reply with JSON calls, which the model starts with `opener` if it must.
 
-    Without `is_constrained`, there is one only if the request demands a call or a format.
+    Without `is_constrained`, there is one only if the request demands a call or a format. A format is for a
+    reply that has no tool to call.
     """
     tools, answer = chat.callable_tools(request), _answer(request, _JSON_SPACE)
     is_forced, several = (
@@ -76,21 +77,18 @@ def for_json(request: Request, opener: str, is_constrained: bool) -> str | None:
     if not tools:
         has_called = is_constrained and any(message.calls for message in request.messages)
         return f"start: {answer}" if answer else _NO_CALL if has_called else None
-    if not (is_forced or answer or is_constrained):
+    if not (is_forced or is_constrained):
         return None
 
     def more(rule: str) -> str:
         return f"({rule})*" if several else ""
 
-    after = f"tagged {more('TAG tagged')}" if opener == json_calls.TAG else "marked"
     if is_forced:
+        after = f"tagged {more('TAG tagged')}" if opener == json_calls.TAG else "marked"
         start = f'W "{opener}" {after}' + (" | bare" if opener == json_calls.OPTIONAL_MARK else "")
-    elif answer:
-        start = f'{answer} | "{opener}" {after}'
     else:  # Whatever the parser would take for the start of a call is held to a schema from there on.
         passage = "to_thought thought" + (" | to_tag tagged" if several else "")
         start = f"bare FENCE? | ({passage})* (to_tag tagged | to_mark marked | to_thought? TEXT)"
-    names = [tool["function"]["name"] for tool in tools]
 
     def any_tool(rule: str) -> str:
         return " | ".join(rule.format(n) for n in range(len(tools)))
@@ -103,9 +101,10 @@ def for_json(request: Request, opener: str, is_constrained: bool) -> str | None:
         f"marked: calls {more('SEMICOLON call')} | named {more('NEXT_MARK named')}",
         f"bare: ({any_tool('to_name_{0} rest_{0}')}) {more('SEMICOLON? call')}",
     ]
-    for n, (name, tool) in enumerate(zip(names, tools, strict=True)):
+    for n, tool in enumerate(tools):
+        name = tool["function"]["name"]
         rules += [
-            f"NAME_{n}: {_literal(chat.as_json([name])[1:-1])}",
+            f"NAME_{n}: {_literal(_literal(name))}",
             f'NAMED_{n}: W {_literal(name)} ("[CALL_ID]" /[0-9A-Za-z]{{9}}/)? "[ARGS]"',
             f"to_name_{n}[lazy]: FENCE? NAME NAME_{n}",
             f"rest_{n}: ARGUMENTS arguments_{n} CLOSE",
@@ -118,7 +117,7 @@ def for_brackets(request: Request) -> str | None:
     """Returns the grammar of a reply in a transcript, if the request demands a bracket call or a format."""
     tools, answer = chat.callable_tools(request), _answer(request, _LINE_SPACE)
     if not chat.is_forced(request):
-        return answer and f'start: " "? {answer}'
+        return f'start: " "? {answer}' if answer and not tools else None
     calls = (f"{_literal(tool['function']['name'] + '(')} input_{n}" for n, tool in enumerate(tools))
     rules = (rule for n, tool in enumerate(tools) for rule in _bracket_input(n, tool["function"]))
     return "\n".join([f"start: OPEN ({' | '.join(calls)})", *rules]) + _BRACKET_RULES
@@ -150,7 +149,7 @@ def _json_arguments(n: int, function: Schema) -> Iterator[str]:
     yield f"arguments_{n}: OPEN member_{n}::0x0" + ("" if _required(function) else " | OPEN CLOSE")
     yield from _members(n, function)
     for i, (name, parameter) in enumerate(parameters.items()):
-        yield f'LABEL_{n}_{i}: W {_literal(chat.as_json([name])[1:-1])} W ":" W'
+        yield f'LABEL_{n}_{i}: W {_literal(_literal(name))} W ":" W'
         yield f"value_{n}_{i}: {_value(function, repr(name), parameter, _JSON_SPACE)}"
 
 
@@ -167,7 +166,7 @@ def _bracket_input(n: int, function: Schema) -> Iterator[str]:
     for i, (name, parameter) in enumerate(parameters.items()):
         following = f" | COMMA from_{n}_{i + 1}" if i + 1 < len(parameters) else ""
         yield f"from_{n}_{i}: value_{n}_{i} (others_{n}::{(2 << i) - 1:#x}{following})"
-        yield f"LABEL_{n}_{i}: {_literal((name if name.isidentifier() else json.dumps(name)) + '=')}"
+        yield f"LABEL_{n}_{i}: {_literal((name if name.isidentifier() else _literal(name)) + '=')}"
         forms = [
             _value(function, repr(name), parameter, _LINE_SPACE),
             *_bare_forms(parameter, len(parameters) == 1),
@@ -246,4 +245,5 @@ def _json(schema: Schema, space: str, lenient: bool = False) -> str:
 
 
 def _literal(text: str) -> str:
+    """Returns a text as a string of JSON, which is one of Lark too."""
     return json.dumps(text, ensure_ascii=False)

@@ -66,6 +66,12 @@ def settled(text: str) -> str:
     return chat.before(text[: bare.end()] if bare else text, _OPENERS, or_their_start=True).strip()
 
 
+def has_words(content: str) -> bool:
+    """Returns whether an unfinished reply's content has more than a thought."""
+    rest = content.rpartition(_THOUGHT)[2].lstrip()
+    return not _THINK.startswith(rest[: len(_THINK)])
+
+
 def _bare(text: str, start: int, tools: Collection[str]) -> tuple[list[Found], int]:
     """Reads calls without an opener, and returns where they end. JSON of any other shape is text."""
     fence = _FENCE.match(text, start)

@@ -6,7 +6,7 @@ import statistics
 from collections.abc import Callable, Mapping, Sequence, Set
 from typing import Protocol
 
-from toolformer_jax.agent import brackets, calling, chat, machine, template
+from toolformer_jax.agent import brackets, calling, chat, json_calls, machine, template
 from toolformer_jax.agent.calling import Callee
 from toolformer_jax.agent.chat import Message, Reply, Request, Schema, ToolCall, Write
 from toolformer_jax.agent.settings import DecodeSettings
@@ -83,7 +83,7 @@ class LocalModel:
 
     def warm_up(self) -> None:
         """Compiles all that requests can need, so that none waits for the compiler."""
-        self.scheduler.warm_up(self.format.ends)
+        self.scheduler.warm_up(self.format.ends, self.settings.top_k or 0)
 
     def _decode(self, requests: Sequence[Request], show: Write | None) -> list[Reply]:
         replies, jobs, limit = dict[int, Reply](), dict[int, machine.DecodeJob](), self.model.arch.max_seq_len
@@ -108,19 +108,24 @@ class LocalModel:
         order, scheduler = list(jobs), None if is_bulk else self.scheduler
         for n, state in machine.run(self.model, list(jobs.values()), self.format.has_opener, scheduler):
             replies[order[n]] = self._reply(requests[order[n]], state)
+        if again := [i for i in order if _is_draft(requests[i]) and not replies[i].message.calls]:
+            answers = self._decode([requests[i]._replace(tool_choice="none") for i in again], show)
+            replies |= dict(zip(again, answers, strict=True))
         return [replies[i] for i in range(len(requests))]
 
     def _job(self, request: Request, prompt: list[int], show: Write | None) -> machine.DecodeJob:
         def finished(whole: str) -> bool:
             text = chat.before(whole, request.stop)
             is_over = text != whole or self.format.is_over(request, text)
-            if show and not is_over:
+            if is_draft:
+                is_over |= json_calls.has_words(self.format.settled(request, text))
+            elif show and not is_over:
                 certain = text.rstrip("\N{REPLACEMENT CHARACTER}")  # It may still lack some of its bytes.
                 show(self.format.settled(request, chat.before(certain, request.stop, or_their_start=True)))
             return is_over or request.is_cancelled()
 
         temperature = self._temperature if request.temperature is None else request.temperature
-        limit = max(request.max_tokens, 1)
+        limit, is_draft = max(request.max_tokens, 1), _is_draft(request)
         grammar = self.format.grammar(request, self.settings.constrained is not False)
         constraint = Constraint(self.model.tokenizer, grammar, self.format.ends) if grammar else None
         job = machine.DecodeJob(
@@ -172,8 +177,16 @@ class LocalModel:
             calls = ()
         elif last := state.last_call:
             calls = (brackets.tool_call(request, last.call, generation.text, last.is_chained),)
-        message = Message("assistant", content, calls)
+        message = Message("assistant", "" if _is_draft(request) else content, calls)
         return Reply(message, "calls" if calls else finish, len(state.job.prompt), len(state.tokens))
+
+
+def _is_draft(request: Request) -> bool:
+    """Returns whether the model first shows, free of the request's format, whether it starts with a call.
+
+    If it had only JSON and a call to choose from, a model that wanted to write words would often call.
+    """
+    return bool(request.tools) and request.tool_choice == "auto" and chat.answer_schema(request) is not None
 
 
 def _checker(schema: Schema) -> Callable[[str], bool]:

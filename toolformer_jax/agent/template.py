@@ -109,22 +109,12 @@ class TemplateFormat:
 
     def settled(self, request: Request, text: str) -> str:
         """Returns the start of the reply that cannot turn out to be part of a call."""
-        return json_calls.settled(text) if self._may_call(request, text) else text.strip()
+        return json_calls.settled(text) if _tool_names(request) else text.strip()
 
     def parse(self, request: Request, text: str) -> tuple[str, list[tuple[str, str]]]:
         """Returns the reply's content and its calls. If the model has seen no tool, all of it is content."""
-        return (
-            json_calls.parse(text, _tool_names(request))
-            if self._may_call(request, text)
-            else (text.strip(), [])
-        )
-
-    def _may_call(self, request: Request, text: str) -> bool:
-        """JSON in the request's format is content, however much it looks like a call."""
-        opener = self._tool_use.opener
-        if chat.answer_schema(request) is None or chat.is_forced(request):
-            return bool(_tool_names(request))
-        return bool(request.tools) and opener.startswith(text[: len(opener)])
+        names = _tool_names(request)
+        return json_calls.parse(text, names) if names else (text.strip(), [])
 
     def _compile(self, source: str) -> _Template:
         compiled, user = _environment().from_string(source), Message("user", "Hello")
@@ -170,6 +160,8 @@ class TemplateFormat:
 
 def _tool_names(request: Request) -> set[str]:
     """Returns the tools that are offered or were called, as a model may go on calling one that is gone."""
+    if not request.tools and chat.answer_schema(request) is not None:
+        return set()  # The JSON is content, however much it looks like a call.
     called = {call.name for message in request.messages for call in message.calls}
     return called | {tool["function"]["name"] for tool in request.tools}
 

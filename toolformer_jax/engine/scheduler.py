@@ -17,6 +17,7 @@ from toolformer_jax.engine import cache as caches
 from toolformer_jax.engine import prefix_cache, step
 from toolformer_jax.engine.constraint import Constraint
 from toolformer_jax.engine.step import Row, Sampling, Script
+from toolformer_jax.engine.vocabulary import RankedToken
 from toolformer_jax.model import runtime
 from toolformer_jax.model.attention import Cache
 from toolformer_jax.model.loading import Model
@@ -150,12 +151,17 @@ class Scheduler:
             cache = caches.resized_copy(self._model.decoder, cache, r, caches.capacity(cache))
         return caches.resized_copy(self._model.decoder, cache, 0, slots)
 
-    def warm_up(self, ends: Set[int] | None = None) -> None:
-        """Compiles every shape for up to `WARM_TOKENS` tokens, and prepares grammars that stop at `ends`."""
+    def warm_up(self, ends: Set[int] | None = None, ranks: int = 0) -> None:
+        """Compiles every shape for up to `WARM_TOKENS` tokens.
+
+        `ends` are the tokens at which constraints will end, and `ranks` is that of any `RankedToken`.
+        """
         model, decoder = self._model, self._model.decoder
         capacities = sorted({prefix_cache.capacity(model, n) for n in range(1, WARM_TOKENS + 1)})
         shapes = [each for each in itertools.product(BATCH_SIZES, capacities) if self._is_allowed(*each)]
         anything = Constraint(model.tokenizer, "start: /(?s:.*)/", ends)
+        rankings = [None, RankedToken(0, ranks)] if ranks > step.LEAST_RANKS else [None]
+        choices = list(itertools.product(rankings, (0, 1), (None, anything)))
         with progress.bar("compile", len(shapes), "shape") as bar:
             for size, slots in shapes:
                 # Two layers are enough, since all share their compiled code.
@@ -169,9 +175,9 @@ class Scheduler:
                     for other in capacities:
                         self._take(row, 0, other)
                 cache = caches.set_row(decoder, cache, 0, row)
-                for temperature, constraint in itertools.product((0, 1), (None, anything)):
+                for ranked, temperature, constraint in choices:
                     next(script := _two_tokens())
-                    rows = {0: Row(0, script, [0], None, Sampling(temperature, constraint=constraint))}
+                    rows = {0: Row(0, script, [0], ranked, Sampling(temperature, constraint=constraint))}
                     _, cache, ahead = step.advance(model, rows, cache, None)
                     if ahead:  # Its arrays may lie otherwise on a mesh.
                         _, cache, _ = step.advance(model, rows, cache, ahead)

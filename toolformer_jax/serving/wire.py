@@ -159,6 +159,8 @@ class ChatBody(GenerationBody):
     def request(self, max_tokens: int) -> chat.Request:
         """Returns what a chat model is asked, for a reply of at most `max_tokens`."""
         given = self.model_dump(include={"tool_choice", "response_format"}, by_alias=True)
+        # A client that asks for JSON and names no tool expects none, and small models call whatever they see.
+        wants_json = self.response_format and self.response_format.type != "text"
         return chat.Request(
             [chat.from_openai(message.model_dump()) for message in self.messages],
             [tool.model_dump() for tool in self.tools or () if self.tool_choice != "none"],
@@ -167,7 +169,7 @@ class ChatBody(GenerationBody):
             self.temperature,
             self.seed,
             top_p=self.top_p,
-            tool_choice=given["tool_choice"] or "auto",
+            tool_choice=given["tool_choice"] or ("none" if wants_json and not self.tools else "auto"),
             parallel_tool_calls=self.parallel_tool_calls is not False,
             response_format=given["response_format"],
         )
