@@ -16,6 +16,7 @@ from benchmarks.bench import OURS, Bench, line, lines
 from benchmarks.harness import Measured
 
 _ROOT = Path(__file__).parents[1]
+_DEMANDS = {}, {"top_p": 0.9}, {"response_format": {"type": "json_object"}}, {"tool_choice": "required"}
 _COMPILED = "Finished XLA compilation"
 _READY = r"serving .* at http://127.0.0.1:(\d+)/v1"
 
@@ -77,10 +78,11 @@ def serving(bench: Bench) -> Iterator[str]:
     bench.close()
     (model, dtype, _), rng = bench.setup(bench.options.chat_model), random.Random(0)
     words, bodies = " ".join(workloads.questions(0, 400)).split(), []
-    for _ in range(bench.scaled(200)):
+    for n in range(bench.scaled(200)):
         length = round(4 * 256 ** (rng.random() ** 3))  # From 4 words to 1,024, and mostly few.
         message = {"role": "user", "content": " ".join(rng.sample(words, length))}
         options = {"max_tokens": rng.randint(1, 8), "temperature": rng.choice([0, 0.7])}
+        options |= _DEMANDS[n % len(_DEMANDS)]
         bodies.append({"model": model, "messages": [message], "stream": rng.random() < 0.5, **options})
 
     command = [

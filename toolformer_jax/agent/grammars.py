@@ -66,8 +66,8 @@ WHOLE: BARE ("," WORDS)*
 def for_json(request: Request, opener: str, is_constrained: bool) -> str | None:
     """Returns the grammar of a reply with JSON calls, which the model starts with `opener` if it must.
 
-    Without `is_constrained`, there is one only if the request demands a call or a format. A format is for a
-    reply that has no tool to call.
+    Without `is_constrained`, there is one only if the request demands a call, at most one, or a format.
+    A format is for a reply that has no tool to call.
     """
     tools, answer = chat.callable_tools(request), _answer(request, _JSON_SPACE)
     is_forced, several = (
@@ -77,7 +77,7 @@ def for_json(request: Request, opener: str, is_constrained: bool) -> str | None:
     if not tools:
         has_called = is_constrained and any(message.calls for message in request.messages)
         return f"start: {answer}" if answer else _NO_CALL if has_called else None
-    if not (is_forced or is_constrained):
+    if several and not (is_forced or is_constrained):
         return None
 
     def more(rule: str) -> str:
