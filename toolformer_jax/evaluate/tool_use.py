@@ -1,6 +1,7 @@
 """Whether a model called the tool that a problem expects, and how its calls are shared among tools."""
 
 import collections
+import json
 from collections.abc import Mapping, Sequence
 from typing import Any
 
@@ -8,7 +9,7 @@ from toolformer_jax.calls import Call
 from toolformer_jax.errors import UserError, suggestion
 from toolformer_jax.evaluate import intervals
 from toolformer_jax.evaluate.problems import ExpectedCall, Task
-from toolformer_jax.tools.arguments import ArgumentError, write_input
+from toolformer_jax.tools.arguments import ArgumentError, read_input
 from toolformer_jax.tools.tool import Tool
 
 _WHERE_EXPECTED = ("right", "wrong_tool", "wrong_arguments", "missed")
@@ -52,8 +53,17 @@ def verdict(expected: ExpectedCall, calls: Sequence[Call], tools: Sequence[Tool]
 def _values(tool: Tool, arguments: str | Mapping[str, Any]) -> Any:
     """Returns what the function would be given. Named arguments are read as leniently as a model's are."""
     if not isinstance(arguments, str):
-        arguments = write_input(arguments, tool.schema()["function"]["parameters"])
+        parameters = tool.schema()["function"]["parameters"]
+        arguments = {name: _read(name, value, parameters) for name, value in arguments.items()}
     return _folded(tool.signature.validate(arguments))
+
+
+def _read(name: str, value: Any, parameters: Mapping[str, Any]) -> Any:
+    """Reads a value as if it were the whole input of a tool that has only this parameter."""
+    if value is None or name not in parameters.get("properties", ()):
+        return value
+    alone = {**parameters, "properties": {name: parameters["properties"][name]}}
+    return read_input(value if isinstance(value, str) else json.dumps(value), alone).get(name, value)
 
 
 def _folded(value: Any) -> Any:
