@@ -247,6 +247,8 @@ def test_a_written_date_reaches_the_function(day, form):
     [mention] = dates.mentions(f"It came on {day.strftime(form)}, at 5.")
     signature = tj.as_tool(add_days).signature
     assert signature.validate(f"{mention.written}, 1")["start"] == mention.day == day
+    for input in [f"{day:%B %d, %Y}, 1", f'"{day:%B %d, %Y}", 1', f"days=1, start={day:%B %d, %Y}"]:
+        assert signature.validate(input) == {"start": day, "days": 1}
 
 
 @given(

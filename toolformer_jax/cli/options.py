@@ -23,7 +23,15 @@ _MODEL_FILES = (
     "vocab.*",
     "merges.txt",
 )
-_RUN_FILES = ("stages.json", "survey.json", "corpus.json", "annotation.json", "results.json", "metrics.jsonl")
+_RUN_FILES = (
+    "stages.json",
+    "survey.json",
+    "corpus.json",
+    "annotation.json",
+    "results.json",
+    "metrics.jsonl",
+    "schemas.json",
+)
 
 
 class Parser(argparse.ArgumentParser):

@@ -1,7 +1,7 @@
 """The input of a bracket call, `26, miles`, read as JSON arguments and written from them.
 
 Both directions follow the JSON schema of the tool's parameters, so they serve a client's tools too.
-Whatever `write_input` writes, `read_input` reads back the same.
+Whatever `write_input` writes, `read_input` reads back the same, but for a date, which becomes ISO.
 """
 
 import contextlib
@@ -56,6 +56,8 @@ def read_input(input: str, parameters: Schema) -> dict[str, Any]:
     if len(names) == 1 and not _is_named(input, names[0], types[names[0]]):
         return {names[0]: _read_value(input, types[names[0]])}
     pieces, arguments = list(_split(input)), dict[str, Any]()
+    if len(pieces) > len(names):
+        pieces = _with_years(pieces)
     for n, piece in enumerate(pieces):
         named = _NAMED.fullmatch(piece)
         if named and (named[1] in types or named[1][0] == '"'):
@@ -129,13 +131,22 @@ def _split(input: str) -> Iterator[str]:
     yield input[start:].strip()
 
 
+def _with_years(pieces: list[str]) -> list[str]:
+    """Joins the pieces that the comma of `May 3, 2024` has split."""
+    joined = pieces[:1]
+    for piece in pieces[1:]:
+        is_year = dates.read(f"{joined[-1].rpartition('=')[2].strip()}, {piece}")
+        joined[-1:] = [f"{joined[-1]}, {piece}"] if is_year else [joined[-1], piece]
+    return joined
+
+
 def _read_value(written: str, types: set[str]) -> Any:
     """Returns a value of one of the JSON types. Where only text fits, `12` stays text.
 
     A date may be written with its month's name, as copying one is easier for a model than converting it.
     """
     text = _unquoted(written)
-    if _DATE in types and (day := dates.read(written)):
+    if _DATE in types and (day := dates.read(text)):
         return str(day)
     if text == written and types - {_DATE} != {"string"}:
         with contextlib.suppress(ValueError, RecursionError):
