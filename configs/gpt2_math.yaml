@@ -24,7 +24,6 @@ finetune:
   batch_size: 4
   epochs: 2
   learning_rate: 2.5e-4
-  dev_documents: 0
   checkpoint_every: 250
 decode:
   chain: 2

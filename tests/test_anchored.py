@@ -11,6 +11,7 @@ from hypothesis import strategies as st
 from scipy import special
 
 import toolformer_jax as api
+from toolformer_jax.agent import markers
 from toolformer_jax.annotate import unsure
 from toolformer_jax.data import files, run_folder
 from toolformer_jax.data.corpus import SourceDocument
@@ -58,16 +59,18 @@ def test_the_loss_is_weighted_cross_entropy_and_divergence_from_the_base(gptj, r
     moved = gptj.params | {"blocks_0": jax.tree.map(lambda x: x * 1.5, gptj.params["blocks_0"])}
     tuned = dataclasses.replace(gptj, params=moved)
     example = examples.teach_calls(gptj.tokenizer, AnnotatedDocument(0, TEXT, [CALL]))
-    picked = naive.log_probabilities(tuned, example.tokens_T)[np.arange(example.size), example.targets_T]
+    scores, opener = naive.log_probabilities(tuned, example.tokens_T), markers.opener_token(gptj.tokenizer)
+    picked = scores[np.arange(example.size), example.targets_T]
+    no_call = np.log1p(-np.exp(scores[(example.weights_T > 0) & (example.targets_T != opener), opener])).sum()
     divergence = sum(
         special.rel_entr(*(np.exp(naive.log_probabilities(each, tokens)) for each in (gptj, tuned))).sum()
         for tokens in held.tokens_NxC
     )
     decoder = gptj.decoder.for_training(remat)
-    batches = data.anchored_batches(decoder, [[example]] * 3, held, 7, 2, 112)
+    batches = data.anchored_batches(decoder, [[example]] * 3, held, 7, opener, 2, 112)
     found = sum(trainer.summed_loss(decoder, moved, batch) for batch in batches)
     assert 7 * divergence > 1
-    assert found == pytest.approx(7 * divergence - 3 * picked @ example.weights_T, rel=1e-5)
+    assert found == pytest.approx(7 * divergence - 3 * (picked @ example.weights_T + no_call), rel=1e-5)
 
 
 def test_anchors_from_a_users_text_are_pieces_of_it(gptj):

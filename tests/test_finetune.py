@@ -45,7 +45,7 @@ def train(folder, model=None, **changes):
 def test_every_token_is_a_target_once_after_its_predecessor(sizes, length):
     sequences = [100 * n + np.arange(size) for n, size in enumerate(sizes)]
     rows = pack(sequences, length)
-    packed, targets, weights, _ = data.lay_out(rows, len(rows) + 1, length)
+    packed, targets, weights, *_ = data.lay_out(rows, len(rows) + 1, length)
     real = weights > 0
     assert sorted(targets[real]) == [token for sequence in sequences for token in sequence[1:]]
     assert (packed.tokens_BxT[real] + 1 == targets[real]).all()
@@ -55,7 +55,7 @@ def test_every_token_is_a_target_once_after_its_predecessor(sizes, length):
 def test_micro_batches_hold_a_steps_targets_in_three_shapes(gptj, sizes, height):
     sequences, found = [2000 * n + np.arange(size) for n, size in enumerate(sizes)], []
     shapes = set()
-    for packed, targets, weights, _ in jax.device_get(
+    for packed, targets, weights, *_ in jax.device_get(
         list(data.micro_batches(gptj.decoder, pack(sequences, 1024), height, 1024))
     ):
         shapes.add(targets.shape)

@@ -53,7 +53,7 @@ def test_the_file_states_the_papers_settings():
     )
     assert (recipe.decode.top_k, recipe.decode.max_calls, recipe.corpus.held_out) == (10, 1, 10_000)
     assert (recipe.evaluate.limit, recipe.evaluate.windows, len(recipe.evaluate.tasks)) == (None, None, 19)
-    assert api.load_recipe("all_tools").evaluate.tasks.keys() == recipe.evaluate.tasks.keys()
+    assert api.load_recipe("all_tools").evaluate.tasks.keys() < recipe.evaluate.tasks.keys()
 
 
 def test_the_file_runs_at_a_tiny_size(tmp_path, monkeypatch, capsys):

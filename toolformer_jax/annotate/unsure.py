@@ -57,12 +57,12 @@ def training_documents(
     for document in run.documents("annotated"):
         calls = without_repeats(document.calls)
         # A value that a kept call gives is no reason to doubt the words that lead up to it.
-        offsets = (
+        doubted = (
             n
             for n in unsure.get(document.number, ())
             if not any(0 <= c.offset - n <= 2 * _REACH for c in calls)
         )
-        yield document._replace(calls=calls, unsure=tuple(sorted(offsets)))
+        yield document._replace(calls=calls, unsure=tuple(sorted(doubted)))
         characters += len(document.text)
         annotated.add(document.number)
 

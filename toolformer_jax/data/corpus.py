@@ -10,7 +10,7 @@ from typing import Annotated, Any, Literal, NamedTuple
 
 from pydantic import Field, NonNegativeInt, PositiveInt
 
-from toolformer_jax.data import records, stories, tfds, worked_solutions
+from toolformer_jax.data import facts, records, stories, tfds, worked_solutions
 from toolformer_jax.data.records import Record
 from toolformer_jax.errors import ONE_OR_MORE, settings
 
@@ -24,6 +24,8 @@ PREPARATIONS: dict[str, Callable[[str], Iterable[str]]] = {
     "none": lambda text: [text],
     "worked_solutions": lambda text: [worked_solutions.to_prose(text)],
     "solution_excerpts": worked_solutions.excerpts,
+    "fact_statements": facts.statements,
+    "fact_questions": facts.questions,
 }
 
 
@@ -41,7 +43,7 @@ class CorpusSettings:
         unit: What a document of plain text is. By default a line, or in Markdown a section.
         encoding: The files' encoding. By default UTF-8, or what a byte-order mark says.
         split: The split of a TFDS source.
-        prepare: How worked solutions are turned into prose, if at all.
+        prepare: How worked solutions or an encyclopedia's passages are turned into documents, if at all.
         max_characters: Longer documents are left out.
         held_out: This many documents at the start are kept for evaluation.
         limit: How many documents to take after those.
@@ -57,7 +59,9 @@ class CorpusSettings:
     unit: records.TextUnit | None = None
     encoding: str | None = None
     split: str = "train"
-    prepare: Literal["none", "worked_solutions", "solution_excerpts"] = "none"
+    prepare: Literal["none", "worked_solutions", "solution_excerpts", "fact_statements", "fact_questions"] = (
+        "none"
+    )
     max_characters: PositiveInt | None = None
     held_out: Annotated[NonNegativeInt, Field(lt=2**62)] = 0
     limit: Annotated[int, Field(gt=0, lt=2**62)] | None = None

@@ -18,12 +18,13 @@ from toolformer_jax.model.decoder import Decoder, Params
 @functools.partial(jax.jit, static_argnums=0)
 def token_losses(decoder: Decoder, params: Params, hidden_NxD: jax.Array, targets_N: jax.Array) -> jax.Array:
     """Returns the negative log-probability of each target."""
-    return _cross_entropy(decoder.logits(params, hidden_NxD, decoder.arch.vocab_size), targets_N)
+    return cross_entropy(decoder.logits(params, hidden_NxD, decoder.arch.vocab_size), targets_N)
 
 
 # Left to autodiff, the gradient takes four passes over the logits, one of them a scatter.
 @jax.custom_vjp
-def _cross_entropy(logits_NxV: jax.Array, targets_N: jax.Array) -> jax.Array:
+def cross_entropy(logits_NxV: jax.Array, targets_N: jax.Array) -> jax.Array:
+    """Returns the negative log-probability of each target."""
     return _forward(logits_NxV, targets_N)[0]
 
 
@@ -43,7 +44,7 @@ def _backward(saved: tuple[jax.Array, ...], g_N: jax.Array) -> tuple[jax.Array, 
     return g_N[:, None] * (predicted_NxV - wanted_NxV), None
 
 
-_cross_entropy.defvjp(_forward, _backward)
+cross_entropy.defvjp(_forward, _backward)
 
 
 @functools.partial(jax.jit, static_argnums=0)
@@ -53,7 +54,7 @@ def probabilities_and_losses(
     """Returns two columns: the probability that the next token is one of a set, and the target's loss."""
     logits_NxV = decoder.logits(params, hidden_NxD, decoder.arch.vocab_size)
     probabilities_N = jnp.where(members_V, jax.nn.softmax(logits_NxV), 0).sum(-1)
-    return jnp.stack([probabilities_N, _cross_entropy(logits_NxV, targets_N)], -1)
+    return jnp.stack([probabilities_N, cross_entropy(logits_NxV, targets_N)], -1)
 
 
 def draw(logits_NxV: jax.Array, uniforms_NxM: jax.Array) -> jax.Array:

@@ -37,7 +37,7 @@ class Anchors(NamedTuple):
 
 def needed(rows: int, length: int) -> int:
     """Returns how many anchors of this length to make for training on so many rows in all."""
-    return max(_LEAST, min(rows // _USES, _MOST_TOKENS // length))
+    return max(_LEAST, min(int(rows / _USES), _MOST_TOKENS // length))
 
 
 def sample(model: Model, count: int, length: int, seed: int) -> np.ndarray:

@@ -29,6 +29,7 @@ class Batch(NamedTuple):
     targets_BxT: np.ndarray
     weights_BxT: np.ndarray  # 0 for padding.
     base_hidden_BxCxD: np.ndarray | None = None
+    opener: np.ndarray | None = None  # With anchors: the token that opens a call.
 
 
 def split(count: int, dev: int, seed: int) -> tuple[np.ndarray, np.ndarray]:
@@ -67,7 +68,7 @@ def lay_out(rows: Rows, batch_size: int, length: int) -> Batch:
 
 
 def anchored_batches(
-    decoder: Decoder, rows: Rows, held: Anchors, weight: float, batch_size: int, length: int
+    decoder: Decoder, rows: Rows, held: Anchors, weight: float, opener: int, batch_size: int, length: int
 ) -> Iterator[Batch]:
     """Yields batches of rows of `length` tokens, each followed by its own anchor.
 
@@ -84,6 +85,7 @@ def anchored_batches(
             np.hstack([batch.targets_BxT, np.zeros_like(tokens_BxC)]),
             np.hstack([batch.weights_BxT, weights_BxC]),
             hidden_BxCxD,
+            np.array(opener, np.int32),
         )
         yield packing.to_devices(decoder, joined)
 

@@ -1,20 +1,18 @@
-"""The loss, the optimiser and one step of training. B rows, T tokens."""
+"""The optimiser and one step of training."""
 
 import functools
-import math
 import operator
-from collections.abc import Callable
 from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
-import numpy as np
 import optax
 
-from toolformer_jax.engine import packing, vocabulary
+from toolformer_jax.agent import markers
 from toolformer_jax.finetune import data, lora
 from toolformer_jax.finetune.anchors import Anchors
 from toolformer_jax.finetune.data import Batch
+from toolformer_jax.finetune.loss import summed_loss
 from toolformer_jax.finetune.settings import FinetuneSettings
 from toolformer_jax.model import runtime, sharding
 from toolformer_jax.model.decoder import Decoder, Params
@@ -62,40 +60,6 @@ def micro_batch_size(settings: FinetuneSettings, shards: int, tokens: int) -> in
     """Returns the rows of a micro-batch: by default the most that divide a step and fit in `tokens`."""
     share, fitting = -(-settings.step_rows // shards), max(1, tokens // settings.row_tokens)
     return settings.micro_batch_size or shards * max(n for n in range(1, fitting + 1) if share % n == 0)
-
-
-@functools.partial(jax.jit, static_argnums=0)
-def summed_loss(decoder: Decoder, params: Params, batch: Batch) -> jax.Array:
-    """Returns the weighted sum of the targets' cross-entropies, and of the anchors' KL divergences."""
-
-    def summed(losses: Callable[..., jax.Array], weights_BxT: Any, *arguments: Any) -> jax.Array:
-        def of_columns(chunk: list[jax.Array]) -> jax.Array:
-            weights_N, *flat = (x.reshape(-1, *x.shape[2:]) for x in chunk)
-            return (weights_N * losses(decoder, params, *flat)).sum()
-
-        whole = [jnp.asarray(x) for x in (weights_BxT, *arguments)]
-        if not decoder.remat:
-            return of_columns(whole)
-        # The logits are the largest activation, so they are made, and made again, some columns at a time.
-        chunks = [jnp.stack(jnp.split(x, math.gcd(x.shape[1], 8), 1)) for x in whole]
-        return jax.lax.map(jax.checkpoint(of_columns), chunks).sum()
-
-    packed, targets_BxT, weights_BxT, base_BxCxD = batch
-    hidden_BxTxD = decoder.hidden_states(params, packing.as_inputs(packed))
-    if base_BxCxD is None:
-        return summed(vocabulary.token_losses, weights_BxT, hidden_BxTxD, targets_BxT)
-    text, anchor = np.s_[:, : -base_BxCxD.shape[1]], np.s_[:, -base_BxCxD.shape[1] :]
-    return summed(vocabulary.token_losses, weights_BxT[text], hidden_BxTxD[text], targets_BxT[text]) + summed(
-        _divergences, weights_BxT[anchor], hidden_BxTxD[anchor], base_BxCxD
-    )
-
-
-def _divergences(decoder: Decoder, params: Params, hidden_NxD: jax.Array, base_NxD: jax.Array) -> jax.Array:
-    """Returns each token's KL divergence from the base's prediction. Both share the frozen head."""
-    ours_NxV, base_NxV = (
-        jax.nn.log_softmax(decoder.logits(params, x, decoder.arch.vocab_size)) for x in (hidden_NxD, base_NxD)
-    )
-    return optax.losses.kl_divergence_with_log_targets(ours_NxV, jax.lax.stop_gradient(base_NxV))
 
 
 def partition(params: Params, settings: FinetuneSettings, seed: int) -> tuple[Params, Params]:
@@ -174,6 +138,7 @@ class Trainer:
     def __init__(self, model: Model, settings: FinetuneSettings, steps: int, seed: int) -> None:
         self._decoder = model.decoder.for_training(settings.remat, settings.scan)
         self._settings, self._length = settings, settings.document_tokens
+        self._tokenizer = model.tokenizer
         params, self._frozen = partition(model.params, settings, seed)
         self._steps = make_steps(self._decoder, params, make_optimizer(settings, steps))
         moments, self._grads = self._steps.init(params)
@@ -187,7 +152,14 @@ class Trainer:
         tokens, losses = sum(data.lengths(rows)), []
         decoder, shape = self._decoder, (self._micro, self._length)
         for micro in (
-            data.anchored_batches(decoder, rows, anchors, self._settings.anchor_weight, *shape)
+            data.anchored_batches(
+                decoder,
+                rows,
+                anchors,
+                self._settings.anchor_weight,
+                markers.opener_token(self._tokenizer),
+                *shape,
+            )
             if anchors
             else data.micro_batches(decoder, rows, *shape)
         ):

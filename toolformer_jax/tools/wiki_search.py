@@ -1,13 +1,14 @@
 """Search as a tool: the part of the best passage that has most of the query's words."""
 
 import dataclasses
+import re
 from collections.abc import Iterator
 
 from toolformer_jax.tools import index, phrases
 from toolformer_jax.tools.settings import SearchSettings
 from toolformer_jax.tools.tool import Guide, Tool
 
-_QUERY_WORDS = 10
+_QUERY_WORDS, _QUESTION_WORDS = 10, 16
 
 
 @dataclasses.dataclass(frozen=True)
@@ -30,8 +31,10 @@ def snippet(text: str, query: str, most: int) -> str:
 
 
 def _queries(before: str) -> Iterator[str]:
-    """Yields the sentence so far, alone and after the name that it may be about."""
-    if len(words := phrases.clause(before, _QUERY_WORDS)) >= 3:
+    """Yields the sentence so far, alone and after the name that it may be about, or a question."""
+    if before.endswith("?"):
+        yield from filter(None, [" ".join(phrases.clause(before[:-1], _QUESTION_WORDS))])
+    elif len(words := phrases.clause(before, _QUERY_WORDS)) >= 3:
         clause = " ".join(words)
         yield clause
         names = (before[start:end] for start, end in reversed(phrases.name_spans(before)))
@@ -39,7 +42,9 @@ def _queries(before: str) -> Iterator[str]:
 
 
 def _before_facts(text: str) -> Iterator[tuple[int, str]]:
-    return ((offset, query) for offset in phrases.new_facts(text) for query in _queries(text[:offset]))
+    """Yields queries at the start of each answer, and then before each new name or number."""
+    offsets = [*(match.end() for match in re.finditer(r"\?(?= )", text)), *phrases.new_facts(text)]
+    return ((offset, query) for offset in offsets for query in _queries(text[:offset]))
 
 
 def wiki_search(settings: SearchSettings) -> Tool:
