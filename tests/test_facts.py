@@ -7,7 +7,7 @@ PASSAGE = (
 
 
 def test_a_statement_ends_at_its_fact_and_stands_alone():
-    assert list(facts.statements(PASSAGE))[0] == "The Harbour Bridge was opened in 1932."
+    assert next(facts.statements(PASSAGE)) == "The Harbour Bridge was opened in 1932."
     assert not any(each.startswith(("It ", "Tolls")) for each in facts.statements(PASSAGE))
 
 

@@ -16,7 +16,7 @@ RELEASED_SETTINGS: dict[str, Any] = {
     "annotate.screen": False,
     "annotate.unpruned_every": 32,
     "finetune.objective": "paper",
-    "finetune.anchor_weight": 2.5,
+    "finetune.anchor_weight": 5.0,
     "finetune.sequence_length": 1024,
     "finetune.batch_size": 128,
     "finetune.learning_rate": 1e-5,

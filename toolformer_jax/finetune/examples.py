@@ -12,7 +12,7 @@ from toolformer_jax.model import long_text
 from toolformer_jax.model.tokenizer import Tokenizer
 
 NO_RESULT = " (unknown)."  # What a model learns to write after a call that gave nothing.
-TEXT_WEIGHT = 0.2  # Of a token that no call bears on. The model knows the language already.
+TEXT_WEIGHT = 0.05  # Of a token that no call bears on. The model knows the language already.
 
 _HELPED_TOKENS = 5  # A result counts for this many tokens after it, as it does in the filter.
 

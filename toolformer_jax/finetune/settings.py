@@ -18,7 +18,7 @@ class FinetuneSettings:
     """The `finetune` section of a recipe."""
 
     objective: Literal["anchored", "paper"] = "anchored"  # The paper's is plain language modelling.
-    anchor_weight: PositiveFloat = 2.5  # Of a token of an anchor, where a token of a call has 1.
+    anchor_weight: PositiveFloat = 5.0  # Of a token of an anchor, where a token of a call has 1.
     anchor_text: str | None = None  # A corpus to take anchors from. None samples them from the base model.
     # For these three, None is fitted to the data and the model. With the paper's objective it is the paper's.
     sequence_length: Annotated[int, Field(ge=2)] | None = None
