@@ -70,10 +70,8 @@ def for_json(request: Request, opener: str, is_constrained: bool) -> str | None:
     A format is for a reply that has no tool to call.
     """
     tools, answer = chat.callable_tools(request), _answer(request, _JSON_SPACE)
-    is_forced, several = (
-        chat.is_forced(request),
-        request.parallel_tool_calls and not chat.chosen_tool(request),
-    )
+    is_forced = chat.is_forced(request)
+    several = request.parallel_tool_calls and not chat.chosen_tool(request)
     if not tools:
         has_called = is_constrained and any(message.calls for message in request.messages)
         return f"start: {answer}" if answer else _NO_CALL if has_called else None
@@ -223,7 +221,7 @@ def _value(function: Schema, part: str, schema: Schema, space: str) -> str:
 
 @functools.lru_cache(maxsize=4096)
 def _checked(what: str, schema_json: str, space: str, is_strict: bool) -> str:
-    """A strict tool's schema is enforced in full or refused. Another's is enforced as far as it can be."""
+    """Returns the rule for as much of a schema as can be enforced. A strict tool needs all of it."""
     schema = json.loads(schema_json, object_hook=None if is_strict else _without_time_zone)
     if not (fault := constraint.fault(f"start: {(rule := _json(schema, space))}")):
         return rule
