@@ -45,10 +45,13 @@ def assert_close(planned, compiled):
         ({"fsdp": 4, "tensor": 2}, {}),
         ({"data": 2, "fsdp": 4}, {"lora_rank": 16, "micro_batch_size": 16}),
         ({"fsdp": 1}, {"optimizer": "adafactor", "scan": False, "remat": False, "micro_batch_size": 2}),
+        ({"fsdp": 4, "tensor": 2}, {"objective": "anchored"}),
     ],
 )
 def test_finetuning_takes_the_memory_that_the_compiler_says(mesh, settings):
-    assert_close(*memory.of_training(simulated(**mesh), FinetuneSettings(objective="paper", **settings)))
+    assert_close(
+        *memory.of_training(simulated(**mesh), FinetuneSettings(**{"objective": "paper"} | settings))
+    )
 
 
 def test_inference_takes_the_memory_that_the_compiler_says():

@@ -19,28 +19,30 @@ def of_training(layout: Layout, settings: FinetuneSettings, rows: int) -> Parts:
     """Returns the memory of training on micro-batches of `rows`."""
     arch, decoder = layout.arch, layout.decoder.for_training(settings.remat, settings.scan)
     matrices = [share for share in layout.shares if share.in_block and share.is_operand]
-    trained = (
-        [a for m in matrices for a in _adapters(m, settings.lora_rank)]
-        if settings.lora_rank
-        else layout.shares
-    )
+    if settings.lora_rank:
+        trained = [a for m in matrices for a in _adapters(m, settings.lora_rank)]
+        frozen = layout.weight_bytes(layout.itemsize)
+    else:
+        trained = [share for share in layout.shares if share.in_block or not settings.is_anchored]
+        frozen = layout.weight_bytes(4) - 4 * sum(share.size for share in trained)
     gradients = 4 * sum(share.size for share in trained)
-    frozen = layout.weight_bytes(layout.itemsize) if settings.lora_rank else 0
     copies = 1 if settings.lora_rank else 2  # Of a matrix that is used: itself, and its gradient.
 
     tokens = layout.own_rows(rows) * settings.row_tokens
     layer = _layer(layout, tokens, _stored_scores(layout, settings.row_tokens))
     kept = arch.layers * (tokens * arch.width * 4 if decoder.remat else layer / 2)
     chunks = math.gcd(settings.row_tokens, 8) if decoder.remat else 1
+    anchored = layout.own_rows(rows) * settings.anchor_tokens  # These have the base's states and logits too.
     # A scan stacks the matrices. Unrolled, the compiler may still keep them all as bfloat16 operands.
     stacks = copies if decoder.scan else int(layout.itemsize == 2)
     stacked = stacks * layout.itemsize * sum(share.size for share in matrices)
-    return {
+    anchors = {"anchors": anchored * arch.width * layout.itemsize} if anchored else {}
+    return anchors | {
         "weights": frozen + gradients,
         "gradients": gradients,
         "optimiser": 2 * gradients if settings.optimizer == "adamw" else 4 * sum(map(_factored, trained)),
         "working copies": stacked + _in_use(layout, layout.itemsize + 4 * (copies - 1)),
-        "activations": kept + 2 * layer + 2 * _logits(layout, tokens // chunks),
+        "activations": kept + 2 * layer + 2 * _logits(layout, (tokens + anchored) // chunks),
     }
 
 

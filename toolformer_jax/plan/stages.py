@@ -105,7 +105,7 @@ def finetune(layout: Layout, recipe: Recipe, assumed: Assumptions) -> Stage:
     """Estimates finetuning, with its control."""
     given, rows = recipe.finetune, micro_batch(layout, recipe)
     documents = min(assumed.documents_of(recipe), sum(tool.max_documents for tool in recipe.tools.values()))
-    tokens, steps = given.step_rows * given.row_tokens, given.max_steps
+    tokens, steps = given.step_rows * given.document_tokens, given.max_steps
     if given.epochs:
         steps = min(steps, math.ceil(given.epochs * documents * assumed.document_tokens / tokens))
     # Forwards; backwards to the activations; to the weights, unless frozen; and with remat, forwards again.
