@@ -1,0 +1,21 @@
+# Accuracy against size on Pythia, whose models share their data, its order and their tokenizer.
+# It needs `toolformer data gsm8k asdiv svamp mawps`.
+extends: gpt2_math
+model:
+  dtype: float32
+corpus:
+  limit: 4096
+finetune:
+  epochs: 1
+  lora_rank: 32
+  learning_rate: null  # Fitted to each model's size.
+evaluate:
+  limit: 300
+  plain_corpus: false
+models:
+  pythia-70m:
+    model: {name: EleutherAI/pythia-70m}
+  pythia-160m:
+    model: {name: EleutherAI/pythia-160m}
+  pythia-410m:
+    model: {name: EleutherAI/pythia-410m}
