@@ -13,7 +13,7 @@ import toolformer_jax as tj
 PAGE = Path(__file__).with_name("api.md")
 SECTIONS = {
     "Runs": ("recipe", "annotate", "report", "data", "sweep", "plan"),
-    "Models and agents": ("model", "agent", "calls"),
+    "Models and agents": ("model", "export", "agent", "calls"),
     "Tools": ("tools",),
     "Evaluation and the sandbox": ("evaluate", "sandbox"),
     "Memory": ("memory",),

@@ -14,6 +14,7 @@ from safetensors.numpy import load_file
 import toolformer_jax as api
 from toolformer_jax.finetune import data, examples, trainer
 from toolformer_jax.model import families, loading, weights
+from toolformer_jax.model.backends import cpu
 from toolformer_jax.model.decoder import Inputs
 
 import naive
@@ -61,8 +62,8 @@ def published(variant):
     return {"model_type": variant.split()[0], **SIZES, **VARIANTS[variant]}
 
 
-def reference(folder):
-    return transformers.AutoModelForCausalLM.from_pretrained(folder, dtype=torch.float64).eval()
+def reference(folder, dtype=torch.float64):
+    return transformers.AutoModelForCausalLM.from_pretrained(folder, dtype=dtype).eval()
 
 
 @pytest.fixture(scope="module")
@@ -84,13 +85,14 @@ def saved(tmp_path_factory):
     return save
 
 
-def their_results(folder, tokens):
-    """Returns the logits, and the gradients under the names that the files have."""
-    model, ids = reference(folder), torch.tensor(tokens)
+def their_results(folder, tokens, part="", dtype=torch.float64):
+    """Returns the logits, and the gradients whose names hold `part`, under the names that the files have."""
+    model, ids = reference(folder, dtype), torch.tensor(tokens)
+    wanted = {name: x for name, x in model.named_parameters() if x.requires_grad_(part in name).requires_grad}
     logits = model(ids[None]).logits[0]
     torch.nn.functional.cross_entropy(logits[:-1], ids[1:]).backward()
     head = "embed_out." if model.config.model_type == "gpt_neox" else "lm_head."
-    gradients = {name.replace("lm_head.", head): x.grad.numpy() for name, x in model.named_parameters()}
+    gradients = {name.replace("lm_head.", head): x.grad.numpy() for name, x in wanted.items()}
     return logits.detach().numpy(), gradients
 
 
@@ -103,10 +105,10 @@ def gradients_of(decoder, params, tokens):
     return jax.grad(loss, has_aux=True)(params)
 
 
-def our_results(model, tokens):
+def our_results(model, tokens, part=""):
     gradients, logits = gradients_of(model.decoder, model.params, tokens)
     tensors = weights.of_params(model.arch, gradients)
-    return logits, {name: tensors.read(name) for name in tensors.sizes}
+    return logits, {name: tensors.read(name) for name in tensors.sizes if part in name}
 
 
 def assert_matches_transformers(model):
@@ -162,6 +164,12 @@ def test_another_variant_is_refused_by_name(variant, change, message):
         families.from_transformers(published(variant) | change)
 
 
+def test_auto_is_float32_for_gpt_neox(saved, monkeypatch):
+    monkeypatch.setattr(cpu, "has_bfloat16", lambda: True)
+    assert load(saved("gpt_neox"), "auto").decoder.dtype == "float32"
+    assert load(saved("gpt_neox"), "bfloat16").decoder.dtype == load(saved("llama"), "auto").decoder.dtype
+
+
 def test_a_token_beyond_the_model_is_refused_unless_no_text_gives_it(tmp_path):
     path = shutil.copytree(FIXTURES / "gpt2", tmp_path / "model") / "tokenizer.json"
     tokenizer, rows = (
@@ -183,6 +191,7 @@ def gemma(saved):
     return load(saved("gemma3_text"))
 
 
+@pytest.mark.slow
 def test_mixed_layers_in_a_scan_on_a_mesh(gemma):
     model = load(gemma.folder, fsdp=2, tensor=2)
     assert_matches_transformers(dataclasses.replace(model, decoder=model.decoder.for_training(True, True)))
@@ -197,6 +206,7 @@ def test_mixed_layers_in_packed_training_rows(gemma):
     np.testing.assert_allclose(packed, alone, rtol=1e-5)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("platform", ["gpu", "tpu"])
 def test_mixed_layers_in_fused_attention(platform, gemma):
     inputs = Inputs.causal(np.random.default_rng(0).integers(500, size=(1, 40)))
@@ -213,5 +223,39 @@ def test_mixed_layers_in_packed_scoring(gemma):
     test_engine.test_token_losses_match_one_pass_each(gemma)
 
 
+@pytest.mark.slow
+def test_mixed_layers_in_the_samplers_pool(gemma, monkeypatch):
+    test_engine.test_branching_from_a_shared_cache_equals_sampling_each_alone(gemma, monkeypatch)
+
+
 def test_mixed_layers_in_decoding_after_a_shared_prefix(gemma, monkeypatch):
     test_engine.test_batched_decoding_equals_decoding_each_alone(gemma, 20, 30, monkeypatch)
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(
+    "name", ["ibm-granite/granite-4.0-350m", *(f"EleutherAI/pythia-{size}m" for size in (70, 160, 410))]
+)
+def test_real_weights_match(name):
+    """Of the gradients, those of the first block are compared, which have come through all others."""
+    text = (
+        "The orchard has 37 rows with 214 trees in each,  so it holds [Calculator(37 * 214) -> 7918] trees."
+    )
+    tokens = transformers.AutoTokenizer.from_pretrained(name).encode(text, add_special_tokens=False)
+    expected, theirs = their_results(loading.find_model(name), tokens, ".layers.0.")
+    rounded, rounded_gradients = their_results(loading.find_model(name), tokens, ".layers.0.", torch.float32)
+    model = load(name)
+    assert model.tokenizer.encode(text).ids == tokens
+    logits, ours = our_results(model, np.array(tokens), ".layers.0.")
+
+    def error(found, exact):
+        return np.linalg.norm(found - exact) / np.linalg.norm(exact)
+
+    def joined(gradients):
+        return np.concatenate([gradients[key].ravel() for key in theirs])
+
+    errors = error(logits, expected), error(joined(ours), joined(theirs))
+    own = error(rounded, expected), error(joined(rounded_gradients), joined(theirs))
+    print(f"{name}: logits and gradients are off by {errors}; in transformers' float32, by {own}")
+    # Pythia's attention scores are so large that float32 itself shows, so it sets the scale.
+    assert all(a < 4 * b for a, b in zip(errors, own, strict=True))

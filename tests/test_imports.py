@@ -14,7 +14,7 @@ from conftest import FIXTURES
 ROOT = Path(api.__file__).parent
 # A part may import only from those after it. docs/architecture.md has the same order.
 ORDER = [
-    *("__main__", "train", "cli", "sweep", "plan", "serving", "sandbox", "memory", "recipe"),
+    *("__main__", "train", "cli", "export", "sweep", "plan", "serving", "sandbox", "memory", "recipe"),
     *("annotate", "finetune", "evaluate", "agent", "engine", "model", "hosts"),
     *("tools", "report", "data", "calls", "errors"),
 ]

@@ -9,6 +9,7 @@ import pytest
 import tokenizers
 from safetensors.numpy import load_file, save_file
 
+import toolformer_jax as api
 from toolformer_jax.cli import main
 from toolformer_jax.model import loading
 
@@ -70,7 +71,7 @@ def test_a_head_beside_a_tied_configuration_counts_as_in_transformers(family, st
     model, tokens = load(folder), list(range(5, 25))
     assert model.arch.tied_head == (stored != "another head")
     loading.save_model(model, str(tmp_path / "saved"))
-    loading.export_model(str(folder), str(tmp_path / "exported"))
+    api.export_model(str(folder), str(tmp_path / "exported"))
     for each in tmp_path.iterdir():
         logits = reference(each)(torch.tensor([tokens])).logits[0].detach()
         np.testing.assert_allclose(model(tokens), logits, atol=1e-5, err_msg=each.name)
@@ -82,7 +83,7 @@ def test_an_export_tokenises_as_its_source_does(tmp_path):
     (folder / "added_tokens.json").write_text(json.dumps({"<sku>": 500}))
     (folder / "additional_chat_templates").mkdir()
     (folder / "additional_chat_templates" / "tool_use.jinja").write_text("{{ tools }}")
-    loading.export_model(folder, tmp_path / "export")
+    api.export_model(folder, tmp_path / "export")
 
     text = f"{TEXT} <sku> and<sku>"
     source, export = (

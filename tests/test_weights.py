@@ -95,7 +95,7 @@ def test_shards_are_bounded_and_load_again(model, tmp_path):
     whole = load_file(model.folder / "model.safetensors")
     limit = max(x.nbytes for x in whole.values())
     api.save_model(load(model.arch.family, fsdp=2, tensor=2), tmp_path / "saved", limit)
-    loading.export_model(model.folder, tmp_path / "exported", limit)
+    api.export_model(model.folder, tmp_path / "exported", limit)
     for folder in (tmp_path / "saved", tmp_path / "exported"):
         shards = [load_file(path) for path in model_files.weight_files(folder)]
         assert len(shards) > 1
@@ -183,7 +183,7 @@ def test_writing_holds_one_shard_at_a_time(deep, tmp_path):
     model = load(deep, fsdp=4)
     for write in (
         lambda: api.save_model(model, tmp_path / "saved", 8 << 20),
-        lambda: loading.export_model(deep, tmp_path / "exported", 8 << 20),
+        lambda: api.export_model(deep, tmp_path / "exported", 8 << 20),
     ):
         tracemalloc.start()
         write()

@@ -23,12 +23,12 @@ from .evaluate.problems import Task as Task
 from .evaluate.problems import TextTask as TextTask
 from .evaluate.run import evaluate_task as evaluate_task
 from .evaluate.tasks import load_task as load_task
+from .export.folder import export_model as export_model
 from .memory.experiments.run import run_experiments as run_experiments
 from .memory.lookup import Memory as Memory
 from .memory.method import Remembering as Remembering
 from .memory.retrievers import open_memory as open_memory
 from .model.loading import Model as Model
-from .model.loading import export_model as export_model
 from .model.loading import load_model as load_model
 from .model.loading import save_model as save_model
 from .model.settings import MeshSettings as MeshSettings

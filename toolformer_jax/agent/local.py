@@ -14,7 +14,7 @@ from toolformer_jax.data import streams
 from toolformer_jax.engine.constraint import Constraint
 from toolformer_jax.engine.scheduler import BATCH_SIZES, Scheduler
 from toolformer_jax.errors import UserError
-from toolformer_jax.model.loading import Model
+from toolformer_jax.model.loading import Model, read_bracket_tools
 from toolformer_jax.tools.tool import Tool
 
 _SHORT_OPENING = 512  # Tokens.
@@ -66,7 +66,12 @@ class LocalModel:
         temperature: float = 0.0,
     ) -> None:
         self.model, self.name, self.settings = model, name, settings or DecodeSettings()
-        self.format = format or template.find_format(model) or brackets.BracketFormat(model.tokenizer)
+        learned = read_bracket_tools(model.folder)  # Such an export's template is for other runtimes.
+        self.format = (
+            format
+            or (template.find_format(model) if learned is None else None)
+            or brackets.BracketFormat(model.tokenizer, learned or ())
+        )
         self._tools, self._costs, self._temperature = tools, costs or {}, temperature
         self.scheduler = Scheduler(model)
 

@@ -24,6 +24,7 @@ def register(commands: options.Commands) -> None:
 
     command = options.add(commands, export, options.model)
     command.add_argument("--output", required=True, help="a new or empty folder")
+    command.add_argument("--dtype", choices=["float32", "bfloat16"], default="float32", help="of the weights")
 
 
 def score(arguments: Namespace) -> None:
@@ -49,5 +50,6 @@ def generate(arguments: Namespace) -> None:
 
 
 def export(arguments: Namespace) -> None:
-    """Write a model as a folder that transformers loads."""
-    api.export_model(arguments.model, files.output_path(arguments.output, [arguments.model]))
+    """Write a model as a folder for transformers, llama.cpp or vLLM."""
+    output = files.output_path(arguments.output, [arguments.model])
+    api.export_model(arguments.model, output, dtype=arguments.dtype)

@@ -76,6 +76,8 @@ class Architecture:
     residual_scale: float = 1.0
     logit_scale: float = 1.0
 
+    needs_float32: bool = False  # bfloat16 changes its predictions so much that it is never the default.
+
     @property
     def padded_vocab_size(self) -> int:
         return -(-self.vocab_size // VOCAB_BLOCK) * VOCAB_BLOCK

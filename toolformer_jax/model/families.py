@@ -250,6 +250,7 @@ def _gpt_neox(config: Config) -> Architecture:
         mlp_bias=True,
         rotary_size=size,
         pattern=[LayerKind(_rotary(rope))],
+        needs_float32=True,  # In bfloat16, Pythia 70M is 0.13 nats a token from itself.
     )
 
 

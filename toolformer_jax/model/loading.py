@@ -4,7 +4,7 @@ import contextlib
 import dataclasses
 import functools
 import json
-import shutil
+from collections.abc import Mapping
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -31,8 +31,8 @@ _TOKENIZER_PARTS = (
     *("added_tokens.json", "vocab.*", "merges.txt", "tekken.json", "*.tiktoken", "tokenizer.model.*"),
     *("chat_template.json", "additional_chat_templates/*.jinja"),
 )
-# The trigger's key in `config.json`, where other runtimes pass over keys that they do not know.
-_TRIGGER = "toolformer_trigger"
+# Our keys in `config.json`. Other runtimes pass over keys that they do not know.
+_TRIGGER, BRACKET_TOOLS = "toolformer_trigger", "toolformer_bracket_tools"
 
 
 class Config(NamedTuple):
@@ -160,7 +160,14 @@ def read_trigger(folder: Path) -> float | None:
     return trigger
 
 
-def _open(folder: Path) -> tuple[architecture.Architecture, tokenizer.Tokenizer]:
+def read_bracket_tools(folder: Path) -> list[str] | None:
+    """Returns the tools that an exported model has learnt, if its chat template is that of bracket calls."""
+    path = folder / "config.json"
+    names = files.read_json(dict, path).get(BRACKET_TOOLS)
+    return None if names is None else files.validate(list[str], names, f"{path}: {BRACKET_TOOLS}")
+
+
+def open_folder(folder: Path) -> tuple[architecture.Architecture, tokenizer.Tokenizer]:
     """Returns the architecture that the weights really have, and a tokenizer that fits it."""
     arch, *special = read_config(folder)
     vocabulary = tokenizer.load_tokenizer(folder, *special)  # type: ignore[arg-type]
@@ -173,6 +180,11 @@ def _open(folder: Path) -> tuple[architecture.Architecture, tokenizer.Tokenizer]
     return dataclasses.replace(arch, tied_head=weights.is_tied(folder, arch)), vocabulary
 
 
+def dtype_for(arch: architecture.Architecture, name: DTypeName = "auto") -> jnp.dtype:
+    """Returns the dtype that a name stands for, for this model on this hardware."""
+    return runtime.resolve_dtype("float32" if name == "auto" and arch.needs_float32 else name)
+
+
 def load_model(
     name: str | Path,
     dtype: DTypeName = "auto",
@@ -183,7 +195,8 @@ def load_model(
 
     Args:
         name: A hub name, a folder in Hugging Face layout, or a run folder.
-        dtype: The precision of matrix products. `auto` is bfloat16 where the hardware has it.
+        dtype: The precision of matrix products. `auto` is bfloat16 where the hardware has it, except
+            for GPT-NeoX.
         mesh: How the model is sharded. By default it is split over all devices.
         param_dtype: The precision that matrices are stored in, if not that of the products.
 
@@ -193,10 +206,10 @@ def load_model(
     runtime.configure()
     folder = find_model(name)
     trigger = read_trigger(folder)
-    arch, vocabulary = _open(folder)
+    arch, vocabulary = open_folder(folder)
     if not isinstance(mesh, jax.sharding.Mesh):
         mesh = sharding.make_mesh(mesh or MeshSettings())
-    decoder = Decoder(arch, runtime.resolve_dtype(dtype), mesh)
+    decoder = Decoder(arch, dtype_for(arch, dtype), mesh)
     with progress.waiting("load the model"):
         params = weights.read_params(folder, decoder, param_dtype or decoder.dtype)
     return Model(decoder, params, vocabulary, folder, trigger)
@@ -212,52 +225,45 @@ def save_model(model: Model, folder: str | Path, shard_bytes: int = tensor_files
         folder: A new or empty folder, on a disk or on `gs://`.
         shard_bytes: The size of the largest file, which is also the memory that this takes.
     """
-    tensors, dtype = weights.of_params(model.arch, model.params), model.params["embedding"].dtype.name
+    tensors = weights.of_params(model.arch, model.params)
+    settings = {
+        "dtype": model.params["embedding"].dtype.name,
+        "tie_word_embeddings": model.arch.tied_head,
+        _TRIGGER: None if model.trigger is None else float(model.trigger),
+    }
     if team.of(model.decoder.mesh).is_coordinator:
-        _write(model.folder, model.arch, tensors, dtype, model.trigger, files.user_path(folder), shard_bytes)
+        write_folder(model.folder, tensors, settings, {}, files.user_path(folder), shard_bytes)
     else:
         for name in tensors.sizes:
             tensors.read(name)
 
 
-def export_model(name: str | Path, folder: str | Path, shard_bytes: int = tensor_files.SHARD_BYTES) -> None:
-    """Copies a model into a float32 folder that transformers loads, without loading it.
-
-    Args:
-        name: A hub name, a folder in Hugging Face layout, or a run folder.
-        folder: A new or empty folder, on a disk or on `gs://`.
-        shard_bytes: The size of the largest file, which is also the memory that this takes.
-    """
-    target, source = files.user_path(folder), find_model(name)
-    arch, _ = _open(source)
-    decoder = Decoder(arch, "float32", sharding.abstract_mesh(MeshSettings(), 1), "cpu")
-    _write(
-        source, arch, weights.of_files(source, decoder), "float32", read_trigger(source), target, shard_bytes
-    )
-
-
-def _write(
+def write_folder(
     source: Path,
-    arch: architecture.Architecture,
     tensors: weights.Tensors,
-    dtype: str,
-    trigger: float | None,
+    settings: Mapping[str, Any],
+    added: Mapping[str, bytes],
     folder: Path,
     shard_bytes: int,
 ) -> None:
+    """Writes the tensors, the other files of the model in `source`, and the `added` files.
+
+    `settings` replace those in `config.json`, and None removes one.
+    """
     if folder.exists() and not (folder.is_dir() and not any(folder.iterdir())):
         raise UserError(f"{folder} is not empty; choose a new folder")
+    paths = (path for pattern in (*_COMPANIONS, *_TOKENIZER_PARTS) for path in source.glob(pattern))
+    copied = {
+        str(path.relative_to(source)): path.read_bytes() for path in paths if path.name != "config.json"
+    }
     with storage.mirrored(folder) as (local, _):
         tensor_files.write_shards(local, tensors.sizes, tensors.read, shard_bytes)
-        for path in (path for pattern in (*_COMPANIONS, *_TOKENIZER_PARTS) for path in source.glob(pattern)):
-            if path.name != "config.json":
-                (copy := local / path.relative_to(source)).parent.mkdir(exist_ok=True)
-                shutil.copyfile(path, copy)
-    # transformers would round the weights to the precision that the original model was stored in.
-    config = files.read_json(dict, source / "config.json")
-    config.pop("torch_dtype", None)
-    config.pop(_TRIGGER, None)
-    config |= {} if trigger is None else {_TRIGGER: float(trigger)}
+        for name, contents in {**copied, **added}.items():
+            (local / name).parent.mkdir(exist_ok=True)
+            (local / name).write_bytes(contents)
+    # By `torch_dtype`, transformers would round the weights to the precision of the original model.
+    changes = {**settings, "torch_dtype": None}
+    config = files.read_json(dict, source / "config.json") | changes
     # Written last: a folder without it is not taken for a model.
     with files.atomic_text(folder / "config.json") as file:
-        json.dump(config | {"dtype": dtype, "tie_word_embeddings": arch.tied_head}, file, indent=2)
+        json.dump({k: v for k, v in config.items() if v is not None or k not in changes}, file, indent=2)

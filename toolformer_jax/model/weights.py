@@ -6,7 +6,7 @@ import functools
 import math
 from collections.abc import Callable, Iterable, Sequence
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
@@ -71,12 +71,16 @@ def _unpadded(arch: Architecture, path: Key, shape: tuple[int, ...]) -> tuple[in
     return (arch.vocab_size, *shape[1:]) if path[0] in _VOCABULARY else shape
 
 
+def _shapes(arch: Architecture) -> dict[Key, Any]:
+    decoder = Decoder(arch, jnp.float32, sharding.abstract_mesh(MeshSettings(), 1), "cpu")
+    return traverse_util.flatten_dict(abstract_params(decoder, jnp.float32))
+
+
 def count(arch: Architecture, with_vocabulary: bool = True) -> int:
     """Counts the parameters as transformers does, with or without the embedding and the head."""
-    decoder = Decoder(arch, jnp.float32, sharding.abstract_mesh(MeshSettings(), 1))
     return sum(
         math.prod(_unpadded(arch, path, like.shape))
-        for path, like in traverse_util.flatten_dict(abstract_params(decoder, jnp.float32)).items()
+        for path, like in _shapes(arch).items()
         if path != _MEAN and (with_vocabulary or path[0] not in _VOCABULARY)
     )
 
@@ -190,10 +194,10 @@ def of_params(arch: Architecture, params: Params) -> Tensors:
     return _tensors(arch, flat, get)
 
 
-def of_files(folder: Path, decoder: Decoder) -> Tensors:
-    """Returns the tensors of a folder, in float32."""
-    abstract = traverse_util.flatten_dict(abstract_params(decoder, jnp.float32))
-    return _tensors(decoder.arch, abstract, _mapper(folder, decoder.arch, abstract))
+def of_files(folder: Path, arch: Architecture, dtype: DTypeLike) -> Tensors:
+    """Returns the tensors of a folder, all in `dtype`."""
+    like = {path: x.update(dtype=jnp.dtype(dtype)) for path, x in _shapes(arch).items()}
+    return _tensors(arch, like, _mapper(folder, arch, like))
 
 
 def _to_host(x: jax.Array) -> np.ndarray:

@@ -96,7 +96,8 @@ def find_architecture(name: str) -> Architecture:
 
 
 def _estimate(arch: Architecture, hardware: Slice, assumed: Assumptions, recipe: Recipe) -> Estimate:
-    dtype = jnp.dtype("float32" if recipe.model.dtype == "float32" else "bfloat16")
+    usual = "float32" if arch.needs_float32 else "bfloat16"
+    dtype = jnp.dtype(usual if recipe.model.dtype == "auto" else recipe.model.dtype)
     processes = hardware.hosts if hardware.accelerator.is_tpu else hardware.devices
     shape, count = replicas.layout(recipe.model.mesh, processes, hardware.devices // processes)
     training, replica = (

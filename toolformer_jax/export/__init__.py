@@ -1,0 +1,1 @@
+"""Exports a model for other runtimes: its weights, template, tools, adapter and card."""
