@@ -60,7 +60,6 @@ annotate:
 finetune:
   sequence_length: 256
   batch_size: 4
-  epochs: 1
 decode:
   today: 2023-02-09
   constrained: true

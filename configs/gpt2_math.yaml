@@ -23,7 +23,6 @@ finetune:
   sequence_length: 256
   batch_size: 4
   epochs: 2
-  learning_rate: 2.5e-4
   checkpoint_every: 250
 decode:
   chain: 2

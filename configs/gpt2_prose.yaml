@@ -1,4 +1,4 @@
-# Like `gpt2_math`, with whole solutions as prose, and the paper's decoding.
+# Like `gpt2_math`, with whole solutions as prose, and single, unconstrained calls.
 # It needs `toolformer data gsm8k asdiv svamp mawps`.
 model:
   name: openai-community/gpt2
@@ -18,7 +18,6 @@ finetune:
   sequence_length: 256
   batch_size: 4
   epochs: 2
-  learning_rate: 1.5e-4
   eval_every: 100
 evaluate:
   tasks:

@@ -2,4 +2,5 @@
 extends: paper_gptj
 model:
   mesh:
-    tensor: 4  # The one host's four chips.
+    data: 2  # These share the one host's four chips.
+    tensor: 2

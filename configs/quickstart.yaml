@@ -11,11 +11,6 @@ tools:
     position_threshold: 0.1
     samples: 15
     heuristics: false
-finetune:
-  sequence_length: 192
-  batch_size: 4
-  epochs: 2
-  learning_rate: 1.5e-4
 evaluate:
   tasks:
     stories:

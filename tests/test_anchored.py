@@ -132,10 +132,17 @@ def test_the_trigger_lies_between_calls_and_other_text(other, call):
     assert other < trigger.choose([call] * 50, [other] * 50) < call
 
 
-def test_open_settings_fit_a_small_corpus_and_reach_the_papers_on_a_large_one():
-    small = FinetuneSettings().fitted([40] * 300, 124_000_000, 1024)
-    assert (small.sequence_length, small.batch_size, small.learning_rate) == (256, 2, 2e-4)
-    large = FinetuneSettings().fitted([900] * 100_000, 6_000_000_000, 2048)
-    assert (large.sequence_length, large.batch_size, round(large.learning_rate, 5)) == (1024, 128, 1e-5)
-    chosen = FinetuneSettings(sequence_length=64, batch_size=3, learning_rate=0.1)
-    assert chosen.fitted([40], 1000, 1024) == chosen
+def test_open_settings_fit_the_corpus_and_the_weights(gptj):
+    arch = dataclasses.replace(gptj.arch, width=768, max_seq_len=2048)
+    small = FinetuneSettings().fitted([40] * 400, arch, 0.1)
+    assert (small.sequence_length, small.batch_size, small.learning_rate) == (256, 2, 6.5e-5)
+    assert small.epochs == pytest.approx(2.4)
+    large = FinetuneSettings().fitted([900] * 100_000, arch, 0.02)
+    assert (large.sequence_length, large.batch_size, large.epochs, large.learning_rate) == (
+        1024,
+        128,
+        1,
+        1.3e-5,
+    )
+    chosen = FinetuneSettings(sequence_length=64, batch_size=3, learning_rate=0.1, epochs=None)
+    assert chosen.fitted([40], arch, 1) == chosen

@@ -8,7 +8,7 @@ from toolformer_jax.data import files, tfds
 from toolformer_jax.data.corpus import BUILT_IN
 from toolformer_jax.data.model_files import model_digest
 
-# Each recipe key that is new or has a new default, with the value that does what the first release did. A run
+# Each recipe key that is new, with the value that does what the first release did. A run
 # of that release keeps this value unless its recipe sets another. A new key needs no line if that is None.
 RELEASED_SETTINGS: dict[str, Any] = {
     "tools.*.read_only": True,  # It ran any tool on guessed arguments.
@@ -16,15 +16,15 @@ RELEASED_SETTINGS: dict[str, Any] = {
     "annotate.screen": False,
     "annotate.unpruned_every": 32,
     "finetune.objective": "paper",
-    "finetune.anchor_weight": 5.0,
-    "finetune.sequence_length": 1024,
-    "finetune.batch_size": 128,
-    "finetune.learning_rate": 1e-5,
-    "decode.top_k": 10,
+    "finetune.anchor_weight": 2.5,
     "decode.constrained": False,
 }
-# Keys whose default has changed for some tools only. A run of the first release keeps what it stored.
-_OWN_DEFAULTS = [f"tools.*.{key}" for key in ("proposals", "positions", "threshold", "false_discovery_rate")]
+# Keys that the first release stored, and whose default has changed. Its runs keep what they stored.
+_CHANGED_DEFAULTS = [
+    *(f"tools.*.{key}" for key in ("proposals", "positions", "threshold", "false_discovery_rate")),
+    *(f"finetune.{key}" for key in ("sequence_length", "batch_size", "learning_rate", "epochs")),
+    "decode.top_k",
+]
 
 
 def run_record(stored: dict[str, Any], keys: Iterable[str]) -> dict[str, Any]:
@@ -33,7 +33,7 @@ def run_record(stored: dict[str, Any], keys: Iterable[str]) -> dict[str, Any]:
     added = {
         key: value for pattern, value in RELEASED_SETTINGS.items() for key in fnmatch.filter(wanted, pattern)
     }
-    for pattern in _OWN_DEFAULTS if "inherited" not in stored else ():
+    for pattern in _CHANGED_DEFAULTS if "inherited" not in stored else ():
         added |= {key: stored["settings"][key] for key in fnmatch.filter(stored["settings"], pattern)}
     return stored | {"settings": added | stored["settings"], "inherited": added | stored.get("inherited", {})}
 

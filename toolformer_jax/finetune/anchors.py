@@ -20,7 +20,7 @@ from toolformer_jax.model import long_text, runtime, sharding
 from toolformer_jax.model.decoder import Decoder
 from toolformer_jax.model.loading import Model
 
-_USES = 3  # An anchor serves about this many rows, since making one takes as long as training on it.
+_USES = 2  # An anchor serves about this many rows, since making one takes as long as training on it.
 _LEAST, _MOST_TOKENS = 32, 2**20
 
 
@@ -37,7 +37,7 @@ class Anchors(NamedTuple):
 
 def needed(rows: int, length: int) -> int:
     """Returns how many anchors of this length to make for training on so many rows in all."""
-    return max(_LEAST, min(int(rows / _USES), _MOST_TOKENS // length))
+    return max(_LEAST, min(rows // _USES, _MOST_TOKENS // length))
 
 
 def sample(model: Model, count: int, length: int, seed: int) -> np.ndarray:

@@ -20,6 +20,7 @@ from toolformer_jax.finetune.monitor import Monitor
 from toolformer_jax.finetune.settings import FinetuneSettings
 from toolformer_jax.finetune.trainer import Metrics, Trainer
 from toolformer_jax.hosts import lifetime, team
+from toolformer_jax.model import sharding
 from toolformer_jax.model.loading import Model, save_model
 
 Documents = Iterable[AnnotatedDocument | np.ndarray]  # An array is a document that is tokenised already.
@@ -66,12 +67,11 @@ def finetune(
     With the anchored objective, the model that is returned has a trigger.
     """
     train, dev = _examples(model, list(documents), settings, seed)
-    parameters = sum(x.size for x in jax.tree.leaves(model.params))
-    settings = settings.fitted([each.size for each in train], parameters, model.arch.max_seq_len)
+    settings = settings.fitted([each.size for each in train], model.arch, _weight_rms(model))
     rows, dev_rows = (data.pack(part, settings.document_tokens) for part in (train, dev))
     steps = settings.max_steps
-    if settings.epochs:
-        steps = min(steps, math.ceil(settings.epochs * len(rows) / settings.step_rows))
+    if settings.passes:
+        steps = min(steps, math.ceil(settings.passes * len(rows) / settings.step_rows))
     if not settings.is_anchored:
         return _train(model, rows, dev_rows, None, settings, steps, seed, run)
 
@@ -92,6 +92,13 @@ def finetune(
     with progress.waiting("set the trigger"):
         found = trigger.calibrate(model, [piece for row in dev_rows for piece in row] + quiet)
     return dataclasses.replace(model, trigger=found)
+
+
+def _weight_rms(model: Model) -> float:
+    """Returns the typical size of an entry in the matrices of the middle block."""
+    block = model.decoder.layers(model.params)[model.arch.layers // 2]
+    matrices = (sharding.fetch(x).astype(np.float32) for x in jax.tree.leaves(block) if x.ndim == 2)
+    return float(np.median([np.sqrt(np.square(x).mean()) for x in matrices]))
 
 
 def _examples(

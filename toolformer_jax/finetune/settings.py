@@ -8,9 +8,12 @@ from typing import Annotated, Literal
 from pydantic import Field, NonNegativeFloat, NonNegativeInt, PositiveFloat, PositiveInt
 
 from toolformer_jax.errors import settings
+from toolformer_jax.model.architecture import Architecture
 
 _SHORTEST_ROW = 256
-_LEAST_STEPS = 100  # A small corpus gets smaller batches, so that it has at least this many.
+_LEAST_STEPS = 100  # A small corpus gets smaller batches and more passes, so that it has about this many.
+# Harm grows with the rate, in proportion to the weights that it moves. This suits GPT-2, which is 768 wide.
+_RELATIVE_RATE, _LORA_FACTOR = 6.5e-4, 10
 
 
 @settings
@@ -18,7 +21,7 @@ class FinetuneSettings:
     """The `finetune` section of a recipe."""
 
     objective: Literal["anchored", "paper"] = "anchored"  # The paper's is plain language modelling.
-    anchor_weight: PositiveFloat = 5.0  # Of a token of an anchor, where a token of a call has 1.
+    anchor_weight: PositiveFloat = 2.5  # Of a token of an anchor, where a token of a call has 1.
     anchor_text: str | None = None  # A corpus to take anchors from. None samples them from the base model.
     # For these three, None is fitted to the data and the model. With the paper's objective it is the paper's.
     sequence_length: Annotated[int, Field(ge=2)] | None = None
@@ -26,7 +29,7 @@ class FinetuneSettings:
     learning_rate: PositiveFloat | None = None
     micro_batch_size: PositiveInt | None = None  # Rows at once; None fits it to the devices.
     max_steps: PositiveInt = 2000
-    epochs: PositiveFloat | None = 4.0  # Ends the run sooner, where the data is small.
+    epochs: PositiveFloat | Literal["auto"] | None = "auto"  # Ends the run sooner, where the data is small.
     warmup: Annotated[float, Field(ge=0, le=1)] = 0.1  # The share of the steps.
     decay: Literal["linear", "none"] = "linear"
     weight_decay: NonNegativeFloat = 0.0
@@ -67,6 +70,11 @@ class FinetuneSettings:
         return self.learning_rate or 1e-5
 
     @property
+    def passes(self) -> float | None:
+        """`epochs`, or for `auto` the most that is fitted."""
+        return 4.0 if self.epochs == "auto" else self.epochs
+
+    @property
     def anchor_tokens(self) -> int:
         """The tokens at the end of each row that hold its anchor."""
         return max(2, self.row_tokens // 4) if self.is_anchored else 0
@@ -76,22 +84,31 @@ class FinetuneSettings:
         """The tokens of each row that hold documents."""
         return self.row_tokens - self.anchor_tokens
 
-    def fitted(self, sizes: Sequence[int], parameters: int, context: int) -> "FinetuneSettings":
-        """Fills in what was left open, for documents of these sizes and a model with so many parameters."""
+    def fitted(self, sizes: Sequence[int], arch: Architecture, weight_rms: float) -> "FinetuneSettings":
+        """Fills in what was left open, for documents of these sizes and a model with weights of this size."""
         if not self.is_anchored:
             return self
         fitting = max(_SHORTEST_ROW, 2 ** math.ceil(math.log2(max(sizes) * 4 / 3)))
-        length = self.sequence_length or min(fitting, self.row_tokens, context)
-        rows = (self.epochs or 1) * sum(sizes) / (length * 3 / 4)
-        batch_size = self.batch_size or min(2 ** int(math.log2(max(rows / _LEAST_STEPS, 2))), self.step_rows)
-        # The line through what suits GPT-2, and the paper's rate for GPT-J.
-        rate = min(2e-4 * (124e6 / parameters) ** 0.75, 3e-4) * (5 if self.lora_rank else 1)
+        length = self.sequence_length or min(fitting, self.row_tokens, arch.max_seq_len)
+        rows = sum(sizes) / (length * 3 / 4)
+        seen = rows * (self.epochs if isinstance(self.epochs, float) else 1)
+        batch_size = self.batch_size or min(2 ** int(math.log2(max(seen / _LEAST_STEPS, 2))), self.step_rows)
+        epochs = (
+            min(max(_LEAST_STEPS * batch_size / rows, 1.0), 4.0) if self.epochs == "auto" else self.epochs
+        )
+        rate = (
+            _RELATIVE_RATE
+            * weight_rms
+            * math.sqrt(768 / arch.width)
+            * (_LORA_FACTOR if self.lora_rank else 1)
+        )
         return dataclasses.replace(
             self,
             sequence_length=length,
             batch_size=batch_size,
             micro_batch_size=self.micro_batch_size and min(self.micro_batch_size, batch_size),
-            learning_rate=self.learning_rate or rate,
+            epochs=epochs,
+            learning_rate=self.learning_rate or float(f"{rate:.2g}"),
         )
 
     def __post_init__(self) -> None:

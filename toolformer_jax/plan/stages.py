@@ -85,9 +85,9 @@ def annotate(layout: Layout, replicas: int, recipe: Recipe, assumed: Assumptions
                 width, _PROMPT_TOKENS, tool.samples, recipe.annotate.call_tokens, longest
             )
             steps.append(memory.of_stepping(layout, width, pool, pool + len(recipe.tools) * _PROMPT_TOKENS))
-            # All branches are one row, so only `tensor` shares the work. A quarter of the pool is in use.
+            # Each shard of rows has a pool of its own, of which a quarter is in use.
             step = layout.seconds(width, _token(layout, pool / 4), assumed.efficiency, slots=pool / 4)
-            seconds += (2 * windows * window + calls * CALL_TOKENS) / width * step
+            seconds += (2 * windows * window + calls * CALL_TOKENS) / (width * layout.row_shards) * step
     shards = math.ceil(assumed.documents_of(recipe) / recipe.annotate.shard_documents)
     seconds /= min(replicas, shards)
     return Stage(_peak(*steps), seconds / 3600, f"{total:,.0f} calls, at {total / seconds:,.0f} calls/s")
@@ -106,8 +106,8 @@ def finetune(layout: Layout, recipe: Recipe, assumed: Assumptions) -> Stage:
     given, rows = recipe.finetune, micro_batch(layout, recipe)
     documents = min(assumed.documents_of(recipe), sum(tool.max_documents for tool in recipe.tools.values()))
     tokens, steps = given.step_rows * given.document_tokens, given.max_steps
-    if given.epochs:
-        steps = min(steps, math.ceil(given.epochs * documents * assumed.document_tokens / tokens))
+    if given.passes:
+        steps = min(steps, math.ceil(given.passes * documents * assumed.document_tokens / tokens))
     # Forwards; backwards to the activations; to the weights, unless frozen; and with remat, forwards again.
     passes = 2 + (not given.lora_rank) + layout.decoder.for_training(given.remat).remat
     each = passes * _token(layout, given.row_tokens / 2)

@@ -20,7 +20,7 @@ from toolformer_jax.data.files import Json
 from toolformer_jax.data.run_folder import RunFolder
 from toolformer_jax.errors import UserError
 from toolformer_jax.hosts import team
-from toolformer_jax.model import runtime
+from toolformer_jax.model import loading, runtime
 from toolformer_jax.recipe import config
 
 R = TypeVar("R", bound=config.RunSettings)
@@ -114,11 +114,17 @@ def resumed(recipe: R, run: RunFolder) -> R:
 
     def read() -> Json:
         stored = _read(run.root, now) if (run / MARKER).exists() else {"settings": {}, "inherited": {}}
-        dtype = stored["settings"].get("model.dtype") or runtime.resolve_dtype("auto").name
+        dtype = stored["settings"].get("model.dtype") or _auto_dtype(recipe)
         kept = {key: value for key, value in stored["inherited"].items() if key in now.keys() - recipe.given}
         return kept | ({"model.dtype": dtype} if now["model.dtype"] == "auto" else {})
 
     return config.replaced(recipe, team.everyone().once(read))
+
+
+def _auto_dtype(recipe: config.RunSettings) -> str:
+    if not isinstance(recipe, config.Recipe):
+        return runtime.resolve_dtype("auto").name
+    return loading.dtype_for(loading.find_config(recipe.model.name).arch).name
 
 
 @contextlib.contextmanager
