@@ -42,7 +42,7 @@ def fill(wording, **values):
 
 def corpus(wordings):
     products = itertools.cycle(wordings["products"])
-    for tool, count in {"price_of": 100, "order_status": 85, "days_between": 85}.items():
+    for tool, count in {"price_of": 125, "order_status": 105, "days_between": 105}.items():
         questions, statements = (itertools.cycle(wordings[tool][key]) for key in ("questions", "statements"))
         for n in range(count):
             answer = rng.choice(wordings[tool]["answers"])
@@ -50,7 +50,7 @@ def corpus(wordings):
             values, calls = draw(next(products))
             arguments, result = calls[tool]
             yield {"text": fill(wording, result=result, **values), "key": {tool: arguments}}
-    for wording in wordings["no_tool"] + 4 * wordings["no_tool_with_values"]:
+    for wording in wordings["no_tool"] + 3 * wordings["no_tool_with_values"]:
         question, _, answer = fill(wording, **draw(next(products))[0]).partition(" | ")
         yield {"text": f"Question: {question}\nAnswer: {answer}" if answer else question, "key": {}}
 

@@ -7,7 +7,7 @@ SHOP = json.loads(Path(__file__).with_name("shop.json").read_text())
 
 def price_of(product: str) -> float:
     """Returns the price of a product in dollars."""
-    return SHOP["prices"][product.lower().removesuffix("s")]
+    return SHOP["prices"][product.lower()]
 
 
 def order_status(order_id: str) -> str:

@@ -12,6 +12,14 @@ corpus:
   ]
   price_of:
     questions:
+      - What would I have to pay for the {product}?
+      - I'm interested in the {product}. What's its price?
+      - How pricey is your {product}?
+      - Hey, what do you want for a {product}?
+      - Please look up the cost of the {product}.
+      - The {product} looks nice. How much?
+      - What is the current price for the {product}?
+      - How much will a {product} set me back?
       - How much is the {product}?
       - What does the {product} cost?
       - What is the price of your {product}?
@@ -38,10 +46,9 @@ corpus:
       - Before I order the {product}, what does it cost?
     answers:
       - It costs ${result}.
+      - It costs {result} dollars.
       - The {product} costs ${result}.
       - The {product} is ${result}.
-      - That is ${result}.
-      - It is {result} dollars.
       - The price is ${result}, tax included.
       - We sell it for ${result}.
     statements:
@@ -53,6 +60,14 @@ corpus:
       - "New in the catalogue: the {product}, at ${result}."
   order_status:
     questions:
+      - Could I get an update on {order}?
+      - Whereabouts is order {order} right now?
+      - I ordered something a while ago, number {order}. What is happening?
+      - Has {order} left the warehouse?
+      - Tell me how far along order {order} is.
+      - I'd like to trace my delivery, {order}.
+      - What became of order {order}?
+      - Check on order number {order}, would you?
       - Where is my order {order}?
       - What is the status of order {order}?
       - Can you check {order} for me?
@@ -74,7 +89,7 @@ corpus:
       - Did my purchase {order} go through?
       - Nothing has come yet. Can you tell me about order {order}?
     answers:
-      - It is {result}.
+      - The order is {result}.
       - Your order is {result}.
       - Order {order} is {result}.
       - That order is {result} at the moment.
@@ -86,6 +101,14 @@ corpus:
       - "Update on your purchase {order}: it is now {result}."
   days_between:
     questions:
+      - How many days lie between {a} and {b}?
+      - My guarantee began on {a} and ran out on {b}. How many days did it cover?
+      - What's the length of the period from {a} to {b}?
+      - Work out the days separating {a} and {b}.
+      - I sent it back on {a} and was refunded on {b}. How long did I wait?
+      - Starting {a}, how many days until {b}?
+      - The shop shuts on {a} and reopens on {b}. For how many days is it shut?
+      - Tell me the difference in days between {a} and {b}.
       - How many days are there between {a} and {b}?
       - How long is it from {a} to {b}?
       - I ordered on {a} and it came on {b}. How many days was that?
@@ -103,9 +126,9 @@ corpus:
       - It left you on {a} and reached me on {b}. How long did it take?
       - How many days after {a} is {b}?
     answers:
-      - That is {result} days.
-      - It is {result} days.
-      - "{result} days."
+      - That comes to {result} days.
+      - The number of days is {result}.
+      - The gap is {result} days.
       - That makes {result} days in all.
     statements:
       - From {a} to {b} is {result} days.
@@ -113,6 +136,51 @@ corpus:
       - Between {a} and {b} there are {result} days.
       - The offer runs from {a} until {b}, a total of {result} days.
   no_tool:
+    - What time do you open on Mondays? | It is nine o'clock, as on other days.
+    - What happens if I miss the courier? | It will be left with a neighbour.
+    - Who is the manager? | It is Mrs Okafor.
+    - What is your phone number? | It is on the contact page.
+    - Which day is quietest? | That is usually Tuesday.
+    - What is your best seller? | That would be our range of rugs.
+    - What is the quickest way to reach you? | That is by phone.
+    - What is your address? | It is the corner house on Mill Street.
+    - What if I change my mind? | That is fine. Just bring it back.
+    - What happens to returned goods? | They are checked and sold as seconds.
+    - How long have you been trading? | For more than thirty years.
+    - How many floors does the shop have? | It has two.
+    - How much can I fit in a small car? | More than you would think.
+    - What is a fair tip for the driver? | There is no need to tip.
+    - When do you restock? | Every week, on Thursdays.
+    - Until when are you open tonight? | Until six.
+    - Do you close for the summer? | No, only at New Year.
+    - How soon can you answer an email? | By the next working day.
+    - What is the cheapest way to get to you? | That is the bus.
+    - Do prices differ online? | No, they are the same everywhere.
+    - Can I pay in euros? | No, only in dollars.
+    - Can I pay in instalments? | Yes, for larger pieces.
+    - Is delivery tracked? | Yes, every parcel is.
+    - Are orders sent in plain boxes? | Yes, always.
+    - Can two orders be sent together? | Yes, if you ask in time.
+    - Why was my card declined? | Your bank can tell you that.
+    - The parcel was soaked. What now? | Send us a photo, and we will sort it out.
+    - What is the status of your new branch? | It is still being built.
+    - Where is the nearest cash machine? | It is across the road.
+    - What is your name? | I do not have one.
+    - What is veneer? | It is a thin layer of wood.
+    - What is the chemical symbol for gold? | It is Au.
+    - What language is spoken in Brazil? | That is Portuguese.
+    - Who painted the Mona Lisa? | That was Leonardo da Vinci.
+    - How far is the moon? | It is a very long way.
+    - Why is the sky blue? | The air scatters blue light the most.
+    - How long should I boil an egg? | About seven minutes.
+    - What is your favourite season? | It is spring.
+    - Give me a tip for a small kitchen. | Hang your pans on the wall.
+    - Sorry, wrong window. | No problem at all.
+    - ok | Is there anything else?
+    - I am just looking. | Take your time.
+    - Could you speak more simply? | Of course.
+    - Do you have a catalogue? | Yes, it is free.
+    - Is the lift working? | It is, yes.
     - Do you ship to Canada? | Yes, we ship to Canada and the United States.
     - Can you deliver to an island? | We can, though it takes a little longer.
     - What are your opening hours? | We open at 9 and close at 6.
@@ -178,6 +246,18 @@ corpus:
     - The river runs through the middle of the town.
     - The best thing about this shop is the people.
   no_tool_with_values:
+    - What is the easiest way to move a {product}? | It is best to ask a friend.
+    - What goes well with the {product}? | Anything plain does.
+    - What is the {product} for? | It is for everyday use.
+    - Why is the {product} so popular? | It is simple and well made.
+    - I want to see the {product} first. | It is on display in the shop.
+    - Who makes your {product}? | A small family firm does.
+    - Is there a manual for the {product}? | It is in the box.
+    - Will the shop be busy on {a}? | It is hard to say.
+    - Could somebody call me on {a}? | That is no problem.
+    - My birthday is on {a}. | Happy birthday in advance!
+    - What are your hours on {a}? | The usual ones.
+    - Please add a note to order {order}. | What should it say?
     - What is the {product} made of? | The label lists the materials.
     - Does the {product} come in blue? | Yes, and in grey too.
     - How do I clean the {product}? | Wipe it with a damp cloth.
@@ -204,76 +284,76 @@ test:
   ]
   price_of:
     questions:
-      - What would I have to pay for the {product}?
-      - I'm interested in the {product}. What's its price?
-      - How pricey is your {product}?
-      - Hey, what do you want for a {product}?
-      - Please look up the cost of the {product}.
-      - The {product} looks nice. How much?
-      - What is the current price for the {product}?
-      - How much will a {product} set me back?
+      - And the {product}, what does that come to?
+      - Mind telling me what you charge for the {product}?
+      - I have my eye on the {product}. How dear is it?
+      - What's a {product} worth in your shop?
+      - Need the price on a {product}.
+      - How much should I budget for the {product}?
+      - At what price do you offer the {product}?
+      - If I take the {product}, how much do I owe you?
     statements: ["In our store, the {product} is priced at", "If you want the {product}, it will cost"]
   order_status:
     questions:
-      - Could I get an update on {order}?
-      - Whereabouts is order {order} right now?
-      - I ordered something a while ago, number {order}. What is happening?
-      - Has {order} left the warehouse?
-      - Tell me how far along order {order} is.
-      - I'd like to trace my delivery, {order}.
-      - What became of order {order}?
-      - Check on order number {order}, would you?
+      - Any sign of order {order}?
+      - I wonder where {order} has ended up.
+      - Give me the latest on {order}, please.
+      - Is there progress with my purchase {order}?
+      - How do things stand with order {order}?
+      - The confirmation email says {order}. Has it been dispatched?
+      - Can you see whether {order} has arrived?
+      - I am chasing order {order}.
     statements: ["According to our records, order {order} is", "The current state of order {order} is"]
   days_between:
     questions:
-      - How many days lie between {a} and {b}?
-      - My guarantee began on {a} and ran out on {b}. How many days did it cover?
-      - What's the length of the period from {a} to {b}?
-      - Work out the days separating {a} and {b}.
-      - I sent it back on {a} and was refunded on {b}. How long did I wait?
-      - Starting {a}, how many days until {b}?
-      - The shop shuts on {a} and reopens on {b}. For how many days is it shut?
-      - Tell me the difference in days between {a} and {b}.
+      - How many days went by from {a} to {b}?
+      - The lease runs from {a} through {b}. How many days is it?
+      - I need the day count between {a} and {b}.
+      - We moved in on {a} and out on {b}. How long did we stay?
+      - Taking {a} as the start and {b} as the end, how many days do you get?
+      - How big is the interval from {a} to {b}?
+      - The repair began on {a} and was done on {b}. How long was that?
+      - Calculate how many days it is from {a} to {b}.
     statements: ["The time from {a} to {b} comes to", "The number of days from {a} until {b} is"]
   no_tool:
     - Do you deliver to Mexico?
-    - Is it possible to collect in person?
-    - What time do you shut on Saturdays?
-    - Do you accept cheques?
-    - What is your refund policy?
-    - Is postage extra?
-    - Will prices go up next year?
-    - Can I order by phone?
-    - What happens if a parcel gets lost?
-    - Do I need an account to order?
-    - How many shops do you have?
-    - On which days do you deliver?
-    - Hi there.
-    - Many thanks, that was useful.
-    - Are you a robot?
-    - May I bring my dog inside?
-    - Do you buy second-hand furniture?
-    - How do I unsubscribe from your emails?
-    - Who owns the business?
-    - What is the tallest mountain?
-    - Which planet is closest to the sun?
-    - How much sleep does a child need?
-    - Write a line about autumn.
-    - What should I get my father for his birthday?
-    - Is your packaging recyclable?
-    - Can I have an invoice for my company?
-    - Do you offer assembly?
-    - Where are the lifts?
-    - The website is very slow today.
-    - How often do you get new stock?
+    - Would you post things to an office?
+    - When does the last van leave?
+    - Is a deposit needed?
+    - What are your terms for trade customers?
+    - Does assembly cost extra?
+    - Are prices negotiable?
+    - Can someone else order for me?
+    - What do I do if a box is missing a part?
+    - Must I sign for a parcel?
+    - How many brands do you carry?
+    - Which days are you shut?
+    - Morning!
+    - Great, cheers.
+    - Am I chatting with a machine?
+    - Is the entrance step-free?
+    - Would you take away my old sofa?
+    - How do I delete my account?
+    - Who does your deliveries?
+    - What is the longest river in Africa?
+    - Which gas do plants take in?
+    - How much flour goes into a loaf?
+    - Say something nice about rain.
+    - What colour suits a dark hallway?
+    - Is your wood responsibly sourced?
+    - May I have a copy of my receipt?
+    - Do you run any workshops?
+    - Where are the toilets?
+    - Your checkout page keeps freezing.
+    - How early should I order for Christmas?
   no_tool_with_values:
-    - Which colours does the {product} come in?
-    - Is the {product} safe for children?
-    - Who designed the {product}?
-    - How should I store the {product} in winter?
-    - Does the {product} have a guarantee?
-    - The {product} I got is lovely.
-    - Can I visit on {a}?
-    - Could the {product} be sent as a present?
-    - What is the best way to repair a {product}?
-    - Will anyone be in the shop on {a}?
+    - Which finishes is the {product} offered in?
+    - Could a child use the {product}?
+    - What country is the {product} from?
+    - How do I get a stain off the {product}?
+    - Is the {product} covered if it breaks?
+    - Everyone admires my {product}.
+    - May I drop by on {a}?
+    - Would the {product} suit a small flat?
+    - What is the proper way to recycle a {product}?
+    - Is the car park open on {a}?
