@@ -11,6 +11,8 @@ tools:
     position_threshold: 0.1
     samples: 15
     heuristics: false
+decode:
+  constrained: true  # GPT-2 often miscopies a number, and this holds it to those in the text.
 evaluate:
   tasks:
     stories:
