@@ -67,7 +67,7 @@ def test_the_loss_is_weighted_cross_entropy_and_divergence_from_the_base(gptj, r
         for tokens in held.tokens_NxC
     )
     decoder = gptj.decoder.for_training(remat)
-    batches = data.anchored_batches(decoder, [[example]] * 3, held, 7, opener, 2, 112)
+    batches = data.anchored_batches(decoder, [[example]] * 3, held, 7, opener, 2, data.Shape(112))
     found = sum(trainer.summed_loss(decoder, moved, batch) for batch in batches)
     assert 7 * divergence > 1
     assert found == pytest.approx(7 * divergence - 3 * (picked @ example.weights_T + no_call), rel=1e-5)

@@ -15,7 +15,8 @@ from toolformer_jax.data.claim import flatten
     "path", sorted((Path(__file__).parents[1] / "configs").glob("*.yaml")), ids=lambda p: p.stem
 )
 def test_shipped_recipes_load_by_file_and_by_name(path):
-    assert api.load_recipe(path) == api.load_recipe(path.stem)
+    added = ["corpus.path=logs.jsonl", "tools={Calculator: }"] if path.stem == "conversations" else []
+    assert api.load_recipe(path, added) == api.load_recipe(path.stem, added)
 
 
 def test_a_tool_starts_from_the_settings_of_the_paper():

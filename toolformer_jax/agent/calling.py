@@ -1,10 +1,9 @@
 """Tools as the state machine sees them, and how a call starts when the model spans hosts."""
 
-from collections.abc import Callable
-from typing import NamedTuple
+from collections.abc import Callable, Mapping
+from typing import Any, NamedTuple
 
-from toolformer_jax.hosts import team
-from toolformer_jax.model.loading import Model
+from toolformer_jax.hosts.team import Team
 from toolformer_jax.tools.outcome import Outcome
 from toolformer_jax.tools.tool import Context, Guide, Tool
 
@@ -25,11 +24,10 @@ def callee(tool: Tool) -> Callee:
     return Callee(tool.fits, tool.settings.cost, tool.guide, tool)
 
 
-def start(model: Model, tool: Tool, input: str, context: Context) -> Pending:
+def start(hosts: Team, tool: Tool, input: str | Mapping[str, Any], context: Context) -> Pending:
     """Starts a call on the coordinator alone, which hands its outcome to the other hosts.
 
     The hosts step together, so they must all see one result, even of a tool that is slow or changeable.
     """
-    hosts = team.of(model.decoder.mesh)
     running = tool.submit(input, context) if hosts.is_coordinator else None
     return lambda: Outcome(*hosts.once(lambda: running.result() if running else Outcome()))

@@ -14,7 +14,7 @@ from toolformer_jax.data import streams
 from toolformer_jax.engine.constraint import Constraint
 from toolformer_jax.engine.scheduler import BATCH_SIZES, Scheduler
 from toolformer_jax.errors import UserError
-from toolformer_jax.model.loading import Model, read_bracket_tools
+from toolformer_jax.model.loading import BRACKET_TOOLS, Model, read_tool_names
 from toolformer_jax.tools.tool import Tool
 
 _SHORT_OPENING = 512  # Tokens.
@@ -66,7 +66,9 @@ class LocalModel:
         temperature: float = 0.0,
     ) -> None:
         self.model, self.name, self.settings = model, name, settings or DecodeSettings()
-        learned = read_bracket_tools(model.folder)  # Such an export's template is for other runtimes.
+        learned = read_tool_names(
+            model.folder, BRACKET_TOOLS
+        )  # Such an export's template is for other runtimes.
         self.format = (
             format
             or (template.find_format(model) if learned is None else None)

@@ -22,6 +22,7 @@ from toolformer_jax.engine import decoding, scoring
 from toolformer_jax.engine.scheduler import Scheduler
 from toolformer_jax.engine.step import Sampling, Script
 from toolformer_jax.engine.vocabulary import Prediction, RankedToken
+from toolformer_jax.hosts import team
 from toolformer_jax.model.loading import Model
 from toolformer_jax.tools.outcome import CUT, FAILED, Outcome
 from toolformer_jax.tools.tool import NOWHERE, Context
@@ -274,7 +275,7 @@ class DecodeState:
         elif self.job.stops_at_call:
             self.finish = "calls"
         elif callee and callee.tool and callee.fits(input):
-            pending = calling.start(self._model, callee.tool, input, self.job.context)
+            pending = calling.start(team.of(self._model.decoder.mesh), callee.tool, input, self.job.context)
             self.last_call = WrittenCall(
                 call, opened.is_chained, pending, callee.tool.settings.timeout is None
             )

@@ -83,8 +83,8 @@ class TemplateFormat:
         except jinja2.TemplateError as error:
             raise UserError(f"{folder}: the chat template is not valid: {error}") from None
 
-    def prompt(self, request: Request) -> list[int]:
-        """Returns the tokens of the conversation, up to the start of the assistant's reply."""
+    def prompt(self, request: Request, add_generation_prompt: bool = True) -> list[int]:
+        """Returns the tokens of the conversation, by default up to the start of the assistant's reply."""
         messages, tools = list(request.messages), request.tools
         template = self._tool_use if tools else self._default
         if not template.knows_tools:
@@ -95,7 +95,8 @@ class TemplateFormat:
             tools = request.bare_tools or tools
         if not template.knows_system:
             messages = _joined([m._replace(role="user") if m.role == "system" else m for m in messages])
-        if not (tokens := self._tokenizer.encode(self._render(template.compiled, messages, tools))):
+        rendered = self._render(template.compiled, messages, tools, add_generation_prompt)
+        if not (tokens := self._tokenizer.encode(rendered)):
             raise UserError("the chat template makes no text of the conversation")
         return tokens
 
@@ -141,7 +142,13 @@ class TemplateFormat:
             knows_system,
         )
 
-    def _render(self, template: jinja2.Template, messages: Sequence[Message], tools: Sequence[Schema]) -> str:
+    def _render(
+        self,
+        template: jinja2.Template,
+        messages: Sequence[Message],
+        tools: Sequence[Schema],
+        is_open: bool = True,
+    ) -> str:
         records = [chat.to_openai(message) for message in messages]
         for message, record in zip(messages, records, strict=True):
             for call, entry in zip(message.calls, record.get("tool_calls", ()), strict=True):
@@ -151,7 +158,7 @@ class TemplateFormat:
                 messages=self._tokenizer.escape(records),
                 tools=self._tokenizer.escape(list(tools)) or None,
                 documents=None,
-                add_generation_prompt=True,
+                add_generation_prompt=is_open,
                 **self._named,
             )
         except Exception as error:  # A template is a program, and can fail as any does.

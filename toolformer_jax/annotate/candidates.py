@@ -57,7 +57,7 @@ def write_candidates(
     One that is stored already keeps what it has of other tools. The bar shows `done` of `total` documents.
     """
     proposers, hosts = [proposals.make_proposer(job) for job in jobs], team.of(jobs[0].model.decoder.mesh)
-    worked = hosts.once(lambda: _stored_inputs(folder))
+    worked = hosts.once(lambda: stored_inputs(folder))
     for job in (job for job in jobs if job.tool.name in worked):
         job.executor.hints.insert(0, worked[job.tool.name])
     postponed: list[Prepared] = []
@@ -108,7 +108,7 @@ def _has_failures(funnel: Mapping[str, int]) -> bool:
     return bool(funnel["failed"] or funnel["timed_out"])
 
 
-def _stored_inputs(folder: Path) -> dict[str, str]:
+def stored_inputs(folder: Path) -> dict[str, str]:
     """Returns, by the name of its tool, an input that gave a result before the run was resumed."""
     shards = map(run_folder.read_shard, RunFolder(folder.parent).shards(folder.name)[-_SEARCHED_SHARDS:])
     return {c.tool: c.input for _, documents, _ in shards for document in documents for c in document.calls}

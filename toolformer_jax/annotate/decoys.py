@@ -60,19 +60,24 @@ def best_gains(documents: Iterable[AnnotatedDocument], tool: str) -> list[float]
 
 
 def choose_threshold(
-    gains: Sequence[float], decoy_gains: Sequence[float], scale: float, least: float, rate: float | None
+    gains: Sequence[float],
+    decoy_gains: Sequence[float],
+    scale: float,
+    least: float,
+    rate: float | None,
+    added: int = 1,
 ) -> Choice:
     """Returns the lowest threshold from `least` up that meets the rate. A decoy stands for `scale` documents.
 
-    One is added to the decoys that pass, so that a few lucky calls at the top cannot meet it.
+    By default one is `added` to the decoys that pass, so that a few lucky calls at the top cannot meet it.
     """
     real, chance = np.sort(gains), np.sort(decoy_gains)
     thresholds = np.concatenate([[least], real[real > least]])
     kept, false = (len(each) - np.searchsorted(each, thresholds) for each in (real, chance))
     if not kept[0]:
         return Choice(least, None)
-    rates = scale * (false + 1) / kept
-    meeting = np.flatnonzero(rates <= (rate or math.inf))
+    rates = scale * (false + max(added, 0)) / kept
+    meeting = np.flatnonzero(scale * (false + added) / kept <= (rate or math.inf))
     if not len(meeting):
         return Choice(round(float(real[-1]) + 10**-DECIMALS, DECIMALS), None)
     return Choice(float(thresholds[meeting[0]]), min(1.0, float(rates[meeting[0]])))

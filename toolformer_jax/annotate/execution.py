@@ -9,7 +9,7 @@ import re
 from typing import NamedTuple
 
 from toolformer_jax.agent import calling
-from toolformer_jax.model.loading import Model
+from toolformer_jax.hosts.team import Team
 from toolformer_jax.tools import monitor
 from toolformer_jax.tools.outcome import TIMED_OUT, Outcome
 from toolformer_jax.tools.tool import Context, Tool
@@ -28,8 +28,8 @@ class Guess(NamedTuple):
 class Executor:
     """Makes one tool's calls for one annotation. It raises ToolOutageError if the tool is down."""
 
-    def __init__(self, model: Model, tool: Tool) -> None:
-        self._model, self._tool = model, tool.for_annotation()
+    def __init__(self, hosts: Team, tool: Tool) -> None:
+        self._hosts, self._tool = hosts, tool.for_annotation()
         self._monitor = monitor.FaultMonitor(is_guessing=tool.is_matched)
         # This copy has no cache and a process of its own, so a check does not wait behind calls that hang.
         self._uncached = dataclasses.replace(tool, settings=dataclasses.replace(tool.settings, cache=False))
@@ -48,7 +48,7 @@ class Executor:
     def start(self, guess: Guess) -> None:
         """Starts a call. Until one has returned it also waits, so that a broken tool gets few calls."""
         if guess not in self._started and guess not in self._finished:
-            self._started[guess] = calling.start(self._model, self._tool, *guess)
+            self._started[guess] = calling.start(self._hosts, self._tool, *guess)
             if not self.has_worked:
                 self._wait(guess)
 
@@ -70,7 +70,7 @@ class Executor:
         self._finished[guess] = self._observed(guess, self._started.pop(guess)())
 
     def _retry(self, guess: Guess) -> Outcome:
-        return self._observed(guess, calling.start(self._model, self._uncached, *guess)())
+        return self._observed(guess, calling.start(self._hosts, self._uncached, *guess)())
 
     def _observed(self, guess: Guess, outcome: Outcome) -> Outcome:
         self._monitor.observe(self._tool, guess.input, outcome)
@@ -87,7 +87,7 @@ class Executor:
         """Repeats calls that have worked, and raises if none does now. Hints are tried once and may fail."""
         hints, self.hints = [input for input in self.hints if self._tool.fits(input)], []
         for guess in list(self._working) or [Guess(input, context) for input in hints[:_CHECKED_CALLS]]:
-            outcome = calling.start(self._model, self._uncached, *guess)()
+            outcome = calling.start(self._hosts, self._uncached, *guess)()
             if not outcome.is_failure:
                 self._observed(guess, outcome)
                 return

@@ -6,7 +6,6 @@ another and matched again, as a decoy.
 """
 
 import collections
-import decimal
 import functools
 import itertools
 import random
@@ -22,7 +21,6 @@ from toolformer_jax.tools import phrases, terms
 from toolformer_jax.tools.tool import Guide
 
 _AT_A_SENTENCE, _AT_A_WORD = 512, 32  # The most guesses at the end of a sentence, or before a guide's cue.
-_MOST_DECIMALS = 4
 _BOILERPLATE = 0.9  # A term in this share of the different results is a label or a unit.
 _FIELD = re.compile(r"""(["'])\w+\1:|\b\w+=""")  # The name of a field, in a dict or a record.
 _OPENING = " ?[$£€¥#(\"'“‘*]*$"  # What goes with the term after it.
@@ -116,14 +114,9 @@ def _keys(result: str) -> frozenset[str]:
         return frozenset([result.casefold(), "yes" if result.casefold() == "true" else "no"])
     found = terms.scan(_FIELD.sub("", result))
     keys = {term.key for term in found if not phrases.is_common(term.key)} or {term.key for term in found}
-    keys |= {term.key[-len("05-03") :] for term in found if term.kind == "date"}
-    for value in (decimal.Decimal(term.key) for term in found if term.kind == "number"):
-        for exact in (value, 100 * value) if 0 < abs(value) < 1 else (value,):  # It may be a percentage.
-            for decimals in range(_MOST_DECIMALS + 1):
-                if abs(exact) * 10**decimals >= 10:  # One digit would match too easily.
-                    with decimal.localcontext(prec=64, rounding=decimal.ROUND_HALF_UP):
-                        keys.add(terms.number_key(round(exact, decimals)))
-    return frozenset(keys)
+    return frozenset(keys).union(
+        *(terms.spellings(term) for term in found if term.kind in ("date", "number"))
+    )
 
 
 def _another(answer: _Answer, pool: Sequence[_Answer], seed: str) -> _Answer:

@@ -18,6 +18,7 @@ from toolformer_jax.annotate.settings import AnnotateSettings
 from toolformer_jax.annotate.windows import Window
 from toolformer_jax.engine import sampling, scoring
 from toolformer_jax.errors import UserError
+from toolformer_jax.hosts import team
 from toolformer_jax.model.loading import Model
 from toolformer_jax.model.tokenizer import Tokenizer
 from toolformer_jax.tools.settings import ToolSettings
@@ -57,7 +58,7 @@ class Job:
     @functools.cached_property
     def executor(self) -> Executor:
         """What runs the tool, and remembers its results for as long as this job lasts."""
-        return Executor(self.model, self.tool)
+        return Executor(team.of(self.model.decoder.mesh), self.tool)
 
     @property
     def is_screened(self) -> bool:

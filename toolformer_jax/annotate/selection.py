@@ -30,7 +30,7 @@ def best_calls(
     return _last_at_each_position(sorted(passing, key=lambda call: (call.gain or 0.0) - cost(call)))
 
 
-def choose_threshold(run: RunFolder, name: str, tool: ToolSettings) -> decoys.Choice:
+def choose_threshold(run: RunFolder, name: str, tool: ToolSettings, added: int = 1) -> decoys.Choice:
     """Returns the threshold at which the decoys meet the tool's false discovery rate, or else its own."""
     documents, decoyed, gains, decoy_gains = 0, 0, list[float](), list[float]()
     for funnels, candidates, found in map(run_folder.read_shard, run.shards("candidates")):
@@ -42,7 +42,9 @@ def choose_threshold(run: RunFolder, name: str, tool: ToolSettings) -> decoys.Ch
     if not (decoyed or tool.false_discovery_rate):
         return decoys.Choice(tool.threshold, None)
     scale = documents / decoyed if decoyed else math.inf  # With no decoy, nothing shows that a rate is met.
-    return decoys.choose_threshold(gains, decoy_gains, scale, tool.threshold, tool.false_discovery_rate)
+    return decoys.choose_threshold(
+        gains, decoy_gains, scale, tool.threshold, tool.false_discovery_rate, added
+    )
 
 
 def random_calls(document: AnnotatedDocument, tools: Set[str], seed: int) -> list[Call]:
@@ -144,9 +146,9 @@ def choose_calls(
 def is_whole(run: RunFolder) -> bool:
     """Returns whether the summary is there, with as many annotated documents as it says."""
     try:
-        return files.read_stored(run / "annotation.json")["documents"] == sum(
-            1 for _ in run.documents("annotated")
-        )
+        summary = files.read_stored(run / "annotation.json")
+        written = summary["conversations"]["written"] if "conversations" in summary else summary["documents"]
+        return written == sum(1 for path in run.shards("annotated") for _ in files.read_stored_lines(path))
     except UserError:
         return False
 

@@ -1,6 +1,8 @@
 """Settings of annotation that hold for every tool."""
 
-from pydantic import PositiveInt
+from typing import Literal
+
+from pydantic import NonNegativeInt, PositiveInt
 
 from toolformer_jax.errors import settings
 
@@ -18,3 +20,7 @@ class AnnotateSettings:
     # One document in this many is annotated again as a decoy, to see how often a call passes by chance.
     decoy_every: PositiveInt | None = None
     filter: bool = True  # False keeps a random proposal at each position, as a control.
+    # These three are for conversations.
+    turn_calls: NonNegativeInt = 50  # The most distinct calls that are executed for one reply.
+    turn_samples: NonNegativeInt = 1  # The calls that the model proposes where a reply stays unexplained.
+    logged_calls: Literal["keep", "filter"] = "keep"  # `filter` drops those that explain nothing.

@@ -58,7 +58,7 @@ def check_model_options(arguments: Namespace) -> None:
         options.refuse(arguments, ["key_variable"], "is for endpoints, and this is a local model")
 
 
-def _open(arguments: Namespace) -> tuple[Any, Any]:
+def open_assistant(arguments: Namespace) -> tuple[Any, Any]:
     """Returns the assistant that the options describe, and a local model's agent for plain text."""
     from toolformer_jax.agent.assistant import MAX_ROUNDS, Assistant
     from toolformer_jax.agent.chat import is_endpoint
@@ -75,7 +75,8 @@ def _open(arguments: Namespace) -> tuple[Any, Any]:
     )
     if is_endpoint(name) or not model.format.has_opener:
         reason = "is for models that write bracket calls, and this one writes JSON calls"
-        options.refuse(arguments, decoding.CALL_SETTINGS, reason)
+        unused = [key for key in decoding.CALL_SETTINGS if key != "constrained" or is_endpoint(name)]
+        options.refuse(arguments, unused, reason)
     rounds = max(MAX_ROUNDS, settings.max_calls * settings.chain)
     agent = None if is_endpoint(name) else api.Agent(model.model, settings, tools)
     return Assistant(model, tools, settings.today, rounds), agent
@@ -86,7 +87,7 @@ def chat(arguments: Namespace) -> None:
     from toolformer_jax.data import progress
     from toolformer_jax.memory import method, terminal
 
-    memory, (assistant, _) = retrieval.open_memory(arguments, create=True), _open(arguments)
+    memory, (assistant, _) = retrieval.open_memory(arguments, create=True), open_assistant(arguments)
     progress.say(terminal.HELP)
     start = method.opening(assistant.model, arguments.system)
     with memory.store:
@@ -108,7 +109,7 @@ def serve(arguments: Namespace) -> None:
 
     with app.listen(arguments.host, arguments.port) as listener:
         memory = retrieval.optional_memory(arguments, create=True)
-        assistant, agent = _open(arguments)
+        assistant, agent = open_assistant(arguments)
         app.serve(
             listener,
             service.Service(assistant, memory, arguments.max_tokens, agent, arguments.share_feedback),

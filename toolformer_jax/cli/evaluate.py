@@ -22,7 +22,7 @@ def register(commands: options.Commands) -> None:
         help="lama_squad, lama_google_re, lama_trex, asdiv, svamp, mawps, webquestions, nq, triviaqa, "
         "mlqa_es (de, hi, vi, zh, ar, en), templama, dateset, stories, wikitext, held_out, "
         "held_out_questions, ordinary_text, ordinary_prompts, bfcl_simple, bfcl_multiple, bfcl_parallel, "
-        "bfcl_irrelevance, or any other name for a task of your own",
+        "bfcl_irrelevance, conversations, or any other name for a task of your own",
     )
     command.add_argument("--data", help="the task's file (the one that `toolformer data` downloaded)")
     command.add_argument("--output", required=True, help="the summary; each problem's output goes beside it")
@@ -36,7 +36,7 @@ def register(commands: options.Commands) -> None:
     command.add_argument(
         "--key-variable",
         metavar="NAME",
-        help="for BFCL with --model BASE_URL#MODEL, holds the endpoint's key",
+        help="with --model BASE_URL#MODEL, holds the endpoint's key",
     )
 
     command = options.add(commands, data)
@@ -48,8 +48,9 @@ def register(commands: options.Commands) -> None:
 def evaluate(arguments: Namespace) -> None:
     """Measure a model on a benchmark."""
     from toolformer_jax.agent.chat import is_endpoint
-    from toolformer_jax.evaluate import problems, tasks
+    from toolformer_jax.evaluate import problems, tasks, turns
     from toolformer_jax.evaluate.bfcl.problems import CallTask, answers_path
+    from toolformer_jax.recipe import agents
 
     data_dir = os.environ.get("TOOLFORMER_DATA")
     task = api.load_task(arguments.task, arguments.data, data_dir, arguments.seed, arguments.tolerance)
@@ -63,8 +64,10 @@ def evaluate(arguments: Namespace) -> None:
     inputs: list[str | Path | None] = [*sources]
     if isinstance(task, CallTask):
         inputs += map(answers_path, sources)
-    elif is_endpoint(arguments.model):
-        raise UserError(f"the task {task.name} needs a local model; an endpoint can take the bfcl tasks")
+    elif is_endpoint(arguments.model) and not isinstance(task, turns.ConversationTask):
+        raise UserError(
+            f"the task {task.name} needs a local model; an endpoint can take the bfcl tasks and conversations"
+        )
     inputs += [] if is_endpoint(arguments.model) else options.input_files(arguments)
     output = files.output_path(arguments.output, inputs)
     files.prepare_output(output)
@@ -74,7 +77,16 @@ def evaluate(arguments: Namespace) -> None:
             arguments, task, output, files.output_path(output.with_suffix(".replies.jsonl"), inputs)
         )
         return
-    agent = decoding.agent(arguments)
+    if isinstance(task, turns.ConversationTask):
+        options.refuse(
+            arguments, ["no_tools", "today"], "has no effect on conversations, which have their dates"
+        )
+        task = task._replace(max_tokens=arguments.max_tokens or task.max_tokens)
+        agent = chat.open_assistant(arguments)[0]
+        if not (arguments.tools or arguments.config or agents.run_config(arguments.model)):
+            agent = dataclasses.replace(agent, tools=())  # The logs know nothing of the default tools.
+    else:
+        agent = decoding.agent(arguments)
     functions = filter(None, (tool.settings.function for tool in agent.tools))  # A recipe may name them.
     files.output_path(output, [function.rpartition(":")[0] for function in functions])
     evaluation = api.evaluate_task(agent, task, arguments.limit)

@@ -4,24 +4,27 @@ import collections
 import dataclasses
 import datetime
 import itertools
+import json
 from collections.abc import Callable, Iterable, Iterator
 from pathlib import Path
 from typing import Annotated, Any, Literal, NamedTuple
 
 from pydantic import Field, NonNegativeInt, PositiveInt
 
-from toolformer_jax.data import facts, records, stories, tfds, worked_solutions
+from toolformer_jax.data import conversations, facts, records, stories, tfds, worked_solutions
 from toolformer_jax.data.records import Record
 from toolformer_jax.errors import ONE_OR_MORE, settings
 
 BUILT_IN = "built-in"
 
+_BUILT_IN_LOGS = Path(__file__).with_name("ferry_logs.jsonl")
 # The fields in which C4, CCNet, Dolma and RedPajama keep a document's text and its URL.
 _TEXT_FIELDS = ("text", "raw_content")
 _URL_FIELDS = ("url", "metadata.warc_url", "metadata.url", "meta.url")
 
 PREPARATIONS: dict[str, Callable[[str], Iterable[str]]] = {
     "none": lambda text: [text],
+    "conversations": lambda text: [text],  # Their records are read otherwise.
     "worked_solutions": lambda text: [worked_solutions.to_prose(text)],
     "solution_excerpts": worked_solutions.excerpts,
     "fact_statements": facts.statements,
@@ -44,6 +47,7 @@ class CorpusSettings:
         encoding: The files' encoding. By default UTF-8, or what a byte-order mark says.
         split: The split of a TFDS source.
         prepare: How worked solutions or an encyclopedia's passages are turned into documents, if at all.
+            `conversations` reads chat logs.
         max_characters: Longer documents are left out.
         held_out: This many documents at the start are kept for evaluation.
         limit: How many documents to take after those.
@@ -59,9 +63,9 @@ class CorpusSettings:
     unit: records.TextUnit | None = None
     encoding: str | None = None
     split: str = "train"
-    prepare: Literal["none", "worked_solutions", "solution_excerpts", "fact_statements", "fact_questions"] = (
-        "none"
-    )
+    prepare: Literal[
+        "none", "worked_solutions", "solution_excerpts", "fact_statements", "fact_questions", "conversations"
+    ] = "none"
     max_characters: PositiveInt | None = None
     held_out: Annotated[NonNegativeInt, Field(lt=2**62)] = 0
     limit: Annotated[int, Field(gt=0, lt=2**62)] | None = None
@@ -79,6 +83,10 @@ class CorpusSettings:
             )
         if self.split != "train" and not str(self.path).startswith(tfds.PREFIX):
             raise ValueError("only a TFDS source has a split")
+        if self.is_conversations and str(self.path).startswith(tfds.PREFIX):
+            raise ValueError("conversations are read from files, and not from TFDS")
+        if not self.is_conversations and any(each.is_conversations for each in self.mix):
+            raise ValueError("a mix is conversations as a whole or not at all; set corpus.prepare")
         try:
             "".encode(self.encoding or "utf-8")
         except LookupError:
@@ -88,7 +96,12 @@ class CorpusSettings:
     def members(self) -> list["CorpusSettings"]:
         """The corpora of a mix. One that sets no `unit` or `encoding` has the mix's."""
         return [
-            dataclasses.replace(each, unit=each.unit or self.unit, encoding=each.encoding or self.encoding)
+            dataclasses.replace(
+                each,
+                unit=each.unit or self.unit,
+                encoding=each.encoding or self.encoding,
+                prepare=self.prepare if self.is_conversations else each.prepare,
+            )
             for each in self.mix
         ]
 
@@ -101,6 +114,11 @@ class CorpusSettings:
     def is_files(self) -> bool:
         """Whether the path names files, and not a TFDS source or the built-in stories."""
         return bool(self.path and self.path != BUILT_IN and not self.path.startswith(tfds.PREFIX))
+
+    @property
+    def is_conversations(self) -> bool:
+        """Whether it is chat logs. The text of each document is then the JSON of a `Conversation`."""
+        return self.prepare == "conversations"
 
     def fingerprint(self) -> dict[str, Any]:
         """Returns what a run folder digests of these settings. A newer key is left out while it is unset."""
@@ -188,6 +206,10 @@ def read_part(
 
 
 def _texts(corpus: CorpusSettings, part: Path, seed: int) -> Iterator[SourceDocument]:
+    if corpus.is_conversations:
+        part = _BUILT_IN_LOGS if corpus.path == BUILT_IN else part
+        logs = conversations.read_conversations(part, corpus.fields or (), corpus.date_field, corpus.encoding)
+        return (SourceDocument(json.dumps(each.to_json()) if each.messages else "") for each in logs)
     if corpus.path == BUILT_IN:
         return map(SourceDocument, stories.corpus(seed))
     if corpus.is_files:

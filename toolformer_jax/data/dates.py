@@ -7,6 +7,9 @@ from collections.abc import Iterator
 from typing import NamedTuple
 
 import dateutil.parser
+from dateutil.relativedelta import relativedelta
+
+from toolformer_jax.data import numbers
 
 _MONTH = (
     r"(?:jan(?:uary)?|feb(?:ruary)?|mar(?:ch)?|apr(?:il)?|may|june?|july?|aug(?:ust)?|sep(?:t|tember)?"
@@ -26,6 +29,21 @@ _MENTION = re.compile(
     re.IGNORECASE | re.ASCII,
 )
 _LEAP_YEAR = 2000
+
+_WITH_YEAR = re.compile(_YEAR)
+_AHEAD = 60  # A date with no year is the one nearest to so many days from now.
+_WEEKDAYS = ("monday", "tuesday", "wednesday", "thursday", "friday", "saturday", "sunday")
+_NEAR = {"after": 2, "before": -2, "tomorrow": 1, "yesterday": -1, "": 0}
+_RELATIVE = re.compile(
+    r"\b(?:(?P<near>day after tomorrow|day before yesterday|tomorrow|yesterday|today|tonight"
+    r"|this (?:morning|afternoon|evening))"
+    rf"|(?:in |(?=\w+ \w+ (?:ago|from)))(?P<count>[0-9]{{1,3}}|a|one|{'|'.join(numbers.WORDS)})"
+    r" (?:day|week)s?(?: ago| from (?:now|today))?"
+    r"|(?P<ordinal>3[01]|[12][0-9]|[1-9])(?:st|nd|rd|th)(?: of (?:this|next) month)?"
+    rf"|(?:(?:next|last) (?:week )?(?:on )?)?(?P<weekday>{'|'.join(_WEEKDAYS)})"
+    r"(?:,? (?:of )?(?:next|last) week)?)\b",
+    re.IGNORECASE | re.ASCII,
+)
 
 
 class DateMention(NamedTuple):
@@ -75,3 +93,54 @@ def _implied_year(match: re.Match[str], dated: list[re.Match[str]]) -> str:
     side = 1 if match.start() > nearest.start() else -1
     crosses = ours and theirs and side * (theirs - ours).days > 183  # From December to January.
     return str(int(nearest["year"]) + side * bool(crosses))
+
+
+def resolved(text: str, today: datetime.date | None) -> Iterator[tuple[int, int, datetime.date]]:
+    """Yields the span and the day of each date, and if today is known, of `tomorrow` or `the 14th`.
+
+    Where a phrase can mean two days, as `next Friday` can, the likelier comes first.
+    """
+    written = list(mentions(text))
+    for each in written:
+        if each.has_year or not today or _WITH_YEAR.search(each.written):
+            yield each.start, each.end, each.day
+        else:
+            days = (
+                today + relativedelta(years=n, month=each.day.month, day=each.day.day) for n in (0, 1, -1)
+            )
+            yield each.start, each.end, min(days, key=lambda day: abs((day - today).days - _AHEAD))
+    for match in _RELATIVE.finditer(text) if today else ():
+        if today and not any(each.start < match.end() and match.start() < each.end for each in written):
+            yield from ((*match.span(), day) for day in dict.fromkeys(_meanings(match, today)))
+
+
+def _meanings(match: re.Match[str], today: datetime.date) -> list[datetime.date]:
+    said = match[0].lower()
+    if match["near"]:
+        return [today + relativedelta(days=next(n for word, n in _NEAR.items() if word in said))]
+    if match["count"]:
+        count = (
+            int(match["count"]) if match["count"].isdigit() else numbers.WORDS.get(match["count"].lower(), 1)
+        )
+        return [
+            today + relativedelta(days=count * (7 if "week" in said else 1) * (-1 if "ago" in said else 1))
+        ]
+    if match["ordinal"]:
+        this, following = (today + relativedelta(months=n, day=int(match["ordinal"])) for n in (0, 1))
+        return (
+            [following]
+            if "next" in said
+            else [this]
+            if this >= today or "this" in said
+            else [following, this]
+        )
+    weekday = _WEEKDAYS.index(match["weekday"].lower())
+    this_week, coming = (
+        today + relativedelta(days=weekday - today.weekday()),
+        today + relativedelta(weekday=weekday),
+    )
+    if "last" in said:
+        return [coming - relativedelta(weeks=1), this_week - relativedelta(weeks=1)]
+    if "next" in said:
+        return [this_week + relativedelta(weeks=1), *[coming] * (coming > today and "week" not in said)]
+    return [coming, coming + relativedelta(weeks=1) if coming == today else this_week]

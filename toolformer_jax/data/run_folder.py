@@ -7,6 +7,7 @@ from typing import Any, NamedTuple
 
 from toolformer_jax.calls import Call
 from toolformer_jax.data import files
+from toolformer_jax.data.conversations import Conversation
 from toolformer_jax.errors import UserError
 
 # The steps of annotation at which calls are counted, and the faults of distinct calls. A cut result is used.
@@ -79,6 +80,16 @@ class RunFolder:
                 if is_headed
                 else map(AnnotatedDocument.from_json, files.read_stored_lines(shard))
             )
+
+    def conversations(self) -> Iterator[Conversation]:
+        """Yields the annotated conversations of a run on chat logs, in order."""
+        for shard in self.shards("annotated"):
+            yield from map(Conversation.from_json, files.read_stored_lines(shard))
+
+    def dated_tools(self) -> list[str]:
+        """Returns the run's tools if it is on dated conversations, as its model then needs dates too."""
+        summary = files.read_stored(self / "annotation.json") if (self / "annotation.json").exists() else {}
+        return list(summary["funnel"]) if summary.get("conversations", {}).get("dated") else []
 
 
 def _shard_name(index: int) -> str:

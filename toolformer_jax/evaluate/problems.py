@@ -84,9 +84,9 @@ def items_path(summary: Path) -> Path:
     return summary.with_suffix(".items.jsonl")
 
 
-def fingerprint(task: Task | TextTask) -> tuple[Any, ...]:
+def fingerprint(task: tuple[Any, ...]) -> tuple[Any, ...]:
     """Returns what a run folder digests of a task. A field that is added must leave it as it was if unset."""
-    if isinstance(task, TextTask):
+    if not isinstance(task, Task):
         return task
     problems = [p if p.expected else p[:-2] if p.tolerance is None else p[:-1] for p in task.problems]
     return task.name, problems, task.skipped, (task.protocol.words, task.protocol.off)

@@ -6,11 +6,12 @@ import functools
 from collections.abc import Iterator, Sequence
 from typing import Any
 
+from toolformer_jax.agent.assistant import Assistant
 from toolformer_jax.agent.chat import ChatModel
 from toolformer_jax.agent.completion import Agent, Generation
 from toolformer_jax.data import progress
 from toolformer_jax.errors import UserError
-from toolformer_jax.evaluate import metrics, perplexity, quantities, tool_use
+from toolformer_jax.evaluate import metrics, perplexity, quantities, tool_use, turns
 from toolformer_jax.evaluate.bfcl import run as bfcl
 from toolformer_jax.evaluate.bfcl.problems import CallTask
 from toolformer_jax.evaluate.outages import OutageCheck
@@ -24,8 +25,8 @@ _ANSWER_TOKENS = 256  # The room left for calls and the answer, where a passage 
 
 
 def evaluate_task(
-    agent: Agent | ChatModel,
-    task: Task | TextTask | CallTask,
+    agent: Agent | ChatModel | Assistant,
+    task: Task | TextTask | CallTask | turns.ConversationTask,
     limit: int | None = None,
     label: str | None = None,
 ) -> Evaluation:
@@ -35,7 +36,8 @@ def evaluate_task(
     written, and gets no result.
 
     Args:
-        agent: The model, with its tools and its decoding settings. For BFCL, what `open_chat_model` returns.
+        agent: The model, with its tools and its decoding settings. For BFCL, what `open_chat_model` returns,
+            and for conversations an `Assistant`.
         task: What `load_task` returned.
         limit: How many problems or windows to take from the start. By default all.
         label: The name of the progress bar.
@@ -46,8 +48,12 @@ def evaluate_task(
     Raises:
         UserError: If a tool is down or may not be run, so that a score would mean nothing.
     """
+    if isinstance(task, turns.ConversationTask):
+        if not isinstance(agent, Assistant):
+            raise UserError(f"the task {task.name} is for an Assistant, which is a chat model with its tools")
+        return turns.evaluate(agent.model, agent.tools, task, limit, label or task.name)
     if isinstance(task, CallTask):
-        if isinstance(agent, Agent):
+        if isinstance(agent, Agent | Assistant):
             raise UserError(f"the task {task.name} is for a chat model, from open_chat_model")
         return bfcl.evaluate(agent, task, limit)
     if not isinstance(agent, Agent):

@@ -1,30 +1,39 @@
 """Every model of a run on every task. Each cell is a file, and is measured only if that is missing."""
 
 import dataclasses
+import functools
 import itertools
 from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
 from typing import Any, NamedTuple
 
+from toolformer_jax.agent.assistant import Assistant
 from toolformer_jax.agent.completion import Agent
+from toolformer_jax.agent.local import LocalModel
 from toolformer_jax.agent.settings import DecodeSettings
 from toolformer_jax.data import files
+from toolformer_jax.data.conversations import Conversation
 from toolformer_jax.data.run_folder import RunFolder
 from toolformer_jax.evaluate import intervals, ordinary, perplexity, tool_use
 from toolformer_jax.evaluate.problems import Task, TextTask, items_path
 from toolformer_jax.evaluate.run import evaluate_task
 from toolformer_jax.evaluate.settings import EvaluateSettings
+from toolformer_jax.evaluate.turns import ConversationTask
 from toolformer_jax.hosts import team
 from toolformer_jax.model.loading import Model
 from toolformer_jax.model.replicas import Replica
 from toolformer_jax.tools.tool import Tool
+
+AnyTask = Task | TextTask | ConversationTask
+
+_OPENING_TOKENS = 24  # Enough to see whether a reply to an ordinary prompt is a call.
 
 
 class _Cell(NamedTuple):
     model: str  # One of base, plain and tuned.
     top_k: int | None
     condition: str
-    task: Task | TextTask
+    task: AnyTask
     limit: int | None
 
     def path(self, run: RunFolder) -> Path:
@@ -37,22 +46,24 @@ class _Cell(NamedTuple):
 
 def write_results(
     run: RunFolder,
-    tasks: Sequence[Task | TextTask],
+    tasks: Sequence[AnyTask],
     settings: EvaluateSettings,
     decode: DecodeSettings,
     tools: Sequence[Tool],
     load: Callable[[str], Model],
     replica: Replica,
+    is_chat: bool = False,
 ) -> None:
     """Measures each missing cell, and gathers all of them in `results.json`.
 
     `load` gives the `base` model, the one finetuned on the `plain` corpus, or the `tuned` one.
+    With `is_chat`, they call in their chat template.
     """
     rows = {task.name: _rows(task, decode, settings) for task in tasks}
     # A recipe may list these among its tasks, with data of its own. The shipped ones are measured whole.
     text, prompts = (
         rows.get(task.name) or _rows(task, decode, EvaluateSettings(plain_corpus=False))
-        for task in (ordinary.text(), ordinary.prompts())
+        for task in (ordinary.text(), _as_chats(ordinary.prompts()) if is_chat else ordinary.prompts())
     )
     sweep = {
         task.name: {
@@ -76,8 +87,10 @@ def write_results(
         _measure(Agent(load(name), decode, tools), run, list(own))
     hosts.wait()
     if hosts.is_coordinator:
+        summaries = {name: _read(run, row) for name, row in rows.items()}
         results = {
-            "tasks": {name: _read(run, row) for name, row in rows.items()},
+            "tasks": {} if is_chat else summaries,
+            **({"conversations": summaries} if is_chat else {}),
             "top_k": {name: _read(run, row) for name, row in sweep.items()},
             "comparisons": {name: _compare(run, row) for name, row in rows.items() if "base" in row},
             "harm": {
@@ -88,11 +101,18 @@ def write_results(
         files.write_stored(run / "results.json", results)
 
 
-def _rows(task: Task | TextTask, decode: DecodeSettings, settings: EvaluateSettings) -> dict[str, _Cell]:
+def _rows(task: AnyTask, decode: DecodeSettings, settings: EvaluateSettings) -> dict[str, _Cell]:
     """Returns a task's cells by condition. The last is the finetuned model as it will be used."""
     models = {"base": "base", "plain": "plain", "calls_off": "tuned"}
     if not settings.plain_corpus:
         del models["plain"]
+    if isinstance(task, ConversationTask):  # Every model is offered the tools.
+        models = {"calls_on": "tuned"} if task.name == ordinary.PROMPTS else models | {"calls_on": "tuned"}
+        return {
+            key: _Cell(each, None, key, task, settings.limit)
+            for key, each in models.items()
+            if key != "calls_off"
+        }
     limit = settings.windows if isinstance(task, TextTask) else settings.limit
     without = {condition: _Cell(model, 0, condition, task, limit) for condition, model in models.items()}
     if isinstance(task, TextTask):  # Perplexity with calls would be a sum over every call that could be made.
@@ -101,17 +121,30 @@ def _rows(task: Task | TextTask, decode: DecodeSettings, settings: EvaluateSetti
     return without | with_calls if task.has_answers else with_calls
 
 
+def _as_chats(task: Task) -> ConversationTask:
+    said = (
+        [{"role": "user", "content": p.prompt}, {"role": "assistant", "content": ""}] for p in task.problems
+    )
+    return ConversationTask(task.name, list(map(Conversation, said)), True, _OPENING_TOKENS)
+
+
 def _model(cell: _Cell) -> str:
     return cell.model
 
 
 def _measure(agent: Agent, run: RunFolder, cells: Sequence[_Cell]) -> None:
     """Measures the cells of one model, which is freed on return, before the next is loaded."""
+    chat_model = functools.cache(lambda: LocalModel(agent.model, settings=agent.settings))
     for cell in cells:
         decode = dataclasses.replace(agent.settings, top_k=cell.top_k)
         this = dataclasses.replace(agent, settings=decode, tools=agent.tools if cell.top_k != 0 else ())
         label = f"{cell.task.name}, {cell.condition.replace('_', ' ')}"
-        evaluation = evaluate_task(this, cell.task, cell.limit, label)
+        evaluation = evaluate_task(
+            Assistant(chat_model(), agent.tools) if isinstance(cell.task, ConversationTask) else this,
+            cell.task,
+            cell.limit,
+            label,
+        )
         if team.of(agent.model.decoder.mesh).is_coordinator:
             evaluation.save(cell.path(run))
 
@@ -134,7 +167,7 @@ def _compare(run: RunFolder, row: Mapping[str, _Cell]) -> dict[str, Any]:
         return {cell.condition: perplexity.paired_ratio(last.items(run), cell.items(run)) for cell in others}
 
     def verdicts(cell: _Cell) -> list[bool]:
-        return [item["correct"] for item in cell.items(run) if item["answers"]]
+        return [item["correct"] for item in cell.items(run) if item.get("answers", True)]
 
     ours = verdicts(last)
     return {cell.condition: intervals.paired_difference(ours, verdicts(cell)) for cell in others if ours}

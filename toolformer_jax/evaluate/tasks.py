@@ -10,8 +10,9 @@ from pathlib import Path
 from typing import NamedTuple
 
 from toolformer_jax.data import corpus, files, numbers, records, stories
+from toolformer_jax.data.conversations import read_conversations
 from toolformer_jax.errors import UserError, suggestion
-from toolformer_jax.evaluate import dateset, formats, ordinary, own, problems
+from toolformer_jax.evaluate import dateset, formats, ordinary, own, problems, turns
 from toolformer_jax.evaluate.bfcl import problems as bfcl
 from toolformer_jax.evaluate.problems import (
     DATESET,
@@ -75,7 +76,7 @@ def load_task(
     data_dir: str | None = None,
     seed: int = 0,
     tolerance: float | None = None,
-) -> Task | TextTask | bfcl.CallTask:
+) -> Task | TextTask | bfcl.CallTask | turns.ConversationTask:
     """Loads a benchmark, or under any other name a file of your own prompts and answers.
 
     Args:
@@ -115,11 +116,18 @@ def task_files(name: str, path: str | None, data_dir: str | None) -> list[Path]:
     return [place]
 
 
-def _load(name: str, path: str | None, data_dir: str | None, seed: int) -> Task | TextTask | bfcl.CallTask:
+def _load(
+    name: str, path: str | None, data_dir: str | None, seed: int
+) -> Task | TextTask | bfcl.CallTask | turns.ConversationTask:
     if name == ordinary.PROMPTS:
         task = ordinary.prompts(records.list_files(path, data_dir) if path else None)
         _some(name, str(path), task.problems)
         return task
+    if name == turns.TASK:
+        if not path:
+            raise UserError(f"the task {name} needs the path of your chat logs")
+        logs = (each for file in records.list_files(path, data_dir) for each in read_conversations(file))
+        return turns.conversation_task(name, logs)
     if name == ordinary.TEXT and not path:
         return ordinary.text()
     if name in ("stories", "dateset"):

@@ -1,16 +1,18 @@
 """Whether a model called the tool that a problem expects, and how its calls are shared among tools."""
 
 import collections
+import contextlib
 import json
 from collections.abc import Mapping, Sequence
 from typing import Any
 
+from toolformer_jax.agent.chat import ToolCall
 from toolformer_jax.calls import Call
 from toolformer_jax.errors import UserError, suggestion
 from toolformer_jax.evaluate import intervals
 from toolformer_jax.evaluate.problems import ExpectedCall, Task
 from toolformer_jax.tools.arguments import ArgumentError, read_input
-from toolformer_jax.tools.tool import Tool
+from toolformer_jax.tools.tool import Tool, read_json_arguments
 
 _WHERE_EXPECTED = ("right", "wrong_tool", "wrong_arguments", "missed")
 _WHERE_NOT = ("quiet", "needless")
@@ -48,6 +50,23 @@ def verdict(expected: ExpectedCall, calls: Sequence[Call], tools: Sequence[Tool]
         expected.arguments is None or _values(tool, call.input) == _values(tool, expected.arguments)
     )
     return "right" if is_right else "wrong_arguments"
+
+
+def json_verdict(expected: Sequence[ToolCall], calls: Sequence[ToolCall], tools: Mapping[str, Tool]) -> str:
+    """Judges the JSON calls of one turn, in any order. An argument that is left out has its default."""
+
+    def meaning(call: ToolCall) -> str:
+        arguments = read_json_arguments(call.arguments)
+        with contextlib.suppress(ArgumentError):
+            if call.name in tools and arguments is not None:
+                arguments = tools[call.name].signature.validate(arguments)
+        return json.dumps([call.name, _folded(arguments)], sort_keys=True, default=str)
+
+    if not (expected and calls):
+        return "missed" if expected else "needless" if calls else "quiet"
+    if {call.name for call in expected} != {call.name for call in calls}:
+        return "wrong_tool"
+    return "right" if sorted(map(meaning, expected)) == sorted(map(meaning, calls)) else "wrong_arguments"
 
 
 def _values(tool: Tool, arguments: str | Mapping[str, Any]) -> Any:

@@ -40,6 +40,8 @@ def of_run(
         results=summary.tables(run) if (run / "results.json").exists() else "",
         tools="\n".join(_signature(tool["function"]) for tool in tools) or "\n".join(recipe["tools"]),
         trigger=trigger,
+        is_chat=corpus["prepare"] == "conversations",
+        is_dated=bool(run.dated_tools()),
         added=added,
     )
 

@@ -56,7 +56,9 @@ def export_model(
             added[_TOOLS] = _as_json(tools)
         if not templates:
             added["chat_template.jinja"] = _bracket_template(tokenizer).encode()
-        if not templates or loading.read_bracket_tools(source) is not None:
+        if recipe["corpus"]["prepare"] == "conversations":
+            settings[loading.DATED_TOOLS] = run.dated_tools()
+        elif not templates or loading.read_tool_names(source, loading.BRACKET_TOOLS) is not None:
             settings[loading.BRACKET_TOOLS] = list(recipe["tools"])
         if recipe["finetune"]["lora_rank"]:
             from toolformer_jax.export import adapter  # Orbax takes seconds to import.

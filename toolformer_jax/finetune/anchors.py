@@ -5,7 +5,7 @@ need not be kept. N anchors, C tokens each, D width.
 """
 
 import itertools
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from typing import NamedTuple
 
 import jax
@@ -25,7 +25,7 @@ _LEAST, _MOST_TOKENS = 32, 2**20
 
 
 class Anchors(NamedTuple):
-    """Sequences that start with the BOS token, with the base model's final hidden states."""
+    """Sequences with the base model's final hidden states."""
 
     tokens_NxC: np.ndarray
     hidden_NxCxD: np.ndarray
@@ -40,19 +40,28 @@ def needed(rows: int, length: int) -> int:
     return max(_LEAST, min(rows // _USES, _MOST_TOKENS // length))
 
 
-def sample(model: Model, count: int, length: int, seed: int) -> np.ndarray:
-    """Returns sequences that are drawn from the model itself, at a temperature of 1."""
+def sample(
+    model: Model, count: int, length: int, seed: int, starts: Sequence[Sequence[int]] = ()
+) -> np.ndarray:
+    """Returns sequences that are drawn from the model itself, at a temperature of 1.
 
-    def script() -> Script[list[int]]:
-        tokens = [model.tokenizer.bos]
+    They begin with each of `starts` in turn, or else with the BOS token.
+    """
+
+    def script(start: Sequence[int]) -> Script[list[int]]:
+        tokens, unread = list(start), list(start)
+        bar.update(len(start) - 1)
         while len(tokens) < length:
-            tokens.append((yield tokens[-1:]).token)
+            tokens += (unread := [(yield unread).token])
             bar.update()
         return tokens
 
     seeds = np.random.default_rng(seed).integers(2**32, size=count).tolist()
     with progress.bar("sample anchors", count * (length - 1), "token") as bar:
-        scripts = [script() for _ in seeds]
+        scripts = [
+            script(start)
+            for start in itertools.islice(itertools.cycle(starts or [[model.tokenizer.bos]]), count)
+        ]
         found = decoding.decode(model, scripts, None, length, [Sampling(1.0, each) for each in seeds])
         return np.array([tokens for _, tokens in sorted(found)], np.int32)
 

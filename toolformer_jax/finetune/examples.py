@@ -23,11 +23,17 @@ class Example(NamedTuple):
     tokens_T: np.ndarray
     targets_T: np.ndarray
     weights_T: np.ndarray
+    shared: int = 0  # So many first tokens have no weight, and are computed once for a row of like examples.
 
     @property
     def size(self) -> int:
         """The number of tokens."""
         return len(self.tokens_T)
+
+    def part(self, start: int, stop: int) -> "Example":
+        """Returns a stretch of the sequence."""
+        tokens_T, targets_T, weights_T = (x[start:stop] for x in self[:3])
+        return Example(tokens_T, targets_T, weights_T, 0 if start else min(self.shared, stop - 1))
 
 
 class _Span(NamedTuple):

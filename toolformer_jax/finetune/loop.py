@@ -31,17 +31,21 @@ _HELD_OUT_ANCHORS = 32
 
 def train_and_save(
     load: Callable[[], Model],
-    documents: Documents,
+    documents: Iterable[Any],
     settings: FinetuneSettings,
     seed: int,
     run: RunFolder,
     anchor_texts: Iterable[str] | None = None,
+    train: Callable[..., Model] | None = None,
 ) -> None:
-    """Trains the model that `load` gives and saves it in the run folder, unless a whole one is there."""
+    """Trains the model that `load` gives and saves it in the run folder, unless a whole one is there.
+
+    `train` takes the place of `finetune` for another kind of document.
+    """
     hosts, target = team.everyone(), run / model_files.RUN_SUBFOLDER
     if hosts.once(lambda: model_files.is_whole(target)):
         return
-    model = finetune(load(), documents, settings, seed, run, anchor_texts)
+    model = (train or finetune)(load(), documents, settings, seed, run, anchor_texts)
     if hosts.is_coordinator:
         storage.remove(target)  # A kill or damage may have left part of it.
     save_model(model, target)
@@ -67,18 +71,12 @@ def finetune(
     With the anchored objective, the model that is returned has a trigger.
     """
     train, dev = _examples(model, list(documents), settings, seed)
-    settings = settings.fitted([each.size for each in train], model.arch, _weight_rms(model))
+    settings = settings.fitted([each.size for each in train], model.arch, weight_rms(model))
     rows, dev_rows = (data.pack(part, settings.document_tokens) for part in (train, dev))
-    steps = settings.max_steps
-    if settings.passes:
-        steps = min(steps, math.ceil(settings.passes * len(rows) / settings.step_rows))
+    steps = count_steps(settings, len(rows))
     if not settings.is_anchored:
-        return _train(model, rows, dev_rows, None, settings, steps, seed, run)
+        return train_on_rows(model, rows, dev_rows, None, settings, steps, seed, run)
 
-    progress.say(
-        f"{steps} steps of {settings.step_rows} rows of {settings.row_tokens} tokens, "
-        f"at a learning rate of {settings.peak_rate:.2g}"
-    )
     length = settings.anchor_tokens
     count = anchors.needed(steps * settings.step_rows, length) + _HELD_OUT_ANCHORS
     if anchor_texts is None:
@@ -86,7 +84,7 @@ def finetune(
     else:
         tokens_NxC = anchors.cut(model, anchor_texts, count, length, seed)
     unseen, seen = np.split(tokens_NxC, [min(_HELD_OUT_ANCHORS, len(tokens_NxC) // 2)])
-    model = _train(model, rows, dev_rows, anchors.predict(model, seen), settings, steps, seed, run)
+    model = train_on_rows(model, rows, dev_rows, anchors.predict(model, seen), settings, steps, seed, run)
     plain = (examples.next_tokens(tokens) for tokens in unseen)
     quiet = [each._replace(weights_T=each.weights_T * examples.TEXT_WEIGHT) for each in plain]
     with progress.waiting("set the trigger"):
@@ -94,7 +92,20 @@ def finetune(
     return dataclasses.replace(model, trigger=found)
 
 
-def _weight_rms(model: Model) -> float:
+def count_steps(settings: FinetuneSettings, rows: int) -> int:
+    """Returns the steps of training on so many rows, and says what was fitted."""
+    steps = settings.max_steps
+    if settings.passes:
+        steps = min(steps, math.ceil(settings.passes * rows / settings.step_rows))
+    if settings.is_anchored:
+        progress.say(
+            f"{steps} steps of {settings.step_rows} rows of {settings.row_tokens} tokens, "
+            f"at a learning rate of {settings.peak_rate:.2g}"
+        )
+    return steps
+
+
+def weight_rms(model: Model) -> float:
     """Returns the typical size of an entry in the matrices of the middle block."""
     block = model.decoder.layers(model.params)[model.arch.layers // 2]
     matrices = (sharding.fetch(x).astype(np.float32) for x in jax.tree.leaves(block) if x.ndim == 2)
@@ -120,7 +131,7 @@ def _examples(
     )
 
 
-def _train(
+def train_on_rows(
     model: Model,
     rows: data.Rows,
     dev_rows: data.Rows,
@@ -129,9 +140,11 @@ def _train(
     steps: int,
     seed: int,
     run: RunFolder,
+    shape: data.Shape | None = None,
 ) -> Model:
+    """Returns the model after so many steps, or at the best of them on the development rows."""
     batches, size = shuffled(rows, settings.step_rows, seed), settings.step_rows
-    trainer, history = Trainer(model, settings, steps, seed), checkpoints.History()
+    trainer, history = Trainer(model, settings, steps, seed, shape), checkpoints.History()
 
     with lifetime.saving_first() as must_stop, checkpoints.open_checkpoints(run / "checkpoints") as manager:
         if (latest := manager.latest_step()) is not None:

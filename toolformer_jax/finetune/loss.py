@@ -2,6 +2,7 @@
 
 import functools
 import math
+import operator
 from collections.abc import Callable
 from typing import Any
 
@@ -24,7 +25,7 @@ def summed_loss(decoder: Decoder, params: Params, batch: Batch) -> jax.Array:
     With anchors it adds their weighted KL divergences from the base, and -log P(no call) wherever a target
     is known and opens none. That term has full weight, however little the target itself counts.
     """
-    packed, targets_BxT, weights_BxT, base_BxCxD, opener = batch
+    packed, targets_BxT, weights_BxT, base_BxCxD, opener, picks_BxQ = batch
     hidden_BxTxD = decoder.hidden_states(params, packing.as_inputs(packed))
 
     def logits(hidden_NxD: jax.Array) -> jax.Array:
@@ -43,10 +44,15 @@ def summed_loss(decoder: Decoder, params: Params, batch: Batch) -> jax.Array:
         ours_NxV, base_NxV = (jax.nn.log_softmax(logits(x)) for x in (hidden_NxD, base_NxD))
         return weights_N * optax.losses.kl_divergence_with_log_targets(ours_NxV, base_NxV)
 
+    def text(x_BxT: Any) -> jax.Array:
+        if picks_BxQ is not None:
+            return jax.vmap(operator.getitem)(x_BxT, picks_BxQ)
+        return x_BxT if base_BxCxD is None else x_BxT[:, : -base_BxCxD.shape[1]]
+
+    total = _summed(of_text, decoder.remat, *map(text, (hidden_BxTxD, weights_BxT, targets_BxT)))
     if base_BxCxD is None:
-        return _summed(of_text, decoder.remat, hidden_BxTxD, weights_BxT, targets_BxT)
-    text, anchor = np.s_[:, : -base_BxCxD.shape[1]], np.s_[:, -base_BxCxD.shape[1] :]
-    total = _summed(of_text, decoder.remat, hidden_BxTxD[text], weights_BxT[text], targets_BxT[text])
+        return total
+    anchor = np.s_[:, -base_BxCxD.shape[1] :]
     return total + _summed(of_anchors, decoder.remat, hidden_BxTxD[anchor], weights_BxT[anchor], base_BxCxD)
 
 

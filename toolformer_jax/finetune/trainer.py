@@ -2,6 +2,7 @@
 
 import functools
 import operator
+from collections.abc import Iterator
 from typing import Any, NamedTuple
 
 import jax
@@ -9,6 +10,7 @@ import jax.numpy as jnp
 import optax
 
 from toolformer_jax.agent import markers
+from toolformer_jax.engine import packing
 from toolformer_jax.finetune import data, lora
 from toolformer_jax.finetune.anchors import Anchors
 from toolformer_jax.finetune.data import Batch
@@ -133,12 +135,17 @@ def make_steps(decoder: Decoder, params: Params, optimizer: optax.GradientTransf
 
 
 class Trainer:
-    """Holds the state that each step replaces. It takes over the parameters of `model`."""
+    """Holds the state that each step replaces. It takes over the parameters of `model`.
 
-    def __init__(self, model: Model, settings: FinetuneSettings, steps: int, seed: int) -> None:
+    A `shape` is for conversations, whose rows stay as they are packed, and whose calls have no opening token.
+    """
+
+    def __init__(
+        self, model: Model, settings: FinetuneSettings, steps: int, seed: int, shape: data.Shape | None = None
+    ) -> None:
         self._decoder = model.decoder.for_training(settings.remat, settings.scan)
-        self._settings, self._length = settings, settings.document_tokens
-        self._tokenizer = model.tokenizer
+        self._settings, self._shape = settings, shape or data.Shape(settings.document_tokens)
+        self._opener = markers.opener_token(model.tokenizer) if settings.is_anchored and not shape else None
         params, self._frozen = partition(model.params, settings, seed)
         self._steps = make_steps(self._decoder, params, make_optimizer(settings, steps))
         moments, self._grads = self._steps.init(params)
@@ -150,19 +157,7 @@ class Trainer:
         """Takes one optimiser step, and returns its metrics. On an accelerator it does not wait for them."""
         # Every token weighs the same, however they are spread over the micro-batches.
         tokens, losses = sum(data.lengths(rows)), []
-        decoder, shape = self._decoder, (self._micro, self._length)
-        for micro in (
-            data.anchored_batches(
-                decoder,
-                rows,
-                anchors,
-                self._settings.anchor_weight,
-                markers.opener_token(self._tokenizer),
-                *shape,
-            )
-            if anchors
-            else data.micro_batches(decoder, rows, *shape)
-        ):
+        for micro in self._batches(rows, anchors):
             self._grads, loss = self._steps.accumulate(
                 self._grads, self.state.params, self._frozen, micro, 1 / tokens
             )
@@ -173,11 +168,21 @@ class Trainer:
     def perplexity(self, rows: data.Rows) -> jax.Array:
         """Returns the current model's perplexity on the rows, with each target at its weight."""
         params = lora.combine(self._frozen, self.state.params)
-        batches = data.micro_batches(self._decoder, rows, self._micro, self._length)
+        batches = self._batches(rows, None)
         total = sum(
             self._decoder.backend.pace(summed_loss(self._decoder, params, batch)) for batch in batches
         )
         return jnp.exp(total / sum(piece.weights_T.sum() for row in rows for piece in row))
+
+    def _batches(self, rows: data.Rows, anchors: Anchors | None) -> Iterator[Batch]:
+        decoder, weight, shape = self._decoder, self._settings.anchor_weight, self._shape
+        if anchors:
+            return data.anchored_batches(decoder, rows, anchors, weight, self._opener, self._micro, shape)
+        if shape.scored:
+            return (
+                packing.to_devices(decoder, each) for each in data.fixed_batches(rows, self._micro, shape)
+            )
+        return data.micro_batches(decoder, rows, self._micro, shape.length)
 
     def merged_params(self) -> Params:
         """Returns the whole model's parameters, with any adapters merged in."""

@@ -4,6 +4,7 @@ from collections.abc import Iterable, Sequence
 
 from toolformer_jax.agent.brackets import BracketFormat
 from toolformer_jax.agent.chat import ChatModel, Message, Reply, Request, Write
+from toolformer_jax.agent.transcripts import LearnedFormat
 from toolformer_jax.memory.lookup import Match, Memory
 
 
@@ -43,10 +44,16 @@ _STATE_UNDERSTANDING = (
 
 
 def opening(model: ChatModel, system: str | None = None) -> Sequence[Message]:
-    """Returns how a conversation with a user starts. A model without a chat template gets no instruction."""
+    """Returns how a conversation with a user starts. A model that a run has taught gets no instruction,
+    and nor does one without a chat template.
+    """
     if system is not None:
         return [Message("system", system)] if system else []
-    return () if isinstance(getattr(model, "format", None), BracketFormat) else _STATE_UNDERSTANDING
+    return (
+        ()
+        if isinstance(getattr(model, "format", None), BracketFormat | LearnedFormat)
+        else _STATE_UNDERSTANDING
+    )
 
 
 class Remembering:

@@ -33,6 +33,7 @@ _TOKENIZER_PARTS = (
 )
 # Our keys in `config.json`. Other runtimes pass over keys that they do not know.
 _TRIGGER, BRACKET_TOOLS = "toolformer_trigger", "toolformer_bracket_tools"
+DATED_TOOLS = "toolformer_dated_tools"
 
 
 class Config(NamedTuple):
@@ -160,11 +161,11 @@ def read_trigger(folder: Path) -> float | None:
     return trigger
 
 
-def read_bracket_tools(folder: Path) -> list[str] | None:
-    """Returns the tools that an exported model has learnt, if its chat template is that of bracket calls."""
+def read_tool_names(folder: Path, key: str) -> list[str] | None:
+    """Returns the tools that an exported model has learnt, as `BRACKET_TOOLS` or `DATED_TOOLS`, if it has."""
     path = folder / "config.json"
-    names = files.read_json(dict, path).get(BRACKET_TOOLS)
-    return None if names is None else files.validate(list[str], names, f"{path}: {BRACKET_TOOLS}")
+    names = files.read_json(dict, path).get(key)
+    return None if names is None else files.validate(list[str], names, f"{path}: {key}")
 
 
 def open_folder(folder: Path) -> tuple[architecture.Architecture, tokenizer.Tokenizer]:

@@ -9,6 +9,7 @@ from typing import NamedTuple
 
 import jax.numpy as jnp
 
+from toolformer_jax.errors import UserError
 from toolformer_jax.model import accelerators, architecture, families, loading, replicas, sharding
 from toolformer_jax.model.accelerators import Slice
 from toolformer_jax.model.architecture import Architecture
@@ -77,6 +78,8 @@ def make_plan(recipe: Recipe, accelerator: str, assumptions: Assumptions | None 
     Returns:
         The plan, which `describe_plan` turns into text.
     """
+    if recipe.corpus.is_conversations:
+        raise UserError("plan has estimates for text only, and this corpus is conversations")
     hardware, assumptions = accelerators.find_slice(accelerator), assumptions or Assumptions()
     arch = find_architecture(recipe.model.name)
     estimate = functools.partial(_estimate, arch, hardware, assumptions)

@@ -12,6 +12,7 @@ from toolformer_jax.agent import chat
 from toolformer_jax.agent.settings import DecodeSettings
 from toolformer_jax.data import files, progress
 from toolformer_jax.data.model_files import RUN_SUBFOLDER
+from toolformer_jax.data.run_folder import RunFolder
 from toolformer_jax.errors import UserError
 from toolformer_jax.model.settings import DTypeName
 from toolformer_jax.recipe import config as recipes
@@ -141,7 +142,8 @@ def open_chat_model(
 ) -> chat.ChatModel:
     """Opens a local model or an endpoint for conversations.
 
-    A run's model writes bracket calls, even if it began as a chat model. So does one without a chat template.
+    A model that a run has taught from text writes bracket calls, even if it began as a chat model. So does
+    one without a chat template. Any other makes JSON calls in its template.
 
     Args:
         name: `BASE_URL#MODEL`, a run folder, a hub name, or a folder in Hugging Face layout.
@@ -159,13 +161,27 @@ def open_chat_model(
         return Endpoint(name, temperature=temperature, **endpoint_options)
     from toolformer_jax.agent.brackets import BracketFormat
     from toolformer_jax.agent.local import LocalModel
-    from toolformer_jax.model.loading import load_model
+    from toolformer_jax.agent.transcripts import LearnedFormat, chat_templates
+    from toolformer_jax.model.loading import DATED_TOOLS, load_model, read_tool_names
 
     run, model = run_config(name), load_model(name, dtype)
-    if run is None:
-        return LocalModel(model, name, settings=decode, tools=catalogue.READY, temperature=temperature)
     # The recipe is read as plain data, so that a run opens where its tools' code is absent or not trusted.
-    recipe = files.read_yaml(run)
+    recipe = files.read_yaml(run) if run else {}
+    if run is None or recipe["corpus"]["prepare"] == "conversations":
+        decode = decode or (
+            files.validate(DecodeSettings, recipe["decode"], run) if run else DecodeSettings()
+        )
+        dated = RunFolder(run.parent).dated_tools() if run else read_tool_names(model.folder, DATED_TOOLS)
+        native = (
+            LearnedFormat(
+                model.folder, chat_templates(model.folder), model.tokenizer.ends, dated, decode.today
+            )
+            if dated is not None
+            else None
+        )
+        return LocalModel(
+            model, name, native, settings=decode, tools=catalogue.READY, temperature=temperature
+        )
     decode = decode or files.validate(DecodeSettings, recipe["decode"], run)
     costs = {tool: float(settings.get("cost", 0)) for tool, settings in recipe["tools"].items()}
     tools: list[Tool] = []

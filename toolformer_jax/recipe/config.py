@@ -29,6 +29,8 @@ R = TypeVar("R", bound="RunSettings")
 
 _SHIPPED = Path(__file__).parents[1] / "configs"
 _PROVENANCE = ("version", "packages")  # A run's config.yaml has these too, and is itself a recipe.
+# A tool's defaults on chat logs, whose replies draw on longer results than a sentence does.
+_FOR_CONVERSATIONS = {"threshold": 3.0, "false_discovery_rate": 0.05, "max_characters": 4000}
 _FIELDS = ("fields", "url_field", "date_field")
 
 
@@ -71,6 +73,12 @@ class Recipe(RunSettings):
     hosts: HostSettings = HostSettings()
 
     def __post_init__(self) -> None:
+        if self.corpus.is_conversations and (
+            not self.annotate.filter or any(s.tools for s in self.corpus.sources)
+        ):
+            raise ValueError(
+                "annotate.filter and corpus.tools are for text, and this corpus is conversations"
+            )
         for name in (name for source in self.corpus.sources for name in source.tools or ()):
             if name not in self.tools:
                 raise ValueError(f"the corpus names the tool {name!r}; {suggestion(name, self.tools)}")
@@ -97,7 +105,14 @@ def make_recipe(raw: Raw, path: Path, where: str | Path) -> Recipe:
     mcp_tools.add_to_recipe(raw, [".", *folders])
     if isinstance(tools := raw.get("tools"), dict):
         for name, keys in tools.items():
-            tools[name] = read_settings(str(name), files.validate(dict, keys or {}, f"tools.{name}"), folders)
+            keys = files.validate(dict, keys or {}, f"tools.{name}")
+            if given.get("corpus.prepare") == "conversations":
+                keys = (
+                    _FOR_CONVERSATIONS
+                    | ({"false_discovery_rate": None} if "threshold" in keys else {})
+                    | keys
+                )
+            tools[name] = read_settings(str(name), keys, folders)
     return dataclasses.replace(build(Recipe, raw, where), given=frozenset(given))
 
 

@@ -2,19 +2,23 @@
 
 import dataclasses
 import itertools
+import re
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import Any
 
+from toolformer_jax.agent import transcripts
 from toolformer_jax.annotate import proposals
-from toolformer_jax.data import corpus, files, migration, model_files, progress, streams
+from toolformer_jax.data import corpus, files, migration, model_files, progress, records, streams
+from toolformer_jax.data.conversations import Conversation
 from toolformer_jax.data.run_folder import RunFolder
 from toolformer_jax.errors import UserError
-from toolformer_jax.evaluate import tool_use
+from toolformer_jax.evaluate import tool_use, turns
 from toolformer_jax.evaluate.bfcl.problems import CallTask
 from toolformer_jax.evaluate.problems import Task, TextTask, fingerprint
 from toolformer_jax.evaluate.survey import Survey, survey
-from toolformer_jax.evaluate.tasks import HELD_OUT, HELD_OUT_QUESTIONS, held_out_task, load_task
+from toolformer_jax.evaluate.table import AnyTask
+from toolformer_jax.evaluate.tasks import HELD_OUT, HELD_OUT_QUESTIONS, NAMES, held_out_task, load_task
 from toolformer_jax.hosts import team
 from toolformer_jax.model import loading, replicas
 from toolformer_jax.model.tokenizer import load_tokenizer
@@ -34,7 +38,7 @@ class RunInputs:
     base: Path  # The folder of the model to teach.
     tools: Sequence[Tool]
     tools_digest: str
-    tasks: Sequence[Task | TextTask]
+    tasks: Sequence[AnyTask]
     survey: Survey
     stamp: str | None  # This stays the same for as long as the survey holds.
 
@@ -77,8 +81,8 @@ def read_inputs(given: Recipe, run: RunFolder) -> RunInputs:
     if (tools_digest := _tools_digest(tools, known_tools)) != known_tools:
         # A run of the first release inherits `read_only` for the code that it began with. This code is new,
         # so the recipe itself must declare it read-only.
-        check_tools([dataclasses.replace(tool, settings=given.tools[tool.name]) for tool in tools])
-    check_tools(tools)
+        check_tools([dataclasses.replace(tool, settings=given.tools[tool.name]) for tool in tools], recipe)
+    check_tools(tools, recipe)
     replicas.check(recipe.model.mesh)
     tasks = [load_recipe_task(recipe, name, path) for name, path in recipe.evaluate.tasks.items()]
     for task in tasks:
@@ -87,12 +91,12 @@ def read_inputs(given: Recipe, run: RunFolder) -> RunInputs:
         if task.name in recipe.evaluate.top_k and not (isinstance(task, Task) and task.has_answers):
             raise UserError(f"evaluate.top_k.{task.name}: that task has no accuracy to compare")
     # A large corpus takes hours to read, and a pre-empted run starts many times.
-    avoided = tasks if recipe.evaluate.decontaminate else []
+    avoided = [t for t in tasks if recipe.evaluate.decontaminate and isinstance(t, Task | TextTask)]
     stamp, known = team.everyone().once(lambda: _earlier_survey(recipe, avoided, run))
     found = Survey(**known) if known else survey(recipe.corpus, recipe.data_dir, recipe.seed, avoided)
     base = check_model(recipe, tools)
     row_tokens = recipe.finetune.sequence_length or (
-        0 if recipe.finetune.is_anchored else recipe.finetune.row_tokens
+        0 if recipe.finetune.is_anchored or recipe.corpus.is_conversations else recipe.finetune.row_tokens
     )
     if row_tokens > (context := loading.read_config(base).arch.max_seq_len):
         raise UserError(f"finetune.sequence_length is too long for the model's context of {context} tokens")
@@ -108,15 +112,20 @@ def find_tools(recipe: Recipe) -> list[Tool]:
         return [find_tool(name, settings) for name, settings in recipe.tools.items()]
 
 
-def check_tools(tools: Sequence[Tool]) -> None:
+def check_tools(tools: Sequence[Tool], recipe: Recipe) -> None:
     """Refuses a tool that is not read-only, or that cannot propose calls as its settings say."""
     for tool in tools:
-        proposals.check_tool(tool.for_annotation())
+        safe = tool.for_annotation()
+        if not recipe.corpus.is_conversations:
+            proposals.check_tool(safe)
 
 
 def check_model(recipe: Recipe, tools: Sequence[Tool]) -> Path:
     """Returns the model's folder, if its tokenizer and its context suit the settings of annotation."""
     base = loading.find_model(recipe.model.name)
+    if recipe.corpus.is_conversations:
+        transcripts.chat_templates(base)
+        return base
     config = loading.read_config(base)
     tokenizer = load_tokenizer(base, config.bos, config.eos)
     proposals.check_fit(tools, recipe.annotate, tokenizer, config.arch.max_seq_len)
@@ -132,15 +141,39 @@ def _tools_digest(tools: Sequence[Tool], known: str | None) -> str:
     return known if known == files.digest_of(sorted(old)) else digest
 
 
-def load_recipe_task(recipe: Recipe, name: str, path: str | None) -> Task | TextTask:
+def load_recipe_task(recipe: Recipe, name: str, path: str | None) -> AnyTask:
     """Loads one of a recipe's tasks, which may be made of the corpus's held-out documents."""
+    if recipe.corpus.is_conversations:
+        return _conversation_task(recipe, name, path)
     if name in (HELD_OUT, HELD_OUT_QUESTIONS) and not path and recipe.corpus.held_out:
         return held_out_task(
             name, [d.text for d in corpus.read_held_out(recipe.corpus, recipe.data_dir, recipe.seed)]
         )
-    if isinstance(task := load_task(name, path, recipe.data_dir), CallTask):
-        raise UserError(f"evaluate.tasks.{name} brings its own tools; measure it with `toolformer evaluate`")
+    if isinstance(task := load_task(name, path, recipe.data_dir), CallTask | turns.ConversationTask):
+        raise UserError(f"evaluate.tasks.{name} is for a chat model; measure it with `toolformer evaluate`")
     return task
+
+
+def _conversation_task(recipe: Recipe, name: str, path: str | None) -> turns.ConversationTask:
+    if not re.fullmatch(r"[\w-]{1,64}", name) or (name in NAMES and name != HELD_OUT):
+        raise UserError(
+            f"evaluate.tasks.{name}: a run on chat logs takes conversations, under a name of your own"
+        )
+    if path:
+        settings = corpus.CorpusSettings(path=path, prepare="conversations")
+        if recipe.corpus.path and records.format_of(Path(path)) == records.format_of(
+            Path(recipe.corpus.path)
+        ):
+            keys = ("fields", "date_field", "encoding")  # Logs of one kind are read alike.
+            settings = dataclasses.replace(settings, **{key: getattr(recipe.corpus, key) for key in keys})
+        documents = corpus.read_documents(settings, recipe.data_dir)
+    elif name == HELD_OUT and recipe.corpus.held_out:
+        documents = corpus.read_held_out(recipe.corpus, recipe.data_dir, recipe.seed)
+    else:
+        raise UserError(
+            f"evaluate.tasks.{name} needs a file of conversations, or as held_out, corpus.held_out"
+        )
+    return turns.conversation_task(name, (Conversation.of(each.text) for each in documents))
 
 
 def _earlier_survey(

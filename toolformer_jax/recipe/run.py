@@ -9,8 +9,11 @@ import functools
 from collections.abc import Iterable, Iterator
 from typing import Any
 
+from toolformer_jax.agent.local import LocalModel
 from toolformer_jax.annotate import candidates, schedule, selection, unsure
 from toolformer_jax.annotate.proposals import Job
+from toolformer_jax.annotate.turns import output
+from toolformer_jax.annotate.turns.shards import Annotator
 from toolformer_jax.data import claim, corpus, files, progress
 from toolformer_jax.data.run_folder import AnnotatedDocument, RunFolder
 from toolformer_jax.errors import UserError
@@ -21,6 +24,7 @@ from toolformer_jax.recipe import config, stages
 from toolformer_jax.recipe.config import Recipe
 from toolformer_jax.recipe.inputs import RunInputs, read_inputs
 from toolformer_jax.report import page, summary
+from toolformer_jax.tools.settings import ToolSettings
 
 _LEAST_ANCHOR_TEXT, _MOST_ANCHOR_TEXT = 10_000, 16_000_000  # Characters.
 
@@ -56,12 +60,10 @@ def run_recipe(recipe: Recipe) -> RunFolder:
     """
     with _opened(recipe) as (inputs, run):
         _annotate(inputs, run)
-        _finetune(inputs, run, _training_documents(inputs, run))
+        _finetune(inputs, run, has_calls=True)
         if recipe.evaluate.plain_corpus and inputs.tasks:
             progress.say("The same documents without their calls, as a control (evaluate.plain_corpus):")
-            _finetune(
-                inputs, run.plain, (d._replace(calls=[], unsure=()) for d in _training_documents(inputs, run))
-            )
+            _finetune(inputs, run, has_calls=False)
         _evaluate(inputs, run)
     return run
 
@@ -97,18 +99,29 @@ def _annotate(inputs: RunInputs, run: RunFolder) -> None:
     def model() -> loading.Model:
         return loading.load_model(inputs.base, recipe.model.dtype, replica.mesh)
 
+    def floored(name: str) -> ToolSettings:
+        return dataclasses.replace(tools[name].settings, threshold=stages.pruning_floor(run, name))
+
+    @functools.cache
+    def annotator() -> Annotator:
+        lowered = [dataclasses.replace(tool, settings=floored(name)) for name, tool in tools.items()]
+        proposer = functools.cache(lambda: LocalModel(model()))
+        return Annotator(lowered, recipe.annotate, recipe.seed, team.of(replica.mesh), proposer)
+
     @functools.cache
     def job(name: str, is_hurt: bool) -> Job:
-        per_tool = dataclasses.replace(tools[name].settings, threshold=stages.pruning_floor(run, name))
         settings = dataclasses.replace(recipe.annotate, screen=recipe.annotate.screen and not is_hurt)
-        return Job(model(), tools[name], per_tool, settings, recipe.seed)
+        return Job(model(), tools[name], floored(name), settings, recipe.seed)
 
     while work := hosts.once(functools.partial(_decide_work, inputs, run)):
         shards, names, unscreened = work
         if share := replica.share(shards):
             total, done = (n // replica.total for n in (inputs.survey.documents, shards[0] * size))
-            jobs = [job(name, name in unscreened) for name in names]
-            candidates.write_candidates(jobs, inputs.shards(share), total, run / "candidates", done)
+            if recipe.corpus.is_conversations:
+                annotator().write(inputs.shards(share), total, run / "candidates", done)
+            else:
+                jobs = [job(name, name in unscreened) for name in names]
+                candidates.write_candidates(jobs, inputs.shards(share), total, run / "candidates", done)
         hosts.wait()
     hosts.once(functools.partial(_write_annotated, inputs, run))
 
@@ -116,6 +129,9 @@ def _annotate(inputs: RunInputs, run: RunFolder) -> None:
 def _next_work(inputs: RunInputs, run: RunFolder) -> schedule.Work | None:
     recipe, left_out = inputs.recipe, set(inputs.survey.overlapping)
     total = -(-inputs.survey.documents // recipe.annotate.shard_documents)
+    if recipe.corpus.is_conversations:  # Their tools compete for each reply, so every shard needs them all.
+        missing = [index for index in range(total) if not run.shard("candidates", index).exists()]
+        return schedule.Work(missing, list(recipe.tools), {}) if missing else None
     with progress.waiting("count calls"):
         return schedule.next_work(run, total, recipe.tools, recipe.annotate, recipe.seed, left_out)
 
@@ -132,6 +148,8 @@ def _decide_work(inputs: RunInputs, run: RunFolder) -> schedule.Work | None:
 def _select(inputs: RunInputs, run: RunFolder, write: bool) -> dict[str, Any]:
     recipe, left_out = inputs.recipe, set(inputs.survey.overlapping)
     with progress.waiting("choose calls"):
+        if recipe.corpus.is_conversations:
+            return output.choose_calls(run, inputs.tools, recipe.annotate.logged_calls == "filter", write)
         return selection.choose_calls(run, recipe.tools, recipe.annotate.filter, recipe.seed, left_out, write)
 
 
@@ -152,12 +170,12 @@ def _write_annotated(inputs: RunInputs, run: RunFolder) -> None:
 
 def _advice(inputs: RunInputs, counts: dict[str, Any]) -> list[str]:
     """Returns advice for each tool that keeps no call. Raises UserError if no document keeps one."""
-    funnels = counts["funnel"]
-    remedies = [selection.advice(t, funnels[t.name]) for t in inputs.tools if not funnels[t.name]["kept"]]
+    funnels, advice = counts["funnel"], output.advice if "conversations" in counts else selection.advice
+    remedies = [advice(t, funnels[t.name]) for t in inputs.tools if not funnels[t.name]["kept"]]
     if not counts["documents"]:
         overlap = "every document with a call overlaps a test problem"
         raise UserError(f"no call was kept. {overlap if counts['overlapping'] else '; '.join(remedies)}")
-    return remedies
+    return [] if counts.get("conversations", {}).get("logged") else remedies
 
 
 def _training_documents(inputs: RunInputs, run: RunFolder) -> Iterator[AnnotatedDocument]:
@@ -190,17 +208,26 @@ def _anchor_digest(recipe: Recipe) -> dict[str, str]:
     return {"anchor_text": files.digest_of(texts)} if (texts := _anchor_texts(recipe)) else {}
 
 
-def _finetune(inputs: RunInputs, run: RunFolder, documents: Iterable[AnnotatedDocument]) -> None:
-    from toolformer_jax.finetune import loop  # Optax, Orbax and Grain take seconds to import.
+def _finetune(inputs: RunInputs, run: RunFolder, has_calls: bool) -> None:
+    """Trains the run's model, or without calls its control."""
+    from toolformer_jax.finetune import conversations, loop  # Optax, Orbax and Grain take seconds to import.
 
     recipe, mesh = inputs.recipe, replicas.on_all_hosts(inputs.recipe.model.mesh)
+    documents: Iterable[Any]
+    if is_chat := recipe.corpus.is_conversations:
+        documents = (each if has_calls else conversations.without_calls(each) for each in run.conversations())
+    else:
+        documents = (
+            d if has_calls else d._replace(calls=[], unsure=()) for d in _training_documents(inputs, run)
+        )
     loop.train_and_save(
         lambda: loading.load_model(inputs.base, recipe.model.dtype, mesh, recipe.finetune.param_dtype),
         documents,
         recipe.finetune,
         recipe.seed,
-        run,
+        run if has_calls else run.plain,
         _anchor_texts(recipe),
+        conversations.finetune if is_chat else loop.finetune,
     )
 
 
@@ -215,4 +242,5 @@ def _evaluate(inputs: RunInputs, run: RunFolder) -> None:
         inputs.tools,
         lambda name: loading.load_model(sources[name], recipe.model.dtype, replica.mesh),
         replica,
+        recipe.corpus.is_conversations,
     )

@@ -72,7 +72,7 @@ _STAGES = (
         tuple(f"tools.*.{key}" for key in ("threshold", "false_discovery_rate", "cost", "max_documents")),
         _CHOSEN,
     ),
-    _Stage(("contents.overlapping",), _CHOSEN),
+    _Stage(("contents.overlapping", "annotate.logged_calls"), _CHOSEN),
     _Stage(("finetune.*", "contents.anchor_text"), _FINETUNED),
     _Stage(("decode.max_tokens", "evaluate.limit"), (*_SUMMARIES, "evaluation/*")),
     _Stage(("decode.top_k",), (*_SUMMARIES, "evaluation/*.calls_on.*")),
@@ -86,7 +86,7 @@ _FREE = (
     *("run_dir", "data_dir", "corpus.path", "corpus.mix", "evaluate.tasks.*", "model.name", "model.mesh.*"),
     *(f"tools.*.{key}" for key in ("function", "index", "passages", "model", "timeout", "workers", "cache")),
     *("tools.*.mcp", "tools.*.values*"),  # The tools' digest covers what they hold.
-    *("evaluate.plain_corpus", "evaluate.top_k.*", "evaluate.decontaminate"),
+    *("tools.*.calls_per_second", "evaluate.plain_corpus", "evaluate.top_k.*", "evaluate.decontaminate"),
     *("finetune.micro_batch_size", "finetune.remat", "finetune.scan", "finetune.anchor_text"),
     *("finetune.checkpoint_every", "finetune.profile_steps"),
 )

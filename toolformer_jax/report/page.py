@@ -17,6 +17,7 @@ from toolformer_jax.report import charts, paper, render, summary
 _THRESHOLDS = (0.1, 0.25, 0.5, 1.0, 2.0)
 _SAMPLE = 50_000  # The most calls that a histogram counts.
 _SHOWN = 5
+_RESULT = 600  # The characters shown of a result in a conversation.
 _BEFORE, _AFTER = 220, 60  # The characters shown around a call.
 
 
@@ -47,12 +48,34 @@ def write_report(run_dir: str | Path) -> Path:
         run / "report.html",
         "report/report.html",
         name=run.root.resolve().name,
-        **(_results(run, config) if (run / "results.json").exists() else {"conditions": {}, "harm": None}),
+        **(
+            _results(run, config)
+            if (run / "results.json").exists()
+            else {"conditions": {}, "harm": None, "turn_tables": []}
+        ),
         documents=summary.documents_line(run),
-        tools=[_tool(run, name, counts, stages) for name in counts["funnel"]],
+        tools=[] if "conversations" in counts else [_tool(run, n, counts, stages) for n in counts["funnel"]],
+        conversations=counts.get("conversations"),
+        funnels=summary.funnel_cells(counts["funnel"]),
+        marked=_marked,
         curve=_loss_curve(history) if history else None,
         config=config,
     )
+
+
+def _marked(message: dict[str, Any]) -> Iterator[tuple[str, str]]:
+    """Yields the pieces of a message's text, each with the class of its mark, if it has one."""
+    text, at = message["content"], 0
+    spans: list[tuple[int, int, str]] = [
+        (span[0], span[1], kind)
+        for key, kind in (("explained", "kept"), ("unexplained", "rejected"))
+        for span in message[key]
+    ]
+    for start, end, kind in sorted(spans):
+        yield from ((text[at:start], ""), (text[max(at, start) : end], kind))
+        at = max(at, end)
+    is_long = message["role"] == "tool" and len(text) > _RESULT
+    yield text[:_RESULT] + "…" if is_long else text[at:], ""
 
 
 def _loss_curve(history: list[dict[str, Any]]) -> str:
@@ -75,6 +98,7 @@ def _results(run: RunFolder, config: str) -> dict[str, Any]:
         "gains": summary.gain_rows(results),
         "verdicts": summary.verdict_rows(results),
         "shares": summary.share_rows(results),
+        "turn_tables": summary.turn_tables(results),
         "change": summary.change,
     }
 

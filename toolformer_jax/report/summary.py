@@ -30,15 +30,30 @@ def funnel_table(run: RunFolder) -> str:
 
 def funnel_rows(funnels: Mapping[str, Mapping[str, int]]) -> str:
     """Returns each tool's funnel as a table, with a column for each way in which calls were dropped."""
+    return table(funnel_cells(funnels))
+
+
+def funnel_cells(funnels: Mapping[str, Mapping[str, int]]) -> list[list[str]]:
+    """Returns the cells of that table."""
     steps = [*FUNNEL, *(way for way in DROPPED if any(funnel.get(way) for funnel in funnels.values()))]
     rows = [[name, *(f"{funnel.get(step, 0):,}" for step in steps)] for name, funnel in funnels.items()]
-    return table([["", *(step.replace("_", " ") for step in steps)], *rows])
+    return [["", *(step.replace("_", " ") for step in steps)], *rows]
 
 
 def documents_line(run: RunFolder) -> str:
     """Says how many documents keep a call, and which were left out."""
     counts, corpus = files.read_stored(run / "annotation.json"), files.read_stored(run / "corpus.json")
     line = f"{counts['documents']:,} of {corpus['documents']:,} documents keep a call."
+    if chats := counts.get("conversations"):
+        line = line.replace("documents keep", "conversations have")
+        line += (
+            f" {chats['unexplained']:,} of {chats['replies']:,} replies state a value that nothing explains."
+        )
+        if chats["logged"]:
+            fate = "dropped" if chats["filtered"] else "kept"
+            line += (
+                f" {chats['idle']:,} of {chats['logged']:,} logged calls explain nothing, and were {fate}."
+            )
     if corpus["overlapping"]:
         tasks = ", ".join(f"{name} {count:,}" for name, count in corpus["overlaps"].items())
         line += (
@@ -46,7 +61,7 @@ def documents_line(run: RunFolder) -> str:
             f" of which {counts['overlapping']:,} had a call."
         )
     for name, chosen in counts["thresholds"].items():
-        if (rate := chosen["false_discovery_rate"]) is not None:
+        if rate := chosen["false_discovery_rate"]:
             line += f" By the decoys, {rate:.0%} of {name}'s calls pass {chosen['threshold']:.3g} by chance."
     for name, audit in counts.get("screen", {}).items():
         if audit["passing"]:
@@ -71,6 +86,7 @@ class Results(NamedTuple):
     called: dict[str, Any]  # The summaries with calls on, by task.
     comparisons: dict[str, Any]  # The finetuned model against each other condition, by task.
     harm: dict[str, Any] | None  # The first release stored none, nor any comparisons.
+    turns: dict[str, Any]  # The summaries of conversations, by task and condition.
 
 
 def read_results(run: RunFolder) -> Results:
@@ -86,6 +102,7 @@ def read_results(run: RunFolder) -> Results:
         {name: results["calls_on"] for name, results in tasks.items() if name not in texts},
         stored.get("comparisons", {}),
         stored.get("harm"),
+        stored.get("conversations", {}),
     )
 
 
@@ -135,6 +152,27 @@ def verdict_rows(results: Results) -> list[list[str]]:
     ]
 
 
+def turn_tables(results: Results) -> list[list[list[str]]]:
+    """Returns a table for each task of conversations, with a row for each model."""
+    found = []
+    for name, by in results.turns.items():
+        labels = (
+            VERDICTS if by["base"]["labelled"] else {"explained": "replies explained", "needless": "needless"}
+        )
+        rows = [
+            [
+                CONDITIONS[key],
+                _rate(each["right_turns"]),
+                *(_rate(each.get("expected_calls", each)[k]) for k in labels),
+            ]
+            for key, each in by.items()
+        ]
+        found.append(
+            [[f"{name}, {by['base']['right_turns']['n']:,} turns, %", "right turns", *labels.values()], *rows]
+        )
+    return found
+
+
 def share_rows(results: Results) -> list[list[str]]:
     """Returns each tool's share of the calls, as a table. It has no rows if there is only one tool."""
     shares = {name: result for name, result in results.called.items() if "tool_shares" in result}
@@ -177,7 +215,7 @@ def of_run(run: RunFolder) -> str:
 
 def tables(run: RunFolder) -> str:
     """Returns a finished run's gains and harm as tables, followed by any warnings."""
-    conditions, answered, texts, top_k, _, comparisons, harm = results = read_results(run)
+    conditions, answered, texts, top_k, _, comparisons, harm, _ = results = read_results(run)
     accuracy = [["Accuracy, % (95% interval)", "n", *conditions.values(), "made a call"]] + [
         [name, str(by["base"]["n"]), *map(_score, by.values()), f"{by['calls_on']['call_rate']:.0%}"]
         for name, by in answered.items()
@@ -197,7 +235,15 @@ def tables(run: RunFolder) -> str:
         for name, by in top_k.items()
         for k, each in by.items()
     ]
-    every = [accuracy, gain_rows(results), verdict_rows(results), share_rows(results), perplexity, by_k]
+    every = [
+        accuracy,
+        gain_rows(results),
+        verdict_rows(results),
+        share_rows(results),
+        perplexity,
+        by_k,
+        *turn_tables(results),
+    ]
     parts = [table(rows) for rows in every if rows[1:]]
     if harm:
         parts += [table(harm_rows(harm)), *warnings(harm)]

@@ -53,7 +53,7 @@ def run_sweep(sweep: Sweep) -> Path:
 def _recipes(sweep: Sweep) -> Runner:
     recipes = cast(dict[str, Recipe], sweep.models)
     for recipe in (r for r in recipes.values() if not (files.user_path(r.run_dir) / stages.MARKER).exists()):
-        inputs.check_tools([find_tool(name, settings) for name, settings in recipe.tools.items()])
+        inputs.check_tools([find_tool(name, settings) for name, settings in recipe.tools.items()], recipe)
     sizes = {name: weights.count(loading.find_config(r.model.name).arch) for name, r in recipes.items()}
 
     def run(name: str) -> dict[str, Any]:

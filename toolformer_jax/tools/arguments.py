@@ -61,7 +61,7 @@ def read_input(input: str, parameters: Schema) -> dict[str, Any]:
     for n, piece in enumerate(pieces):
         named = _NAMED.fullmatch(piece)
         if named and (named[1] in types or named[1][0] == '"'):
-            name, piece = _unquoted(named[1]), named[2]
+            name, piece = unquoted(named[1]), named[2]
         elif n < len(names):
             name = names[n]
         else:
@@ -145,7 +145,7 @@ def _read_value(written: str, types: set[str]) -> Any:
 
     A date may be written with its month's name, as copying one is easier for a model than converting it.
     """
-    text = _unquoted(written)
+    text = unquoted(written)
     if _DATE in types and (day := dates.read(text)):
         return str(day)
     if text == written and types - {_DATE} != {"string"}:
@@ -160,7 +160,8 @@ def _read_value(written: str, types: set[str]) -> Any:
     return text
 
 
-def _unquoted(written: str) -> str:
+def unquoted(written: str) -> str:
+    """Returns the text of a string in any kind of quotes, or else what is written."""
     if not _QUOTED.fullmatch(written):
         return written
     with contextlib.suppress(ValueError):

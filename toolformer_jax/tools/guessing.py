@@ -29,7 +29,7 @@ class _Value(NamedTuple):
     end: int = 0  # It has no length if the text does not mention it.
 
 
-_Finder = Callable[[str], Iterable[_Value]]  # Gives a parameter's values in the text so far, best first.
+Finder = Callable[[str], Iterable[_Value]]  # Gives a parameter's values in the text so far, best first.
 
 
 def input_guesser(
@@ -43,16 +43,16 @@ def input_guesser(
     """
     required, properties = parameters.get("required", []), parameters.get("properties", {})
     finders = {
-        name: finder
+        name: find
         for name, schema in properties.items()
-        if (finder := _choices(listed[name]) if name in listed else _finder(schema, parameters))
+        if (find := _choices(listed[name]) if name in listed else finder(schema, parameters))
     }
     if not finders.keys() >= set(required):
         return None
     return functools.partial(_inputs, finders, list(properties), required)
 
 
-def _inputs(finders: dict[str, _Finder], names: list[str], required: list[str], before: str) -> Iterator[str]:
+def _inputs(finders: dict[str, Finder], names: list[str], required: list[str], before: str) -> Iterator[str]:
     choices: list[list[_Value | None]] = []
     for name, find in finders.items():
         first: dict[str, _Value] = {}
@@ -84,21 +84,22 @@ def _by_total_rank(choices: Sequence[Sequence[_Value | None]]) -> Iterator[tuple
         yield from with_total(choices, total)
 
 
-def _finder(schema: Any, root: Schema, depth: int = 0) -> _Finder | None:
+def finder(schema: Any, root: Schema, depth: int = 0) -> Finder | None:
+    """Returns what finds a schema's values in a text, if any can be. `root` holds its definitions."""
     if not isinstance(schema, Mapping) or depth > 8:  # A definition may refer to itself.
         return None
     if reference := schema.get("$ref"):
         definitions = root.get("$defs") or root.get("definitions") or {}
-        return _finder(definitions.get(reference.rpartition("/")[2]), root, depth + 1)
+        return finder(definitions.get(reference.rpartition("/")[2]), root, depth + 1)
     kind = schema.get("type", "string")
     if members := schema.get("anyOf") or schema.get("oneOf") or isinstance(kind, list):
         members = [{**schema, "type": each} for each in kind] if members is True else members
-        finders = [finder for each in members if (finder := _finder(each, root, depth + 1))]
+        finders = [found for each in members if (found := finder(each, root, depth + 1))]
         return (lambda before: (value for find in finders for value in find(before))) if finders else None
     if "enum" in schema or "const" in schema or kind == "boolean":
         return _choices(schema.get("enum") or ([schema["const"]] if "const" in schema else [True, False]))
     if kind == "array":
-        item = _finder(schema.get("items"), root, depth + 1)
+        item = finder(schema.get("items"), root, depth + 1)
         return item and functools.partial(_lists, _names if item is _texts else item, item is _numbers)
     if kind == "string":
         return _FORMATS.get(schema.get("format", ""), _texts)
@@ -137,7 +138,7 @@ def _moments(before: str) -> Iterator[_Value]:
         yield _Value(str(date.day), date.start, date.end)
 
 
-_FORMATS: dict[str, _Finder] = {
+_FORMATS: dict[str, Finder] = {
     "date": functools.partial(_terms, "date"),
     "time": functools.partial(_terms, "time"),
     "date-time": _moments,
@@ -188,10 +189,10 @@ def _are_joined(text: str, first: re.Match[str], second: re.Match[str]) -> bool:
     )
 
 
-def _choices(choices: Sequence[Any]) -> _Finder:
+def _choices(choices: Sequence[Any]) -> Finder:
     """Returns a finder of listed values, in any letter case and number, with spaces for underscores."""
     written = {
-        _spelling(re.findall(r"[^\W_]+", str(choice))) or (str(choice),): (
+        spelling(re.findall(r"[^\W_]+", str(choice))) or (str(choice),): (
             _text(choice) if isinstance(choice, str) else write_json(choice)
         )
         for choice in choices
@@ -201,12 +202,12 @@ def _choices(choices: Sequence[Any]) -> _Finder:
 
     def find(before: str) -> Iterator[_Value]:
         words = list(re.finditer(r"[^\W_]+", before))
-        spelling = _spelling(word[0] for word in words)
+        spelled = spelling(word[0] for word in words)
         mentioned = (
             _Value(written[run], words[end - length].start(), words[end - 1].end())
             for end in range(len(words), 0, -1)
             for length in lengths
-            if length <= end and (run := spelling[end - length : end]) in written
+            if length <= end and (run := spelled[end - length : end]) in written
         )
         yield from itertools.islice(mentioned, _NEAREST_NAMES)
         if len(written) <= _FEW_CHOICES:
@@ -215,11 +216,12 @@ def _choices(choices: Sequence[Any]) -> _Finder:
     return find
 
 
-def _spelling(words: Iterable[str]) -> tuple[str, ...]:
+def spelling(words: Iterable[str]) -> tuple[str, ...]:
+    """Returns words without their letter case and their plural endings."""
     return tuple(_bare(word.casefold()).removesuffix("e") or word.casefold() for word in words)
 
 
-def _lists(find: _Finder, is_numeric: bool, before: str) -> Iterator[_Value]:
+def _lists(find: Finder, is_numeric: bool, before: str) -> Iterator[_Value]:
     """Yields each run of values that follow one another, the longest first."""
     values = sorted(
         {v.start: v for v in reversed(list(find(before))) if v.end}.values(), key=lambda v: v.start

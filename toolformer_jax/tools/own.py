@@ -73,6 +73,7 @@ def completed(tool: Tool, given: Mapping[str, Any]) -> Tool:
         instruction=tool.instruction or instruction.strip(),
         guide=tool.guide if tool.guide and not listed else _guide(tool, listed),
         source=tool.source + files.digest_of(listed) * bool(listed),
+        listed=listed,
     )
 
 

@@ -3,6 +3,7 @@
 import collections
 import functools
 import threading
+import time
 from collections.abc import Sequence
 from concurrent.futures import Future
 from typing import NamedTuple
@@ -20,6 +21,21 @@ class _Job(NamedTuple):
     arguments: Arguments
     key: str
     future: Future[Outcome]
+
+
+class _Pace:
+    """Spaces out the starts of calls."""
+
+    def __init__(self, name: str, per_second: float) -> None:
+        self._interval, self._next, self._lock = 1 / per_second, 0.0, threading.Lock()
+
+    def wait(self, calls: int) -> None:
+        with self._lock:
+            time.sleep(max(self._next - time.monotonic(), 0))
+            self._next = time.monotonic() + calls * self._interval
+
+
+_pace_of = functools.cache(_Pace)  # The copies of a tool share its limit.
 
 
 class Runner:
@@ -41,6 +57,7 @@ class Runner:
             self._idle = [Worker(name, routine, render, settings) for _ in self._idle]
         self._waiting: collections.deque[_Job] = collections.deque()
         self._lock = threading.Lock()
+        self._pace = _pace_of(name, settings.calls_per_second) if settings.calls_per_second else None
 
     def submit(self, arguments: Arguments, key: str) -> Future[Outcome]:
         """Starts a call. `key` identifies it in the cache."""
@@ -80,6 +97,8 @@ class Runner:
 
     def _run(self, jobs: Sequence[_Job], process: Worker | None) -> None:
         calls = [job.arguments for job in jobs]
+        if self._pace:
+            self._pace.wait(len(calls))
         if process:
             outcomes = process.execute(calls)
         else:

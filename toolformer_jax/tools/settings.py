@@ -2,7 +2,7 @@
 
 from typing import Annotated, Literal
 
-from pydantic import Field, NonNegativeFloat, PositiveInt
+from pydantic import Field, NonNegativeFloat, PositiveFloat, PositiveInt
 
 from toolformer_jax.errors import settings
 
@@ -30,6 +30,7 @@ class ToolSettings:
         max_documents: The most documents with calls of this tool in the finetuning data.
         timeout: Seconds for a call. With None the tool runs in this process, where nothing can stop it.
         workers: The number of processes that run calls at once.
+        calls_per_second: The most calls that start in a second, on each host.
         max_characters: The length at which a result is cut.
         cache: Whether results are kept on disk, and used until the tool's code changes.
     """
@@ -50,6 +51,7 @@ class ToolSettings:
     max_documents: PositiveInt = 25_000
     timeout: Seconds | None = 10.0
     workers: PositiveInt = 1
+    calls_per_second: PositiveFloat | None = None
     max_characters: PositiveInt = 400
     cache: bool = False
 

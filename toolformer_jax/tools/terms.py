@@ -8,6 +8,7 @@ from typing import Literal, NamedTuple
 
 from toolformer_jax.data import dates, numbers
 
+_MOST_DECIMALS = 4
 _CARDINALS = {"zero": 0, "one": 1} | {
     word: n
     for word, n in numbers.WORDS.items()
@@ -38,7 +39,7 @@ class Term(NamedTuple):
     key: str  # `1,200.50` has that of `1200.5`, and `3 May 2024` that of `2024-05-03`.
 
 
-@functools.lru_cache(1024)
+@functools.lru_cache(8192)
 def scan(text: str) -> tuple[Term, ...]:
     """Returns the terms of a text, in order. The numbers in a date, a time or an id are not terms."""
     found, start = list[Term](), 0
@@ -64,6 +65,19 @@ def _between(text: str, start: int, end: int) -> Iterator[Term]:
         else:  # A lone capital, such as a grade, is no article.
             key = match[0].casefold() if match[0][1:] else match[0]
             yield Term(*match.span(), "id" if match["id"] else "word", match[0], key)
+
+
+def spellings(term: Term) -> frozenset[str]:
+    """Returns the keys by which a text may give a term: a date without its year, or a rounded number."""
+    keys = {term.key, term.key[-len("05-03") :]} if term.kind == "date" else {term.key}
+    if term.kind == "number":
+        value = decimal.Decimal(term.key)
+        for exact in (value, 100 * value) if 0 < abs(value) < 1 else (value,):  # It may be a percentage.
+            for decimals in range(_MOST_DECIMALS + 1):
+                if abs(exact) * 10**decimals >= 10:  # One digit would match too easily.
+                    with decimal.localcontext(prec=64, rounding=decimal.ROUND_HALF_UP):
+                        keys.add(number_key(round(exact, decimals)))
+    return frozenset(keys)
 
 
 def number_key(value: decimal.Decimal) -> str:

@@ -89,6 +89,7 @@ class Tool:
         source: A digest of what results depend on besides the code, such as an index or a model.
         render: Turns what the function returns into an outcome. By default, into one line of text.
         memoize: Whether this object remembers its results for as long as it lives.
+        listed: The values that `settings.values` names, for each parameter.
     """
 
     name: str
@@ -105,6 +106,7 @@ class Tool:
     source: str = ""
     render: Render | None = None
     memoize: bool = False
+    listed: Mapping[str, Sequence[Any]] = dataclasses.field(default_factory=dict)
 
     @functools.cached_property
     def signature(self) -> Signature:
