@@ -11,6 +11,7 @@ from conftest import FIXTURES
 
 ROOT = Path(__file__).parents[1]
 MODEL = str(FIXTURES / "gptj")
+TEMPLATE = "{% for t in tools or [] %}{{ t.function.name }}{% endfor %}{{ messages | join(' ', 'content') }}"
 TINY = [f"model.name={MODEL}", "model.dtype=float32", "corpus.limit=12", "evaluate.limit=4"]
 TINY_SWEEP = [
     *["corpus.limit=40", "corpus.held_out=8", "vocabulary.size=350", "model.dtype=float32", "model.layers=1"],
@@ -31,6 +32,12 @@ NOTEBOOKS = {
     "own_tool": (
         f"OVERRIDES += {TINY}",
         ["41.8", "[Convert(", "calls on", "The canal is 412 miles long", "srcdoc"],
+    ),
+    "chat_logs": (
+        f"import shutil\nshutil.copytree({MODEL!r}, 'base')\n"
+        f"open('base/chat_template.jinja', 'w').write({TEMPLATE!r})\n"
+        f"OVERRIDES += {[*TINY, 'model.name=base', 'finetune.sequence_length=null', 'finetune.max_steps=2']}",
+        ["[find_sailing({", "right turns", "srcdoc", "tool_calls: "],
     ),
     "inside_the_filter": (
         f"MODEL, AFTER = {MODEL!r}, AFTER + ' <'",
