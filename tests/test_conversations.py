@@ -413,10 +413,11 @@ import sys, datasets, transformers, trl
 base, folder, output = sys.argv[1:]
 tokenizer = transformers.AutoTokenizer.from_pretrained(base)
 config = transformers.AutoConfig.from_pretrained(base)
-config.update({"num_hidden_layers": 1, "layer_types": ["attention"], "hidden_size": 64})
+config.update({"num_hidden_layers": 1, "layer_types": config.layer_types[:1], "hidden_size": 64})
+quiet = {"report_to": "none", "save_strategy": "no"}
 trainer = trl.SFTTrainer(
     transformers.AutoModelForCausalLM.from_config(config),
-    trl.SFTConfig(output, max_steps=1, per_device_train_batch_size=1, bf16=False, report_to="none"),
+    trl.SFTConfig(output, max_steps=1, per_device_train_batch_size=1, bf16=False, **quiet),
     train_dataset=datasets.load_dataset("json", data_files=f"{folder}/*.jsonl", split="train"),
     processing_class=tokenizer,
 )

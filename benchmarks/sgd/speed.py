@@ -62,7 +62,7 @@ def trl(name: str, examples: list[Example], checkpointing: bool) -> float:
     cpu.keep_freed_memory()
     model, starts = transformers.AutoModelForCausalLM.from_pretrained(name, dtype="float32"), []
     for key, parameter in model.named_parameters():
-        parameter.requires_grad_(".layers." in key)
+        parameter.requires_grad_(any(map(str.isdigit, key.split("."))))  # Those of the blocks.
     records = [
         {
             "input_ids": np.r_[tokens[0], targets].tolist(),
