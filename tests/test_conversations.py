@@ -388,6 +388,7 @@ def test_turns_are_judged_with_labels_and_without():
     assert verdicts(plain) == (["explained", "unexplained", "unexplained", "needless", "quiet"], 0.4)
 
 
+@pytest.mark.slow
 def test_a_run_ends_in_a_model_that_calls_in_its_template(base, tmp_path, capsys):
     run, small = tmp_path / "run", ["corpus.limit=24", "evaluate.limit=2", "finetune.max_steps=2"]
     assert main(["train", *ferries(base, run, *small, "finetune.sequence_length=512")]) == 0
