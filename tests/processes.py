@@ -36,6 +36,7 @@ def arguments(corpus, run, *overrides):
         *["train", "--config", "quickstart", f"run_dir={run}", f"corpus.path={corpus}"],
         *[f"model.name={FIXTURES / 'gptj'}", "model.dtype=float32", "annotate.shard_documents=4"],
         *["tools.Calculator.proposals=hindsight", "tools.Calculator.threshold=-5", "evaluate.limit=8"],
+        *["finetune.batch_size=4", "finetune.epochs=2", "decode.constrained=false"],
         *["finetune.eval_every=6", "finetune.checkpoint_every=3", *overrides],
     ]
 

@@ -331,7 +331,11 @@ def test_going_back_restores_what_was_set_aside(command, run):
     second = times(run, *WORK)
     assert main(command(run, "decode.max_calls=2")) == 0  # The first model fits, but not its calls' scores.
     redone = {path.name for path, time in times(run, *WORK).items() if time not in first.values()}
-    assert redone == {"stories.calls_on.json", "stories.calls_on.items.jsonl"}
+    assert redone == {
+        f"{task}.calls_on.{end}"
+        for task in ("stories", "ordinary_prompts")
+        for end in ("json", "items.jsonl")
+    }
     for overrides, expected in (([], first), (changes, second)):
         assert main(command(run, *overrides)) == 0
         assert times(run, *WORK) == expected

@@ -11,7 +11,13 @@ tools:
 annotate:
   screen: false
 finetune:
+  objective: paper
+  sequence_length: 1024
+  batch_size: 128
+  learning_rate: 1e-5
   epochs: null
+decode:
+  top_k: 10
 evaluate:
   tasks:
     lama_squad:
