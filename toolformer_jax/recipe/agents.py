@@ -167,7 +167,7 @@ def open_chat_model(
     run, model = run_config(name), load_model(name, dtype)
     # The recipe is read as plain data, so that a run opens where its tools' code is absent or not trusted.
     recipe = files.read_yaml(run) if run else {}
-    if run is None or recipe["corpus"]["prepare"] == "conversations":
+    if run is None or recipe.get("corpus", {}).get("prepare") == "conversations":
         decode = decode or (
             files.validate(DecodeSettings, recipe["decode"], run) if run else DecodeSettings()
         )
