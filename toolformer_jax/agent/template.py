@@ -5,7 +5,7 @@ import datetime
 import json
 from collections.abc import Mapping, Sequence
 from pathlib import Path
-from typing import Any, NamedTuple, NoReturn
+from typing import TYPE_CHECKING, Any, NamedTuple, NoReturn
 
 import jinja2
 import jinja2.ext
@@ -19,8 +19,10 @@ from toolformer_jax.agent.template_tokens import TemplateTokenizer
 from toolformer_jax.data import files
 from toolformer_jax.data.files import Json
 from toolformer_jax.errors import UserError
-from toolformer_jax.model.loading import Model
 from toolformer_jax.tools.tool import read_json_arguments
+
+if TYPE_CHECKING:  # An endpoint does without JAX.
+    from toolformer_jax.model.loading import Model
 
 _TOOLS = """You can call these tools:
 {tools}
@@ -42,7 +44,7 @@ def find_templates(folder: Path) -> dict[str, str]:
     return {"default": given} if isinstance(given, str) else given
 
 
-def find_format(model: Model) -> "TemplateFormat | None":
+def find_format(model: "Model") -> "TemplateFormat | None":
     """Returns the format of a model's chat template, or None if it has none."""
     sources = find_templates(model.folder)
     return TemplateFormat(model.folder, sources, model.tokenizer.ends) if sources else None
