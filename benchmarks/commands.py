@@ -115,8 +115,8 @@ def serving(bench: Bench) -> Iterator[str]:
 
 
 def quickstart(bench: Bench) -> Iterator[str]:
-    """`toolformer annotate` on the first of the quickstart's 800 stories, or at a scale of 2.5 on all."""
-    count, measured = bench.scaled(320), {}
+    """`toolformer annotate` on the quickstart's 800 stories."""
+    count, measured = bench.scaled(800), {}
     for n, side in enumerate([OURS, *bench.earlier]):
         run = bench.scratch / f"quickstart_{n}"
         overrides = f"run_dir={run}", f"corpus.limit={count}", f"model.dtype={bench.device.dtype}"
