@@ -216,11 +216,7 @@ def _finetuning(bench: Bench, tokens: int, lora_rank: int | None) -> Iterator[st
     work, lengths = Finetuning(sequences, min(1024, arch.max_seq_len), lora_rank), [tokens - 1] * len(texts)
     batches = sorted({max(1, size // tokens) for size in ([4096] if bench.gpu else [256, 1024])})
     options = [{"micro_batch_size": 4} if bench.gpu else {}]
-    ours = [OURS, *(bench.earlier if tokens == bench.options.lengths[-1] and not lora_rank else [])]
-    measured = {
-        side.name: bench.alone(side._replace(variants=options), "finetune", setup, work, work)
-        for side in ours
-    }
+    measured = {OURS.name: bench.alone(OURS._replace(variants=options), "finetune", setup, work, work)}
     trainer = Side("`Trainer`", "public", [{"batch": batch} for batch in batches])
     measured[trainer.name] = bench.alone(
         trainer, "finetune", setup, work._replace(sequences=sequences[: batches[-1]]), work

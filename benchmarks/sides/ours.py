@@ -19,7 +19,7 @@ import numpy as np
 import toolformer_jax as tj
 from benchmarks.harness import Setup, Timed
 from benchmarks.jobs import Annotation, Conversation, Filtering, Finetuning, Prose, Written
-from toolformer_jax.finetune import data, examples
+from toolformer_jax.finetune import data
 from toolformer_jax.finetune.settings import FinetuneSettings
 from toolformer_jax.finetune.trainer import Trainer
 from toolformer_jax.model import runtime, sharding
@@ -83,7 +83,9 @@ def _trainer(setup: Setup, settings: FinetuneSettings) -> Trainer:
 
 
 def finetune(setup: Setup, work: Finetuning, **given: Any) -> float:
-    """Takes one step on all the documents, and returns their mean loss."""
+    """Takes one step on all the documents, and returns their mean loss. No earlier checkout runs this."""
+    from toolformer_jax.finetune import examples
+
     rows = data.pack(
         [examples.next_tokens(np.array(sequence, np.int32)) for sequence in work.sequences], work.length
     )
