@@ -1,11 +1,10 @@
-"""Sentence encoders and pair classifiers on ONNX Runtime, and the head that tuning puts on embeddings.
+"""Sentence embeddings from an ONNX model, and the linear head that tuning puts on them.
 
 Shapes: B texts, T tokens, D dimensions.
 """
 
 import contextlib
 import functools
-import json
 from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import NamedTuple, TypeVar
@@ -14,7 +13,6 @@ import huggingface_hub
 import numpy as np
 import onnxruntime
 import safetensors.numpy
-import scipy.special
 import tokenizers
 from huggingface_hub import errors as hub_errors
 
@@ -25,15 +23,15 @@ from toolformer_jax.memory.store import local_path
 DEFAULT_ENCODER = "Xenova/all-MiniLM-L6-v2"  # The ONNX export of sentence-transformers/all-MiniLM-L6-v2.
 
 _FILES = ("onnx/model.onnx", "tokenizer.json")
-_BATCH_SIZE = 32
+_MAX_TOKENS, _BATCH_SIZE = 256, 32
 
 T = TypeVar("T")
 
 
-class _OnnxModel:
-    """A model with its tokenizer, from a hub name or a folder with `onnx/model.onnx` and `tokenizer.json`."""
+class Encoder:
+    """A mean-pooled encoder, from a hub name or a folder with `onnx/model.onnx` and `tokenizer.json`."""
 
-    def __init__(self, name: str, max_tokens: int) -> None:
+    def __init__(self, name: str = DEFAULT_ENCODER) -> None:
         onnxruntime.disable_telemetry_events()
         self._paths = [find_file(name, file) for file in _FILES]
         options = onnxruntime.SessionOptions()
@@ -41,59 +39,33 @@ class _OnnxModel:
         options.add_session_config_entry("session.force_spinning_stop", "1")
         self._session = onnxruntime.InferenceSession(self._paths[0], options, ["CPUExecutionProvider"])
         self._tokenizer = tokenizers.Tokenizer.from_file(str(self._paths[1]))
-        self._tokenizer.enable_truncation(max_tokens)
+        self._tokenizer.enable_truncation(_MAX_TOKENS)
         self._tokenizer.enable_padding()
 
     @functools.cached_property
     def digest(self) -> str:
-        """The digest of the model's files, which whatever was saved from it must match."""
+        """The digest of the encoder's files, which saved embeddings and heads must match."""
         return files.digest(self._paths)
 
-    def _run(self, inputs: Sequence[str | tuple[str, str]]) -> tuple[np.ndarray, np.ndarray]:
-        """Returns the model's first output, and the mask of the real tokens."""
-        encodings = self._tokenizer.encode_batch(inputs)
-        fields = {"input_ids": "ids", "attention_mask": "attention_mask", "token_type_ids": "type_ids"}
-        known = {
-            name: np.array([getattr(e, key) for e in encodings], np.int64) for name, key in fields.items()
-        }
-        output = self._session.run(None, {i.name: known[i.name] for i in self._session.get_inputs()})[0]
-        return output, known["attention_mask"]
+    def __call__(self, texts: Sequence[str]) -> np.ndarray:
+        """Returns a unit vector for each text."""
+        return in_batches(self._encode, texts)
+
+    def _encode(self, texts: list[str]) -> np.ndarray:
+        encodings = self._tokenizer.encode_batch(texts)
+        ids_BxT = np.array([encoding.ids for encoding in encodings], np.int64)
+        mask_BxT = np.array([encoding.attention_mask for encoding in encodings], np.int64)
+        known = {"input_ids": ids_BxT, "attention_mask": mask_BxT, "token_type_ids": np.zeros_like(ids_BxT)}
+        hidden_BxTxD = self._session.run(None, {i.name: known[i.name] for i in self._session.get_inputs()})[0]
+        return unit((hidden_BxTxD * mask_BxT[..., None].astype(np.float32)).sum(1))
 
 
-def _in_batches(function: Callable[[list[T]], np.ndarray], inputs: Sequence[T]) -> np.ndarray:
-    """Applies a function to the distinct inputs, in batches of like lengths."""
+def in_batches(function: Callable[[list[T]], np.ndarray], inputs: Sequence[T]) -> np.ndarray:
+    """Returns a function's output for each input. It gets the distinct ones, in batches of like length."""
     outputs: dict[T, np.ndarray] = {}
     for batch in streams.chunks(sorted(dict.fromkeys(inputs), key=lambda each: len(str(each))), _BATCH_SIZE):
         outputs.update(zip(batch, function(batch), strict=True))
     return np.stack([outputs[each] for each in inputs])
-
-
-class Encoder(_OnnxModel):
-    """A mean-pooled sentence encoder."""
-
-    def __init__(self, name: str = DEFAULT_ENCODER) -> None:
-        super().__init__(name, max_tokens=256)
-
-    def __call__(self, texts: Sequence[str]) -> np.ndarray:
-        """Returns a unit vector for each text."""
-        return _in_batches(self._encode, texts)
-
-    def _encode(self, texts: list[str]) -> np.ndarray:
-        hidden_BxTxD, mask_BxT = self._run(texts)
-        return unit((hidden_BxTxD * mask_BxT[..., None].astype(np.float32)).sum(1))
-
-
-class CrossEncoder(_OnnxModel):
-    """A classifier that reads two texts together, such as a premise and a hypothesis."""
-
-    def __init__(self, name: str) -> None:
-        super().__init__(name, max_tokens=512)
-        names = json.loads(find_file(name, "config.json").read_bytes())["id2label"]
-        self.labels: list[str] = [names[str(n)].lower() for n in range(len(names))]
-
-    def __call__(self, pairs: Sequence[tuple[str, str]]) -> np.ndarray:
-        """Returns the probability of each label for each pair."""
-        return _in_batches(lambda batch: scipy.special.softmax(self._run(batch)[0], axis=-1), pairs)
 
 
 def unit(vectors: np.ndarray) -> np.ndarray:
