@@ -5,7 +5,7 @@ import datetime
 import json
 from collections.abc import Mapping, Sequence
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, NamedTuple, NoReturn
+from typing import Any, NamedTuple, NoReturn
 
 import jinja2
 import jinja2.ext
@@ -19,10 +19,8 @@ from toolformer_jax.agent.template_tokens import TemplateTokenizer
 from toolformer_jax.data import files
 from toolformer_jax.data.files import Json
 from toolformer_jax.errors import UserError
+from toolformer_jax.model.loading import Model
 from toolformer_jax.tools.tool import read_json_arguments
-
-if TYPE_CHECKING:  # An endpoint does without JAX.
-    from toolformer_jax.model.loading import Model
 
 _TOOLS = """You can call these tools:
 {tools}
@@ -44,10 +42,14 @@ def find_templates(folder: Path) -> dict[str, str]:
     return {"default": given} if isinstance(given, str) else given
 
 
-def find_format(model: "Model") -> "TemplateFormat | None":
+def find_format(model: Model) -> "TemplateFormat | None":
     """Returns the format of a model's chat template, or None if it has none."""
     sources = find_templates(model.folder)
-    return TemplateFormat(model.folder, sources, model.tokenizer.ends) if sources else None
+    return (
+        TemplateFormat(model.folder, sources, model.tokenizer.ends, takes_instructions=True)
+        if sources
+        else None
+    )
 
 
 class _Template(NamedTuple):
@@ -66,7 +68,10 @@ class TemplateFormat:
 
     has_opener = False
 
-    def __init__(self, folder: Path, sources: Mapping[str, str], ends: frozenset[int]) -> None:
+    def __init__(
+        self, folder: Path, sources: Mapping[str, str], ends: frozenset[int], takes_instructions: bool = False
+    ) -> None:
+        self.takes_instructions = takes_instructions  # A model that a run has taught does better with none.
         config = _config(folder / "special_tokens_map.json") | _config(folder / "tokenizer_config.json")
         self._named = {
             name: token["content"] if isinstance(token, dict) else token

@@ -2,9 +2,7 @@
 
 from collections.abc import Iterable, Sequence
 
-from toolformer_jax.agent.brackets import BracketFormat
 from toolformer_jax.agent.chat import ChatModel, Message, Reply, Request, Write
-from toolformer_jax.agent.transcripts import LearnedFormat
 from toolformer_jax.memory.lookup import Match, Memory
 
 
@@ -49,11 +47,8 @@ def opening(model: ChatModel, system: str | None = None) -> Sequence[Message]:
     """
     if system is not None:
         return [Message("system", system)] if system else []
-    return (
-        ()
-        if isinstance(getattr(model, "format", None), BracketFormat | LearnedFormat)
-        else _STATE_UNDERSTANDING
-    )
+    format = getattr(model, "format", None)  # An endpoint has none.
+    return _STATE_UNDERSTANDING if format is None or getattr(format, "takes_instructions", False) else ()
 
 
 class Remembering:
