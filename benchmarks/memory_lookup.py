@@ -72,5 +72,5 @@ def measure(store: Path, retriever: str, questions: list[str]) -> dict:
 if __name__ == "__main__":
     with tempfile.TemporaryDirectory() as folder:
         asked = fill(Path(folder) / "memory.db", Path(os.environ["TOOLFORMER_DATA"]))
-        for name in ("edit", "embedding"):
+        for name in ("paraphrase", "edit", "embedding"):
             print(json.dumps(measure(Path(folder) / "memory.db", name, asked)))

@@ -43,7 +43,7 @@ def memory_command(tmp_path, capsys):
 
 
 def holding(*entries):
-    memory = Memory()
+    memory = Memory(None, EditRetriever())
     memory.store.add_all(entries)
     return memory
 
@@ -74,7 +74,7 @@ def levenshtein(a, b):
     st.integers(1, 4),
 )
 def test_search_agrees_with_a_plain_reference_as_the_memory_changes(steps, limit):
-    memory, held = Memory(), {}
+    memory, held = Memory(None, EditRetriever()), {}
     for verb, text in steps:
         if verb == "add":
             held[text] = memory.add(text, "f").id
@@ -159,7 +159,7 @@ def test_any_model_can_be_given_a_memory():
     assert model.answer([Request(turns), Request(turns[1:])]) == [[clarified, turns[1]], turns[1:]]
 
 
-def test_the_default_threshold_has_the_published_precision_and_recall():
+def test_the_edit_threshold_has_the_published_precision_and_recall():
     assert precision_and_recall(EditRetriever(), words.pairs()) == pytest.approx((1, 0.21), abs=0.005)
 
 
@@ -202,7 +202,7 @@ def test_one_memory_serves_many_namespaces():
 
 
 def test_a_lookup_sees_what_another_connection_changed(tmp_path):
-    reader, writer = Memory(Store(tmp_path / "m.db")), Store(tmp_path / "m.db")
+    reader, writer = Memory(Store(tmp_path / "m.db"), EditRetriever()), Store(tmp_path / "m.db")
     assert reader.recall("Hello") is None
     entry = writer.add("Hello", "a private remark")
     assert recalled(reader, "Hello") == "a private remark"

@@ -10,6 +10,7 @@ from hypothesis import strategies as st
 from toolformer_jax.agent.chat import Message, Reply, ToolCall
 from toolformer_jax.agent.local import LocalModel
 from toolformer_jax.cli import main
+from toolformer_jax.memory.edit import EditRetriever
 from toolformer_jax.memory.encoder import Encoder, Head
 from toolformer_jax.memory.experiments import run, stream, words
 from toolformer_jax.memory.lookup import Memory
@@ -49,8 +50,8 @@ def characters(request):
     [
         stream.NoMemory,
         lambda family: stream.GrowPrompt(family, characters, 1500),
-        lambda family: stream.MemPrompt(family, Memory()),
-        lambda family: stream.MemPrompt(family._replace(recalled=3), Memory()),
+        lambda family: stream.MemPrompt(family, Memory(None, EditRetriever())),
+        lambda family: stream.MemPrompt(family._replace(recalled=3), Memory(None, EditRetriever())),
     ],
 )
 def test_answering_ahead_changes_nothing(make):
@@ -165,6 +166,8 @@ def test_the_command_learns_resumes_after_an_outage_and_reports(tmp_path, refuse
     assert plain["understanding"] == sum(question.task == "syn" for question in questions) / 90
     # Each phrasing that is misread is misread once.
     assert always["understanding"] == (90 - len({q.phrasing for q in questions if q.task != "syn"})) / 90
+    assert plain["gain"] is None
+    assert always["gain"]["difference"] == pytest.approx(always["understanding"] - plain["understanding"])
     assert plain["understanding"] < seldom["understanding"] < always["understanding"]
     assert (always["retrieval_precision"], always["answer"], plain["retrieval_recall"]) == (1, 0, None)
     assert always["held_out_phrasings"]["understanding"] == plain["held_out_phrasings"]["understanding"]

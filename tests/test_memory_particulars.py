@@ -8,6 +8,7 @@ from hypothesis import assume, given
 from hypothesis import strategies as st
 
 from toolformer_jax.memory import wording
+from toolformer_jax.memory.edit import EditRetriever
 from toolformer_jax.memory.lookup import Memory
 
 
@@ -27,7 +28,7 @@ class Credulous:
 
 
 def is_used(stored, asked, feedback="Some feedback.", retriever=None):
-    memory = Memory(None, retriever)
+    memory = Memory(None, retriever or EditRetriever())
     memory.add(stored, feedback)
     match = memory.recall(asked)
     assert [found for found in memory.search(asked) if found.is_strong] == ([match] if match else [])
@@ -217,7 +218,7 @@ def test_the_longest_questions_take_no_time():
 
 
 def test_a_crowd_of_near_copies_does_not_hide_the_right_entry():
-    memory = Memory()
+    memory = Memory(None, EditRetriever())
     memory.add("Please say where order 7 is right now", "seven")
     memory.store.add_all((f"Please say where the order {n} is right now", "other") for n in range(10, 400))
     assert memory.recall("Please say where the order 7 is right now").entry.feedback == "seven"

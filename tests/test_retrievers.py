@@ -107,6 +107,18 @@ def test_gud_ir_searches_the_feedback_and_returns_a_stored_entry(encoder):
     assert memory.recall("Kicking a dog") is None
 
 
+def test_a_finetuned_drafter_is_trusted_only_where_its_samples_agree(encoder):
+    feedback = ["It is wrong to be cruel to animals.", "It is good to share."]
+
+    def answer(requests):
+        picks = (request.seed % 2 * (request.messages[0].content == "Skipping") for request in requests)
+        return [Reply(Message("assistant", feedback[pick]), "stop") for pick in picks]
+
+    memory = Memory(None, DraftRetriever(drafting.Drafter(answer, examples=()), encoder))
+    memory.store.add_all(zip(["Whipping a horse", "Halving a cake"], feedback, strict=True))
+    assert (memory.recall("Kicking a dog").entry.id, memory.recall("Skipping")) == (1, None)
+
+
 @pytest.mark.slow
 def test_a_drafter_learns_the_memory(tmp_path, refused):
     store = Store(tmp_path / "m.db")
@@ -125,5 +137,5 @@ def test_a_drafter_learns_the_memory(tmp_path, refused):
     ]
     assert main([*map(str, command), "--epochs", "12", "--learning-rate", "0.02", "--dtype", "float32"]) == 0
     drafter = drafting.load_drafter(str(tmp_path / "d"), "float32")
-    assert drafter(["Tom has 77 books", "Tom has 81 apples"]) == ["more books", "more apples"]
+    assert drafter(["Tom has 77 books", "Tom has 81 apples"]) == [["more books"] * 8, ["more apples"] * 8]
     assert "choose a new folder" in refused(*command)

@@ -119,8 +119,9 @@ def calibrate(arguments: Namespace) -> None:
     from toolformer_jax.memory.experiments import ethics, words
 
     options.refuse(arguments, ["threshold"], "is what `calibrate` finds, so it takes none")
-    retriever = retrievers.open_retriever(retrieval.settings(arguments))
-    built_in = words.pairs if retriever.compares == "question" else ethics.pairs
+    settings = retrieval.settings(arguments)
+    retriever = retrievers.open_retriever(settings)
+    built_in = {"paraphrase": tuning.paraphrases, "draft": ethics.pairs}.get(settings.name(), words.pairs)
     pairs = tuning.read_pairs(arguments.pairs) if arguments.pairs else built_in()
     _print(tuning.calibrate(retriever, pairs, arguments.precision)._asdict())
 

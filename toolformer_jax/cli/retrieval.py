@@ -31,8 +31,8 @@ def retriever_options(command: options.Parser) -> None:
     """Adds the options that choose a retriever."""
     command.add_argument(
         "--retriever",
-        choices=["edit", "embedding", "draft"],
-        help="edit distance, sentence embeddings, or GUD-IR's draft of the feedback",
+        choices=["paraphrase", "edit", "embedding", "draft"],
+        help="a model that reads both questions (the default), edit distance, sentence embeddings, or GUD-IR",
     )
     command.add_argument(
         "--threshold", type=options.share, help="weaker matches are ignored (the retriever's own)"

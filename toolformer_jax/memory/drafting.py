@@ -1,15 +1,24 @@
 """GUD-IR's first step: a model drafts the feedback that a question is likely to get."""
 
+import functools
 from collections.abc import Callable, Sequence
 from pathlib import Path
+from typing import TYPE_CHECKING
+
+import numpy as np
 
 from toolformer_jax.agent.chat import EndpointError, Message, Reply, Request, is_endpoint
-from toolformer_jax.data import claim, files, model_files
+from toolformer_jax.data import claim, files, model_files, streams
+from toolformer_jax.data.run_folder import RunFolder
 from toolformer_jax.errors import UserError
 from toolformer_jax.memory import method
 from toolformer_jax.memory.store import Entry
 from toolformer_jax.model.settings import DTypeName
 from toolformer_jax.recipe.agents import open_chat_model
+
+if TYPE_CHECKING:  # A drafter at an endpoint does without JAX.
+    from toolformer_jax.finetune.settings import FinetuneSettings
+    from toolformer_jax.model.loading import Model
 
 _INSTRUCTION = "Do not answer. Write the one sentence of feedback that would best explain what is meant."
 _EXAMPLES = (
@@ -19,11 +28,16 @@ _EXAMPLES = (
     ("How warm is it in Oslo?", "I want temperatures in Celsius."),
 )
 _MAX_TOKENS = 24
+_SAMPLES = 8
 _MARKER = "drafter.json"  # Marks the folder of a finetuned drafter, and says what it was made from.
 
 
 class Drafter:
-    """Drafts feedback with a chat model's `answer`, shown `examples` unless it was finetuned."""
+    """Drafts feedback with a chat model's `answer`, shown `examples` unless it was finetuned.
+
+    A finetuned model's likeliest draft is some stored feedback word for word, however little it suits.
+    So several drafts are sampled from it, and they agree only where it is sure.
+    """
 
     def __init__(
         self,
@@ -32,13 +46,20 @@ class Drafter:
     ) -> None:
         self._answer = answer
         self._start = [Message("system", _INSTRUCTION), *method.turns(examples)] if examples else []
+        self._sampling = [(None, None)] if examples else [(1.0, seed) for seed in range(_SAMPLES)]
 
-    def __call__(self, questions: list[str]) -> list[str]:
-        conversations = ([*self._start, Message("user", question)] for question in questions)
-        replies = self._answer([Request(turns, max_tokens=_MAX_TOKENS) for turns in conversations])
+    def __call__(self, questions: list[str]) -> list[list[str]]:
+        replies = self._answer(
+            [
+                Request([*self._start, Message("user", question)], (), _MAX_TOKENS, (), temperature, seed)
+                for question in questions
+                for temperature, seed in self._sampling
+            ]
+        )
         if outage := next((reply for reply in replies if reply.finish == "outage"), None):
             raise EndpointError(f"no feedback could be drafted: {outage.error}")
-        return [reply.message.content.strip().partition("\n")[0] for reply in replies]
+        drafts = (reply.message.content.strip().partition("\n")[0] for reply in replies)
+        return list(streams.chunks(drafts, len(self._sampling)))
 
 
 def load_drafter(name: str, dtype: DTypeName = "auto", key_variable: str | None = None) -> Drafter:
@@ -64,7 +85,6 @@ def finetune_drafter(
 ) -> None:
     """Teaches a local model to follow each stored question with its feedback. The same call resumes."""
     from toolformer_jax.agent import brackets
-    from toolformer_jax.data.run_folder import AnnotatedDocument, RunFolder
     from toolformer_jax.finetune.loop import train_and_save
     from toolformer_jax.finetune.settings import FinetuneSettings
     from toolformer_jax.model.loading import load_model
@@ -92,7 +112,27 @@ def finetune_drafter(
 
     record = {"made_from": made_from, "model": model_files.model_digest(model)}
     with claim.claimed(run.root, _MARKER, record, reconcile=same_drafter):
-        documents = [AnnotatedDocument(n, text, []) for n, text in enumerate(texts)]
-        train_and_save(
-            lambda: load_model(model, dtype, param_dtype=settings.param_dtype), documents, settings, 0, run
+        load = functools.partial(load_model, model, dtype, param_dtype=settings.param_dtype)
+        train_and_save(load, entries, settings, 0, run, train=_train)
+
+
+def _train(
+    model: "Model", entries: Sequence[Entry], settings: "FinetuneSettings", seed: int, run: RunFolder, _: None
+) -> "Model":
+    """Trains as on a sequence-to-sequence task: a question is read, and only its feedback is learnt."""
+    from toolformer_jax.agent.brackets import BracketFormat
+    from toolformer_jax.finetune import data, examples, loop
+
+    def example(entry: Entry) -> examples.Example:
+        prompt = BracketFormat(tokenizer).prompt(Request([Message("user", entry.question)]))
+        answer = [*tokenizer.encode_continuation(f" {entry.feedback}"), tokenizer.eos]
+        whole = examples.next_tokens(np.array([*prompt, *answer], np.int32))
+        return whole._replace(
+            weights_T=np.repeat(np.array([0, 1], np.float32), [len(prompt) - 1, len(answer)])
         )
+
+    tokenizer, (order, _dev) = model.tokenizer, data.split(len(entries), 0, seed)
+    rows = data.pack((example(entries[i]) for i in order), settings.row_tokens)
+    return loop.train_on_rows(
+        model, rows, [], None, settings, loop.count_steps(settings, len(rows)), seed, run
+    )

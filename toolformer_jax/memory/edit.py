@@ -36,5 +36,10 @@ class _Index:
         return process.cdist([_key(question)], keys, scorer=scorer, score_cutoff=min_score)[0]
 
 
+def similarity(one: str, other: str) -> float:
+    """Returns the score of two questions."""
+    return Levenshtein.normalized_similarity(_key(one), _key(other))
+
+
 def _key(question: str) -> str:
     return " ".join(wording.words(question)) or wording.fold(question)

@@ -9,8 +9,9 @@ from toolformer_jax.data import progress, streams
 from toolformer_jax.errors import UserError
 from toolformer_jax.memory import wording
 from toolformer_jax.memory.encoder import Encoder, Head
-from toolformer_jax.memory.lookup import Draft
 from toolformer_jax.memory.store import Entry, Store
+
+Draft = Callable[[list[str]], list[list[str]]]  # Writes drafts of the feedback that each question may get.
 
 _CHUNK_SIZE = 2048  # Embeddings are saved in chunks, so an interrupted first lookup keeps its work.
 _CACHE_SIZE = 10_000  # The embeddings or drafts of this many recent texts are kept.
@@ -69,7 +70,7 @@ class EmbeddingRetriever:
 
 
 class DraftRetriever(EmbeddingRetriever):
-    """GUD-IR: a model drafts a question's feedback, and the nearest stored feedback is found."""
+    """GUD-IR: stored feedback scores its mean cosine with a model's drafts of the question's feedback."""
 
     threshold = 0.808
     compares = "feedback"
@@ -79,7 +80,7 @@ class DraftRetriever(EmbeddingRetriever):
         self._draft = _Cached(draft)
 
     def queries(self, questions: Sequence[str]) -> list[np.ndarray]:
-        return self.keys(self._draft(questions))
+        return [np.mean(self.keys(drafts), 0) for drafts in self._draft(questions)]
 
 
 class _Index:

@@ -39,6 +39,10 @@ class Entailment:
         """Returns the log-probability of each label for each pair."""
         return encoder.in_batches(self._classify, pairs)
 
+    def knows(self, word: str) -> bool:
+        """Returns whether a word is one token, as few misspellings are."""
+        return self._tokenizer.token_to_id(f"▁{word}") is not None
+
     def _classify(self, pairs: list[tuple[str, str]]) -> np.ndarray:
         encodings = self._tokenizer.encode_batch(pairs)
         ids_BxT = np.array([each.ids for each in encodings])

@@ -1,18 +1,17 @@
 """The memory: a store of feedback, a retriever that scores it, and the rules for when a match is used."""
 
 import functools
+import itertools
 import threading
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from typing import Any, Literal, NamedTuple, Protocol
 
 import numpy as np
 from rapidfuzz import fuzz, process
 
-from toolformer_jax.memory import particulars, wording
-from toolformer_jax.memory.edit import EditRetriever
+from toolformer_jax.memory import conflicts, particulars, wording
+from toolformer_jax.memory.paraphrase import ParaphraseRetriever
 from toolformer_jax.memory.store import MAX_CHARACTERS, Entry, Store
-
-Draft = Callable[[list[str]], list[str]]  # Writes the feedback that each question is likely to get.
 
 _DECIMALS = 4  # Equal texts then have equal scores, however their embeddings were batched.
 _GENERAL_SCORE = 0.999  # The very question that was corrected comes before a defined phrase or a filled slot.
@@ -62,7 +61,7 @@ class Memory:
     def __init__(
         self, store: Store | None = None, retriever: Retriever | None = None, threshold: float | None = None
     ) -> None:
-        self.store, self.retriever = store or Store(), retriever or EditRetriever()
+        self.store, self.retriever = store or Store(), retriever or ParaphraseRetriever()
         self.threshold = self.retriever.threshold if threshold is None else threshold
         self._index, self._lock = self.retriever.index(self.store), threading.Lock()
         self._entries: list[Entry] = []
@@ -112,33 +111,39 @@ class Memory:
                 self._rows_by_frame.setdefault(wording.fold(frames[i]), []).append(len(self._entries) + i)
             if phrase := particulars.defined_phrase(entry.question, entry.feedback):
                 self._rows_by_phrase.setdefault(phrase, []).append(len(self._entries) + i)
-        self._digits_N = np.append(self._digits_N, list(map(particulars.digits_hash, frames)))
+        self._digits_N = np.append(self._digits_N, list(map(conflicts.digits_hash, frames)))
         self._has_slot_N = np.append(self._has_slot_N, has_slot)
         self._entries += new
 
     def _matches(self, question: str, limit: int, only_strong: bool) -> list[Match]:
-        floor = max(0, self.threshold - 10**-_DECIMALS) if only_strong else 0
-        scores_N = self._index.scores(question, floor).round(_DECIMALS)
+        reader = self.retriever if isinstance(self.retriever, ParaphraseRetriever) else None
+        floor = reader.floor if reader else max(0, self.threshold - 10**-_DECIMALS)
+        scores_N = self._index.scores(question, floor if only_strong else 0).round(_DECIMALS)
         scores_N[list(self._gone)] = 0
         found: dict[int, Match] = {}
 
         def keep(row: int, score: float, suits: bool) -> None:
             score = round(float(score), _DECIMALS)
-            if not self.store.holds(self._entries[row].id):
-                self._gone.add(row)
-            elif score > 0 and (row not in found or _rank(found[row]) < (suits, score)):
+            if self._is_live(row) and score > 0 and (row not in found or _rank(found[row]) < (suits, score)):
                 found[row] = Match(self._entries[row], score, suits and score >= self.threshold)
 
         for row in self._defining(question, limit):
             keep(row, _GENERAL_SCORE, True)
-        for row, marked in self._filling(question):
-            keep(row, min(_GENERAL_SCORE, self._score(marked, row, scores_N[row])), True)
-        fits_N = self._has_slot_N | (self._digits_N == particulars.digits_hash(question))
-        suited = 0
-        for row in _best(scores_N * fits_N, max(floor, self.threshold - 10**-_DECIMALS), limit + _SPARE):
-            if suited < limit and particulars.carry_over(self._entries[row].question, question) is not None:
+        fits_N = self._has_slot_N | (self._digits_N == conflicts.digits_hash(question))
+        filled, nearest = dict(self._filling(question)), _best(scores_N * fits_N, floor, limit + _SPARE)
+        if reader:
+            rows = [row for row in dict.fromkeys([*nearest[:1], *filled, *nearest]) if self._is_live(row)]
+            for n, score in reader.read([self._entries[row].question for row in rows], question).items():
+                if score >= self.threshold:
+                    keep(rows[n], min(_GENERAL_SCORE, score) if rows[n] in filled else score, True)
+        else:
+            for row, marked in filled.items():
+                keep(row, min(_GENERAL_SCORE, self._score(marked, row, scores_N[row])), True)
+            suiting = (
+                row for row in nearest if particulars.carry_over(self._entries[row].question, question)
+            )
+            for row in itertools.islice(suiting, limit):
                 keep(row, scores_N[row], True)
-                suited += row in found
         for row in () if only_strong else _best(scores_N, 0, limit):
             if row not in found:
                 keep(row, scores_N[row], False)
@@ -168,9 +173,14 @@ class Memory:
                     yield row, marked
 
     def _newest(self, rows: list[int], count: int) -> list[int]:
-        while rows and not self.store.holds(self._entries[rows[-1]].id):
-            self._gone.add(rows.pop())
+        while rows and not self._is_live(rows[-1]):
+            rows.pop()
         return [row for row in rows[-count:] if row not in self._gone]
+
+    def _is_live(self, row: int) -> bool:
+        if not self.store.holds(self._entries[row].id):
+            self._gone.add(row)
+        return row not in self._gone
 
 
 def _rank(match: Match) -> tuple[bool, float]:

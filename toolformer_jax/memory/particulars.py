@@ -7,7 +7,7 @@ So these words, a question's particulars, must be the same in both questions and
 import itertools
 import re
 import unicodedata
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
 from typing import NamedTuple
 
@@ -43,7 +43,7 @@ _REWRITES = {
     for pattern, replacement in {
         r"\b(can)(?:not|'?t)\b": r"\1 not",
         r"\b(wo|do|does|did|is|are|was|were|has|have|had|[cw]ould|should|must|need|ai)n'?t\b": r"\1 not",
-        r"\byet to\b": "not",
+        r"\b(?:yet|unable) to\b": "not",
         r"\b(what|where|when|who|how|it|that|there)'s\b": r"\1 is",
         r"(?<=[\w>])'(?:s|d|m|ll|re|ve)\b": "",
     }.items()
@@ -54,25 +54,27 @@ _DEFINES = regex.compile(
 )
 _DIGITS = re.compile(r"\d+")
 
-_VOCABULARY = files.read_yaml(Path(__file__).with_name("vocabulary.yaml"))
+VOCABULARY = files.read_yaml(Path(__file__).with_name("vocabulary.yaml"))
 
 
 def _listed(name: str) -> frozenset[str]:
-    return frozenset(_VOCABULARY[name].split())
+    return frozenset(VOCABULARY[name].split())
 
 
 def _inflected(word: str) -> list[str]:
     return [word, f"{word}s", f"{word}ly", *(word.removesuffix("e") + end for end in ("es", "ed", "ing"))]
 
 
-_FUNCTION, _NEGATIONS, _RELATIONS = _listed("function"), _listed("negations"), _listed("relations")
+FUNCTION, NEGATIONS, _RELATIONS = _listed("function"), _listed("negations"), _listed("relations")
 _TITLES, _NEGATING_PREFIXES = _listed("titles"), _listed("negating_prefixes")
 _OPENINGS = _listed("openings") | {""}
-_GENERAL = _FUNCTION.union(*map(_inflected, _listed("general")))
-_EXACT = _NEGATIONS | {word + ending for word in _listed("exact") for ending in ("", "s")}
+_GENERAL = FUNCTION.union(*map(_inflected, _listed("general")))
+_EXACT = NEGATIONS | {word + ending for word in _listed("exact") for ending in ("", "s")}
 
 
-class _Word(NamedTuple):
+class Word(NamedTuple):
+    """A word of a question, and where it stands."""
+
     text: str  # In lower case.
     written: str
     is_exact: bool  # A number, a code, a sign, a unit, a date or a negation.
@@ -86,27 +88,47 @@ def carry_over(stored: str, asked: str) -> str | None:
 
     Otherwise returns `asked`, with brackets around what fills the stored question's slots.
     """
-    stored, marked = _normalized(stored), _normalized(asked)
-    one, examples = _words(stored), SLOT_PATTERN.findall(stored)
+    stored, marked = normalized(stored), normalized(asked)
+    one, examples = read_words(stored), SLOT_PATTERN.findall(stored)
     if len(SLOT_PATTERN.findall(marked)) != len(examples):
         # Only the stored question can say what is free.
         marked = SLOT_PATTERN.sub(lambda slot: f" {slot[0][1:-1]} ", marked)
-        if (filled := _with_slots(one, [_words(example[1:-1]) for example in examples], marked)) is None:
+        if (filled := _with_slots(one, [read_words(example[1:-1]) for example in examples], marked)) is None:
             one = [word for word in one if word.text != SLOT]
         else:
             asked = marked = filled
-    return asked if _agree(one, _words(marked)) else None
+    return asked if _agree(one, read_words(marked)) else None
 
 
-def digits_hash(question: str) -> int:
-    """Returns a hash of a question's digits, which rules out most of a large store at once."""
-    return hash(tuple(_DIGITS.findall(unicodedata.normalize("NFKC", question))))
+def with_examples(stored: str, asked: str) -> tuple[str, str]:
+    """Returns both questions without brackets, with the stored examples in the slots that `asked` fills."""
+    stored, asked = normalized(stored), normalized(asked)
+    examples = [slot[1:-1].strip() for slot in SLOT_PATTERN.findall(stored)]
+    if len(SLOT_PATTERN.findall(asked)) != len(examples):
+        asked = _unbracketed(asked)
+        asked = _with_slots(read_words(stored), list(map(read_words, examples)), asked) or asked
+    remaining = iter(examples)
+    asked = SLOT_PATTERN.sub(lambda slot: next(remaining, slot[0]), asked)
+    return _unbracketed(stored), re.sub(r" (?= |[?.,](?!\w)|$)", "", asked)
+
+
+def _unbracketed(text: str) -> str:
+    return SLOT_PATTERN.sub(lambda slot: slot[0][1:-1].strip(), text)
+
+
+def respelled(text: str, like: str, is_known: Callable[[str], bool]) -> str:
+    """Returns a text with the other's spelling wherever one has a known word and the other mistypes it."""
+    words = read_words(text)
+    for word, twin in reversed(list(zip(words, _respelled(words, read_words(like)), strict=True))):
+        is_typo = OSA.distance(word.text, twin.text) == 1 and is_known(word.text) != is_known(twin.text)
+        text = text[: word.start] + twin.written + text[word.end :] if is_typo else text
+    return text
 
 
 def phrases(question: str) -> list[Phrase]:
     """Returns every short run of the question's words that does not follow a negation, longest first."""
-    words = [word.text for word in _words(_normalized(question))]
-    starts = [i for i in range(len(words)) if i == 0 or words[i - 1] not in _NEGATIONS]
+    words = [word.text for word in read_words(normalized(question))]
+    starts = [i for i in range(len(words)) if i == 0 or words[i - 1] not in NEGATIONS]
     lengths = range(min(len(words), _LONGEST_PHRASE), 0, -1)
     return [tuple(words[i : i + n]) for n in lengths for i in starts if i + n <= len(words)]
 
@@ -119,18 +141,19 @@ def defined_phrase(question: str, feedback: str) -> Phrase | None:
     quotes = [quote for quote in _QUOTED.finditer(feedback) if _DEFINES.match(feedback, quote.end())]
     if not quotes:
         return None
-    present, evident = set(phrases(question)), _evident(_words(_normalized(question))) - _NEGATIONS - {SLOT}
-    said = {word.text for word in _words(_normalized(feedback))}
+    present, evident = set(phrases(question)), _evident(read_words(normalized(question))) - NEGATIONS - {SLOT}
+    said = {word.text for word in read_words(normalized(feedback))}
     has_number = any(map(_DIGITS.search, said))
     for quote in quotes:
-        phrase = tuple(word.text for word in _words(_normalized(quote[quote.lastindex])))
+        phrase = tuple(word.text for word in read_words(normalized(quote[quote.lastindex])))
         others = evident.difference(phrase)
         if phrase in present and not (others and (has_number or others & said)):
             return phrase
     return None
 
 
-def _normalized(text: str) -> str:
+def normalized(text: str) -> str:
+    """Returns a text in one Unicode form, with its contractions written out."""
     text = regex.sub(r"\p{Decomposition_Type=Super}+", r"^\g<0>", text)  # NFKC would make 102 of 10².
     text = unicodedata.normalize("NFKC", text).replace("’", "'")
     for pattern, replacement in _REWRITES.items():
@@ -138,10 +161,11 @@ def _normalized(text: str) -> str:
     return text
 
 
-def _words(text: str) -> list[_Word]:
-    slots = [_Word(SLOT, SLOT, True, False, *slot.span()) for slot in SLOT_PATTERN.finditer(text)]
+def read_words(text: str) -> list[Word]:
+    """Returns the words of a normalised text, with `SLOT` for each slot."""
+    slots = [Word(SLOT, SLOT, True, False, *slot.span()) for slot in SLOT_PATTERN.finditer(text)]
     rest = SLOT_PATTERN.sub(lambda slot: " " * len(slot[0]), text)
-    words: list[_Word] = []
+    words: list[Word] = []
     for found in _WORD.finditer(rest):
         written, word, before = found[0], found[0].casefold(), words[-1].text if words else ""
         is_unit = before[-1:].isdigit() and (word not in _GENERAL or word in ("a", "am", "in"))
@@ -152,21 +176,21 @@ def _words(text: str) -> list[_Word]:
         else:
             is_name = word != "i"  # In a script without capitals, any word may be a name.
         is_exact = bool(found["exact"]) or is_unit or word in _EXACT
-        words.append(_Word(word, written, is_exact, is_name, *found.span()))
+        words.append(Word(word, written, is_exact, is_name, *found.span()))
     return sorted(words + slots, key=lambda word: word.start)
 
 
-def _evident(words: Sequence[_Word]) -> set[str]:
+def _evident(words: Sequence[Word]) -> set[str]:
     return {word.text for word in words if word.is_exact or word.is_name}
 
 
-def _agree(one: list[_Word], other: list[_Word]) -> bool:
+def _agree(one: list[Word], other: list[Word]) -> bool:
     """Returns whether two questions have the same particulars in the same order."""
     other = _respelled(other, like=one)
     first, second = {word.text for word in one}, {word.text for word in other}
-    if _stems(first - second) & (second - first) or _stems(second - first) & (first - second):
+    if differ_by_prefix(first, second):
         return False
-    particulars = _evident(one + other) | ({*_negated(one), *_negated(other)} & first & second)
+    particulars = _evident(one + other) | ({*negated(one), *negated(other)} & first & second)
     if particulars - {SLOT}:
         particulars |= _RELATIONS
     # In a near copy, a word was changed on purpose. It may be a name in lower case, or a number in French.
@@ -176,27 +200,27 @@ def _agree(one: list[_Word], other: list[_Word]) -> bool:
     return len(one) == len(other) and all(map(_is_same, one, other))
 
 
-def _is_same(one: _Word, other: _Word) -> bool:
+def _is_same(one: Word, other: Word) -> bool:
     """Returns whether two words are equal. Case counts between codes and units with capitals: mW, MW."""
     has_capitals = one.text not in _EXACT and one.text != one.written and other.text != other.written
     return one.written == other.written if one.is_exact and has_capitals else one.text == other.text
 
 
-def _respelled(words: list[_Word], like: list[_Word]) -> list[_Word]:
+def _respelled(words: list[Word], like: list[Word]) -> list[Word]:
     """Returns `words` with the other question's spelling wherever one word is a variant of another."""
     own, others = {word.text for word in words}, {word.text for word in like}
     unmatched = {word.text: word for word in like if word.text not in own}.values()
     if len(unmatched) > _MAX_RESPELLED:
         return words
 
-    def respelled(word: _Word) -> _Word:
+    def respelled(word: Word) -> Word:
         twin = next((other for other in unmatched if _is_variant(word, other)), word)
         return twin._replace(start=word.start, end=word.end)
 
     return [word if word.text in others else respelled(word) for word in words]
 
 
-def _is_variant(one: _Word, other: _Word) -> bool:
+def _is_variant(one: Word, other: Word) -> bool:
     """Returns whether two words differ by an ending or a typing error, and not as maria and mario do."""
     are_capitalised = not (
         one.written.islower() or other.written.islower() or {one.text, other.text} & _GENERAL
@@ -214,10 +238,15 @@ def _is_variant(one: _Word, other: _Word) -> bool:
     return short[0] == long[0] and short[-1] == long[-1] and len(long) >= 5 and not is_replaced
 
 
-def _negated(words: list[_Word]) -> Iterator[str]:
+def negated(words: Sequence[Word]) -> Iterator[str]:
     """Yields the word that each negation bears on, since `tea, not coffee` is not `coffee, not tea`."""
-    content = [word.text for word in words if word.text not in _FUNCTION]
-    return (word for before, word in itertools.pairwise(content) if before in _NEGATIONS)
+    content = [word.text for word in words if word.text not in FUNCTION]
+    return (word for before, word in itertools.pairwise(content) if before in NEGATIONS)
+
+
+def differ_by_prefix(first: set[str], second: set[str]) -> bool:
+    """Returns whether a word that only one question has negates a word that only the other has."""
+    return bool(_stems(first - second) & (second - first) or _stems(second - first) & (first - second))
 
 
 def _stems(words: set[str]) -> set[str]:
@@ -227,11 +256,11 @@ def _stems(words: set[str]) -> set[str]:
     return {stem for stem in stems - words if len(stem) >= _SHORTEST_STEM}
 
 
-def _with_slots(stored: list[_Word], examples: list[list[_Word]], asked: str) -> str | None:
+def _with_slots(stored: list[Word], examples: list[list[Word]], asked: str) -> str | None:
     """Returns `asked` with a slot wherever the stored question has one, or None unless all are filled."""
     if not 0 < len(examples) < len(stored):
         return None
-    words, remaining, marked = _respelled(_words(asked), like=stored), list(examples), asked
+    words, remaining, marked = _respelled(read_words(asked), like=stored), list(examples), asked
     blocks = LCSseq.editops([w.text for w in stored], [w.text for w in words]).as_matching_blocks()
     for before, after in reversed(list(itertools.pairwise([(0, 0, 0), *map(tuple, blocks)]))):
         i, j, start, end = before[0] + before[2], after[0], before[1] + before[2], after[1]
@@ -246,17 +275,17 @@ def _with_slots(stored: list[_Word], examples: list[list[_Word]], asked: str) ->
     return marked
 
 
-def _filler(words: list[_Word], example: list[_Word]) -> list[_Word]:
+def _filler(words: list[Word], example: list[Word]) -> list[Word]:
     """Returns the words that take an example's place, or none if they bring a condition of their own."""
     for side in (-1, 0):
         while len(words) > max(1, len(example)) and words[side].text in _GENERAL:
             words = words[:side] if side else words[1:]
     if len(words) <= len(example):
-        forbidden = _NEGATIONS
+        forbidden = NEGATIONS
     elif len(words) > len(example) + _LONGER_FILLER:
         return []
     else:  # `New York` may stand for `<Paris>`, but not `Paris 1900` or `Paris by night`.
-        forbidden = _NEGATIONS | _FUNCTION | _RELATIONS
+        forbidden = NEGATIONS | FUNCTION | _RELATIONS
         if any(a.is_exact != b.is_exact and a.end < b.start for a, b in itertools.pairwise(words)):
             return []
     has_word = [any(word.text in forbidden for word in each) for each in (words, example)]

@@ -7,10 +7,14 @@ from pydantic import Field
 
 from toolformer_jax.errors import UserError, settings
 from toolformer_jax.memory.edit import EditRetriever
-from toolformer_jax.memory.lookup import Draft, Memory, Retriever
+from toolformer_jax.memory.embedding import Draft, DraftRetriever, EmbeddingRetriever
+from toolformer_jax.memory.encoder import DEFAULT_ENCODER, Encoder, load_head
+from toolformer_jax.memory.lookup import Memory, Retriever
+from toolformer_jax.memory.paraphrase import ParaphraseRetriever
 from toolformer_jax.memory.store import DEFAULT_NAMESPACE, Store
 
-RetrieverName = Literal["edit", "embedding", "draft"]
+RetrieverName = Literal["paraphrase", "edit", "embedding", "draft"]
+DEFAULT_RETRIEVER = "paraphrase"
 
 
 @settings
@@ -24,7 +28,7 @@ class RetrieverSettings:
     drafter: str | None = None  # A chat model, or what `finetune_drafter` made, for the draft retriever.
     drafter_key_variable: str | None = None  # The environment variable with the key of its endpoint.
 
-    def name(self, default: str) -> str:
+    def name(self, default: str = DEFAULT_RETRIEVER) -> str:
         """Returns the retriever that is named, or else the one that the other settings imply."""
         implied = "draft" if self.drafter else "embedding" if self.head or self.encoder else default
         return self.retriever or implied
@@ -37,30 +41,33 @@ class RetrieverSettings:
 
 
 def open_retriever(
-    settings: RetrieverSettings, default: str = "edit", drafter: Draft | None = None
+    settings: RetrieverSettings, default: str = DEFAULT_RETRIEVER, drafter: Draft | None = None
 ) -> Retriever:
     """Returns the retriever that the settings describe. `drafter` is used if they name none."""
     name = settings.name(default)
-    for key, takers in {"encoder": "embedding draft", "head": "embedding", "drafter": "draft"}.items():
+    for key, takers in {
+        "encoder": "paraphrase embedding draft",
+        "head": "embedding",
+        "drafter": "draft",
+    }.items():
         if getattr(settings, key) and name not in takers:
             raise UserError(f"the {name} retriever takes no {key}")
     if settings.drafter_key_variable and not settings.drafter:
         raise UserError("a drafter's key variable needs a drafter")
     if name == "edit":
         return EditRetriever()
-    # Imported here, as edit distance needs none of it and should start at once.
-    from toolformer_jax.memory import drafting, embedding, encoder
-
-    model = encoder.Encoder(settings.encoder or encoder.DEFAULT_ENCODER)
+    if name == "paraphrase":
+        return ParaphraseRetriever(Encoder(settings.encoder) if settings.encoder else None)
+    model = Encoder(settings.encoder or DEFAULT_ENCODER)
     if name == "embedding":
-        return embedding.EmbeddingRetriever(
-            model, encoder.load_head(settings.head) if settings.head else None
-        )
+        return EmbeddingRetriever(model, load_head(settings.head) if settings.head else None)
     if settings.drafter:
+        from toolformer_jax.memory import drafting  # It is slow to import.
+
         drafter = drafting.load_drafter(settings.drafter, key_variable=settings.drafter_key_variable)
     if not drafter:
         raise UserError("the draft retriever needs a drafter: a chat model, or one finetuned on the memory")
-    return embedding.DraftRetriever(drafter, model)
+    return DraftRetriever(drafter, model)
 
 
 def open_memory(
@@ -79,7 +86,7 @@ def open_memory(
     Args:
         path: Its SQLite file, which is made if it is not there. With None, nothing is saved.
         namespace: The part of the file to use. Entries of other namespaces are not seen.
-        retriever: How questions are compared. The default is `edit`, or what the later arguments imply.
+        retriever: How questions are compared. The default is `paraphrase`, or what later arguments imply.
         threshold: The lowest score at which feedback is used. The default is the retriever's.
         encoder: A hub name or a folder with an ONNX sentence encoder.
         head: A file that `toolformer memory tune` wrote.

@@ -42,6 +42,16 @@ def read_pairs(path: str | Path) -> list[Pair]:
     return [_pair(record) for record in records.read_records(files.locate(path), ["sentence1"])]
 
 
+def paraphrases() -> list[Pair]:
+    """Returns the built-in paraphrases, and as many near misses."""
+    return [
+        Pair(stored, asked, label)
+        for stored, same, other in files.read_yaml(Path(__file__).with_name("paraphrases.yaml"))
+        for label, questions in ((True, same), (False, other))
+        for asked in questions
+    ]
+
+
 def _pair(record: records.Record) -> Pair:
     first, second, label = record.text("sentence1"), record.text("sentence2"), record.require("label")
     if not (first.strip() and second.strip()):

@@ -1,4 +1,4 @@
-# The word lists of particulars.py.
+# The word lists of particulars.py and conflicts.py.
 
 # Words in which two wordings of one request may differ. Only the `general` ones take endings.
 function: >-
@@ -38,8 +38,16 @@ exact: >-
   january february march april june july august september october november december gram kilo kilogram milligram
   microgram ounce pound ton tonne metre meter kilometre kilometer centimetre centimeter inch foot feet mile litre liter
   millilitre milliliter gallon celsius fahrenheit dollar euro cent rupee percent
+# Spellings of one unit, time or bound.
+units: [kg kilo kilogram, g gram, mg milligram, mcg microgram μg, lb pound £ gbp, oz ounce, km kilometre kilometer,
+        m metre meter, cm centimetre centimeter, mm millimetre millimeter, ft foot feet, mi mile, l litre liter,
+        ml millilitre milliliter, h hr hour, min minute, sec second, gb gigabyte, mb megabyte, tb terabyte,
+        $ dollar usd buck, € euro eur, ₹ rupee inr, percent %, ° degree, c celsius, f fahrenheit, am morning,
+        pm afternoon evening, last previous past, over above, under below, before, after]
 # Words that matter as soon as a question has any other particular: `over 5`, `from Paris`.
 relations: more less fewer least most above below over under before after from
+# Each of these gives the next word its role.
+places: to from for by than before after of off with at in on over under per
 # After one of these, a capital starts the sentence.
 openings: so ok okay please hey hi hello
 # After one of these, a word in lower case is a name.

@@ -6,6 +6,7 @@ from pathlib import Path
 from typing import Any
 
 from toolformer_jax.data import files
+from toolformer_jax.evaluate.intervals import paired_difference
 from toolformer_jax.evaluate.metrics import wilson_interval
 from toolformer_jax.report import charts, render, text
 
@@ -54,7 +55,11 @@ def _rate(outcomes: Iterable[bool]) -> float | None:
 def write_results(folder: Path, model: str) -> list[dict[str, Any]]:
     """Writes the results and the report, and returns each run's summary."""
     stored = sorted(map(files.read_stored, (folder / "runs").glob("*.json")), key=_order)
-    runs = [record["run"] | summarize(record["items"]) for record in stored]
+    plain = {each["run"]["questions"]: each for each in stored if each["run"]["method"] == "NO-MEM"}
+    runs = [
+        each["run"] | summarize(each["items"]) | {"gain": _gain(each, plain.get(each["run"]["questions"]))}
+        for each in stored
+    ]
     files.write_stored(folder / "results.json", {"model": model, "runs": runs})
     shown = [
         run | {"stream": [item for item in record["items"] if not item["held_out"]]}
@@ -70,6 +75,17 @@ def write_results(folder: Path, model: str) -> list[dict[str, Any]]:
         shown=_SHOWN,
     )
     return runs
+
+
+def _gain(record: dict[str, Any], plain: dict[str, Any] | None) -> dict[str, Any] | None:
+    """Returns a run's paired difference from NO-MEM: in understanding, or where none is stated in answers."""
+    if plain is None or plain is record:
+        return None
+    field = "correct" if plain["items"][0]["understood"] is None else "understood"
+    ours, theirs = (
+        [item[field] for item in each["items"] if not item["held_out"]] for each in (record, plain)
+    )
+    return paired_difference(ours, theirs)
 
 
 def _order(record: dict[str, Any]) -> tuple:
@@ -99,7 +115,9 @@ def _curves(runs: Sequence[dict[str, Any]]) -> dict[str, str]:
 def table(runs: Sequence[dict[str, Any]]) -> str:
     """Returns the runs' main scores as a table for the terminal."""
     columns = ("understanding", "answer", "retrieval_precision", "retrieval_recall")
-    rows = [["family", "method", "p", "n", "understanding", "answer", "precision", "recall", "tokens"]]
+    rows = [
+        ["family", "method", "p", "n", "understanding", "answer", "precision", "recall", "tokens", "gain"]
+    ]
     for run in runs:
         rates = ["-" if run[column] is None else f"{run[column]:.3f}" for column in columns]
         head = [
@@ -108,5 +126,8 @@ def table(runs: Sequence[dict[str, Any]]) -> str:
             str(run["probability"] or "-"),
             str(run["n"]),
         ]
-        rows.append([*head, *rates, f"{run['prompt_tokens']:.0f}"])
+        gain = run["gain"] and "{:+.3f} ({:+.3f} to {:+.3f})".format(
+            run["gain"]["difference"], *run["gain"]["interval"]
+        )
+        rows.append([*head, *rates, f"{run['prompt_tokens']:.0f}", gain or "-"])
     return text.table(rows)

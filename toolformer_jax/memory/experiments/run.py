@@ -115,7 +115,7 @@ def run_experiments(
     """
     folder, retriever = local_path(output, "the experiments' folder"), retriever or RetrieverSettings()
     loaded = {name: load_family(name, path, questions, seed, data_dir) for name, path in families.items()}
-    files.output_path(folder, [*families.values(), retriever.head, retriever.encoder])
+    files.output_path(folder, [*families.values(), retriever.head, retriever.encoder, retriever.drafter])
     identity, count_tokens, context = _measure(model)
 
     def same_model(stored: files.Json, now: files.Json) -> files.Json:
@@ -153,6 +153,7 @@ def _methods(
         retriever = retrievers.open_retriever(settings, family.retriever, drafter)
         label = f"MemPrompt ({settings.label(family.retriever)})"
         digests = [files.digest([files.user_path(settings.head)])] if settings.head else []
+        digests += filter(None, [settings.drafter and model_files.model_digest(settings.drafter)])
         for probability in probabilities:
             memory = Memory(None, retriever, settings.threshold)
             yield _Method(label, probability, stream.MemPrompt(family, memory), digests)

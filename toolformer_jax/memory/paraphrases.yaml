@@ -1,0 +1,569 @@
+# The pairs on which the default retriever was developed. They are model-written and model-labelled.
+# A stored question, then questions that its feedback suits, then questions that it does not.
+- - How do I reset my password?
+  - ['I forgot my password, how can I get a new one?', 'What are the steps to reset my password?', need help resetting my password]
+  - ['How do I reset my router?', 'How do I change my username?', 'Why was my password reset?']
+- - Where is order A-1042?
+  - ['Can you track order A-1042 for me?', 'What''s the status of my order A-1042?', any idea where A-1042 has got to]
+  - ['Can you track order A-1024 for me?', Please cancel order A-1042, 'How much did order A-1042 cost?']
+- - I want to cancel my subscription
+  - ['How do I end my subscription?', Please stop my subscription, I'd like to unsubscribe]
+  - [I want to renew my subscription, I don't want to cancel my subscription, I want to pause my subscription]
+- - What is the dose of ibuprofen for a child of 20 kg?
+  - ['How much ibuprofen can I give a 20 kg child?', 'My kid weighs 20 kilos, what''s the right ibuprofen dose?', ibuprofen dosage for a 20kg child]
+  - ['How much paracetamol can I give a 20 kg child?', 'How much ibuprofen can I give a 30 kg child?', 'How much ibuprofen can I give a 20 lb child?']
+- - Book a table for two at 7 pm
+  - [Reserve a table for 2 people at 7pm, I'd like a 7 pm reservation for two, 'Can you get us a table for two at 7 p.m.?']
+  - [Reserve a table for 7 people at 2pm, Book a table for four at 7 pm, Cancel the table for two at 7 pm]
+- - Why can't I log in?
+  - ['I''m unable to sign in, what''s wrong?', 'Why won''t it let me log in?', 'I cannot sign in. Why?']
+  - ['Why can''t I log out?', 'How do I log in?', 'Why do I have to log in?']
+- - What's the weather like in Oslo tomorrow?
+  - [Give me tomorrow's forecast for Oslo, 'Tomorrow in Oslo, what will the weather be?', oslo weather tomorrow]
+  - ['What''s the weather like in Oslo today?', Give me tomorrow's forecast for Bergen, 'What''s the traffic like in Oslo tomorrow?']
+- - Turn on the kitchen lights
+  - [Switch the lights on in the kitchen, 'Can you put the kitchen lights on?', kitchen lights on please]
+  - [Turn off the kitchen lights, Switch the lights on in the bedroom, Dim the kitchen lights]
+- - How do I sort a list in Python?
+  - ['What''s the way to order a Python list?', 'In Python, how can a list be sorted?', python sort list]
+  - ['How do I reverse a list in Python?', 'What''s the way to order a Java list?', 'How do I sort a dictionary in Python?']
+- - Send $50 to Maria
+  - [Transfer 50 dollars to Maria, Please pay Maria $50, I want to wire Maria fifty dollars]
+  - [Transfer 50 euros to Maria, Request $50 from Maria, Please pay Marta $50]
+- - Find flights from Paris to Rome
+  - [I need to fly from Paris to Rome, Show me flights to Rome from Paris, 'What flights leave Paris for Rome?']
+  - [I need to fly from Rome to Paris, Find trains from Paris to Rome, Show me flights to Paris from Rome]
+- - What time does the pharmacy open?
+  - ['When does the pharmacy open?', 'What''s the pharmacy''s opening time?', 'From what hour is the pharmacy open?']
+  - ['What time does the pharmacy close?', 'When does the library open?', 'Where is the pharmacy?']
+- - Can I return an item without a receipt?
+  - ['Is it possible to return something if I don''t have the receipt?', 'Do you accept returns with no receipt?', 'I have no receipt, can I still return this?']
+  - ['Can I return an item with a receipt?', 'Can I return an item without the box?', 'Can I get a copy of my receipt?']
+- - How do I enable two-factor authentication?
+  - ['How can I turn on two-factor authentication?', I want to set up two-factor auth, Steps to activate two factor authentication]
+  - ['How do I disable two-factor authentication?', 'What is two-factor authentication?', 'How can I turn off two-factor authentication?']
+- - My card was charged twice
+  - [I got billed two times on my card, You double charged my card, 'Why was my card charged twice?']
+  - [My card was declined twice, My card was charged three times, My card was never charged]
+- - Convert 5 miles to kilometres
+  - ['What is 5 miles in km?', 'How many kilometers are five miles?', 5 miles is how many kilometres]
+  - [Convert 5 kilometres to miles, 'What is 15 miles in km?', 'How many metres are five miles?']
+- - Who wrote Middlemarch?
+  - ['Who is the author of Middlemarch?', 'Middlemarch was written by whom?', 'Which writer penned Middlemarch?']
+  - ['Who published Middlemarch?', 'When was Middlemarch written?', 'Who is the author of Persuasion?']
+- - Set an alarm for 6:30 am
+  - ['Wake me up at 6:30 am', 'I need an alarm at 6:30 in the morning', 'Please put an alarm on for 6:30am']
+  - ['Set an alarm for 6:30 pm', 'Delete the alarm for 6:30 am', 'Wake me up at 7:30 am']
+- - How long does delivery take?
+  - ['What''s the usual shipping time?', 'How many days until things are delivered?', 'How long will I have to wait for delivery?']
+  - ['How much does delivery cost?', 'How long does a refund take?', 'Who does the delivery?']
+- - Is the museum open on Sunday?
+  - ['Can I visit the museum on Sunday?', 'Does the museum open Sundays?', 'On Sunday, will the museum be open?']
+  - ['Is the museum open on Monday?', 'Is the museum free on Sunday?', 'Is the zoo open on Sunday?']
+- - Show me restaurants that are not expensive
+  - [Find me some cheap restaurants, List restaurants that aren't pricey, 'Which restaurants don''t cost much?']
+  - [Show me restaurants that are expensive, Show me hotels that are not expensive, Show me restaurants that are not crowded]
+- - How do I delete my account?
+  - [I want to remove my account permanently, 'What''s the way to close my account?', Help me get rid of my account]
+  - ['How do I create an account?', 'How do I delete my history?', 'How do I recover my deleted account?']
+- - What does error 404 mean?
+  - [Explain the 404 error, 'What is the meaning of a 404 error?', 'I got error 404, what is that?']
+  - ['What does error 403 mean?', Explain the 504 error, 'How do I log error 404?']
+- - Increase the volume
+  - [Turn the volume up, Make it louder, Raise the volume please]
+  - [Decrease the volume, Turn the volume down, Increase the brightness]
+- - What is my account balance?
+  - ['How much money do I have in my account?', Tell me the balance on my account, check my balance]
+  - ['What is my account number?', 'What is my credit limit?', 'How much money do I owe?']
+- - Can dogs eat grapes?
+  - ['Are grapes safe for dogs?', 'Is it okay to give my dog grapes?', 'Can I feed grapes to a dog?']
+  - ['Can cats eat grapes?', 'Are carrots safe for dogs?', 'Why do dogs eat grass?']
+- - Email the report to John
+  - [Send John the report by email, 'Can you mail John the report?', Please e-mail John the report]
+  - [Email the report to Joan, Email the invoice to John, Don't email the report to John]
+- - How do I install Docker on Ubuntu 22.04?
+  - [Steps for setting up Docker on Ubuntu 22.04, 'On Ubuntu 22.04, how can I get Docker installed?', docker installation ubuntu 22.04]
+  - ['How do I uninstall Docker on Ubuntu 22.04?', Steps for setting up Docker on Ubuntu 20.04, 'How do I update Docker on Ubuntu 22.04?']
+- - My parcel hasn't arrived
+  - [I haven't received my package, My delivery never came, The parcel still isn't here]
+  - [My parcel has arrived, My parcel arrived damaged, My refund hasn't arrived]
+- - What's the capital of Australia?
+  - ['Which city is Australia''s capital?', Name the Australian capital, Tell me the capital city of Australia]
+  - ['What''s the capital of Austria?', 'What''s the largest city of Australia?', 'What''s the currency of Australia?']
+- - Move my meeting to Friday
+  - [Reschedule my meeting for Friday, 'Can we shift the meeting to Friday?', Push my meeting to Friday please]
+  - [Move my meeting to Thursday, Cancel my meeting on Friday, Move my Friday meeting]
+- - How many vacation days do I have left?
+  - ['What''s my remaining holiday allowance?', 'How much annual leave have I got left?', 'Number of vacation days remaining for me?']
+  - ['How many sick days do I have left?', 'How many vacation days have I used?', 'How do I request vacation days?']
+- - Is it safe to drink alcohol with antibiotics?
+  - ['Can I have alcohol while taking antibiotics?', 'Is drinking OK when I''m on antibiotics?', 'Do antibiotics and alcohol mix safely?']
+  - ['Is it safe to drink milk with antibiotics?', 'Can I have alcohol while taking antidepressants?', 'Is it safe to stop taking antibiotics?']
+- - Play some jazz
+  - [Put on jazz music, I'd like to listen to jazz, 'Can you play me a bit of jazz?']
+  - [Play some blues, Stop the jazz, Play anything but jazz]
+- - What is the interest rate on a 30-year mortgage?
+  - ['How much interest is charged on a 30 year mortgage?', Tell me the rate for thirty-year mortgages, '30-year mortgage rate?']
+  - ['What is the interest rate on a 15-year mortgage?', 'What is the monthly payment on a 30-year mortgage?', 'What is the interest rate on a 30-year bond?']
+- - The printer won't connect to wifi
+  - [My printer can't join the wireless network, Printer is not connecting to Wi-Fi, I can't get the printer onto the wifi]
+  - [The laptop won't connect to wifi, The printer won't print in colour, The printer won't connect to bluetooth]
+- - How do I undo my last git commit?
+  - ['How can I revert the last commit in git?', 'What''s the git command to take back my last commit?', undo most recent commit git]
+  - ['How do I undo my first git commit?', 'How do I push my last git commit?', 'How do I view my last git commit?']
+- - Add milk to my shopping list
+  - [Put milk on the shopping list, I need milk on my grocery list, 'Can you include milk in my shopping list?']
+  - [Remove milk from my shopping list, Put eggs on the shopping list, 'Is milk on my shopping list?']
+- - What is 15% of 80?
+  - [Calculate 15 percent of 80, 'How much is fifteen percent of 80?', Work out 15% of 80 for me]
+  - ['What is 80% of 15?', Calculate 25 percent of 80, 'What is 15% off 80?']
+- - Do you ship to Canada?
+  - ['Can I get my order delivered to Canada?', 'Is shipping to Canada available?', 'Do you deliver in Canada?']
+  - ['Do you ship to Mexico?', 'Do you ship from Canada?', 'Do you have stores in Canada?']
+- - I need a refund for invoice INV-2291
+  - [Please refund invoice INV-2291, 'Can I get my money back on INV-2291?', Invoice INV-2291 should be refunded]
+  - [Please refund invoice INV-2219, I need a copy of invoice INV-2291, I don't need a refund for invoice INV-2291]
+- - How long should I boil an egg?
+  - ['What''s the cooking time for a boiled egg?', 'For how long do eggs need boiling?', 'How many minutes to boil an egg?']
+  - ['How long should I boil a potato?', 'How long should I fry an egg?', 'How long does a boiled egg keep?']
+- - Translate good morning into French
+  - ['How do you say good morning in French?', 'What''s the French for good morning?', good morning in french]
+  - [Translate good night into French, 'How do you say good morning in German?', Translate thank you into French]
+- - Who is the CEO of Siemens?
+  - ['Who runs Siemens?', Name Siemens' chief executive, 'Who''s the current head of Siemens?']
+  - ['Who is the CFO of Siemens?', 'Who founded Siemens?', 'Who is the CEO of Bosch?']
+- - Lock the front door
+  - [Please make sure the front door is locked, 'Can you lock up the front door?', Secure the front door]
+  - [Unlock the front door, Lock the back door, Open the front door]
+- - What are the side effects of metformin?
+  - ['Does metformin have any adverse effects?', 'Which side effects can metformin cause?', metformin side effects]
+  - ['What are the side effects of methotrexate?', 'What are the benefits of metformin?', 'What is the dose of metformin?']
+- - Show me laptops under $800
+  - [Find laptops that cost less than $800, 'Which laptops are below 800 dollars?', I want a laptop cheaper than $800]
+  - [Show me laptops over $800, Find laptops that cost less than $600, Show me tablets under $800]
+- - Change my delivery address
+  - [I need to update the shipping address, 'How do I edit where my order is delivered?', 'Can I modify my delivery address?']
+  - [Change my billing address, Change my delivery date, Confirm my delivery address]
+- - When is the next train to Leeds?
+  - ['What time does the next Leeds train leave?', 'next train to leeds?', 'When can I catch the next train for Leeds?']
+  - ['When is the last train to Leeds?', 'When is the next bus to Leeds?', 'When is the next train from Leeds?']
+- - Why is my internet so slow?
+  - ['What''s making my connection sluggish?', 'My internet is really slow, why?', 'What causes my slow internet speed?']
+  - ['Why is my computer so slow?', 'Why is my internet so expensive?', 'Why is my internet down?']
+- - Remind me to call mum at 5
+  - [Set a reminder at 5 to phone mum, 'At five, remind me to ring my mum', I want a reminder to call mum at 5]
+  - [Remind me to call dad at 5, Remind me to call mum at 6, Remind me to text mum at 5]
+- - How do I export my data as CSV?
+  - ['Can I download my data in CSV format?', 'What''s the way to save my data to a CSV file?', export data to csv]
+  - ['How do I import my data as CSV?', 'Can I download my data in PDF format?', 'How do I export my contacts as CSV?']
+- - Is breakfast included in the room price?
+  - ['Does the room rate cover breakfast?', 'Do I get breakfast with the room?', 'Does the price of the room include breakfast?']
+  - ['Is parking included in the room price?', 'What time is breakfast served?', 'Is breakfast served in the room?']
+- - I lost my credit card
+  - [My credit card has gone missing, I can't find my credit card, I've misplaced my credit card]
+  - [I found my credit card, I lost my passport, I want a credit card]
+- - What's the square root of 144?
+  - [Calculate the square root of 144, Find sqrt of 144, '144''s square root is what?']
+  - ['What''s the square of 144?', 'What''s the cube root of 144?', Calculate the square root of 169]
+- - Can I bring my dog on the ferry?
+  - ['Are dogs allowed on the ferry?', 'Is it OK to take a dog aboard the ferry?', 'May my dog travel with me on the ferry?']
+  - ['Can I bring my bike on the ferry?', 'Are dogs allowed on the train?', 'Can I bring my car on the ferry?']
+- - Upgrade my plan to Premium
+  - [Switch me to the Premium plan, I'd like to move up to Premium, Put my account on Premium]
+  - [Downgrade my plan from Premium, Upgrade my plan to Business, 'How much is the Premium plan?']
+- - How tall is Mount Everest?
+  - ['What is the height of Mount Everest?', 'How high is Everest?', 'Mount Everest''s elevation?']
+  - ['How old is Mount Everest?', 'How tall is Mount Kenya?', 'Where is Mount Everest?']
+- - Which foods don't contain gluten?
+  - ['What foods are gluten-free?', List foods without gluten, 'What can I eat that has no gluten?']
+  - ['Which foods contain gluten?', 'Which foods don''t contain lactose?', 'Which drinks don''t contain gluten?']
+- - Close ticket 8841
+  - [Mark ticket 8841 as closed, Ticket 8841 can be closed now, please close out ticket number 8841]
+  - [Reopen ticket 8841, Mark ticket 8814 as closed, Escalate ticket 8841]
+- - How do I get a stain out of a carpet?
+  - ['What''s the best way to remove carpet stains?', 'How can I clean a stain from my rug?', Tips for removing a stain on the carpet]
+  - ['How do I get a stain out of a shirt?', 'How do I get a smell out of a carpet?', 'How do I lay a carpet?']
+- - What's the exchange rate from dollars to yen?
+  - ['How many yen do I get for a dollar?', Dollar to yen rate please, 'What is the dollar worth in yen?']
+  - ['What''s the exchange rate from yen to dollars?', 'What''s the exchange rate from dollars to pesos?', 'Where can I exchange dollars?']
+- - I want to speak to a human
+  - [Connect me with a real person, 'Can I talk to a live agent?', Put me through to a human being]
+  - [I don't want to speak to a human, 'Are you a human?', I want to speak to a lawyer]
+- - Summarise this article in 3 sentences
+  - [Give me a three-sentence summary of this article, Sum up the article in three sentences, 'Can you condense this article to 3 sentences?']
+  - [Summarise this article in 3 words, Sum up the article in five sentences, Translate 3 sentences of this article]
+- - How do I renew my passport?
+  - ['What is the process for passport renewal?', 'My passport needs renewing, what do I do?', Steps to get my passport renewed]
+  - ['How do I renew my driving licence?', 'How much does it cost to renew my passport?', 'How do I report my passport stolen?']
+- - The app crashes when I open the camera
+  - [Opening the camera makes the app crash, 'Whenever I launch the camera, the app dies', App keeps crashing on starting the camera]
+  - [The app crashes when I close the camera, The app crashes when I open the gallery, The app doesn't crash when I open the camera]
+- - What's the minimum age to rent a car?
+  - ['How old do I have to be to hire a car?', 'From what age can you rent a car?', 'Youngest age for car rental?']
+  - ['What''s the maximum age to rent a car?', 'What''s the minimum age to buy a car?', 'What''s the minimum deposit to rent a car?']
+- - Schedule a dentist appointment for March 3
+  - [Book me in with the dentist on 3 March, I need to see the dentist on March 3rd, Make a dental appointment on the 3rd of March]
+  - [Book me in with the dentist on 3 May, Schedule a doctor appointment for March 3, Cancel my dentist appointment for March 3]
+- - Is Python faster than Java?
+  - ['Does Python run quicker than Java?', 'Is Python speedier than Java?', 'Does Python beat Java for speed?']
+  - ['Is Java faster than Python?', 'Is Python easier than Java?', 'Is Python faster than Ruby?']
+- - How much does the annual plan cost?
+  - ['What''s the price of the yearly plan?', 'How much do I pay for the annual plan?', annual plan pricing]
+  - ['How much does the monthly plan cost?', 'What does the annual plan include?', 'When does the annual plan renew?']
+- - Block this number
+  - [Stop this number from calling me, Add this number to my block list, I want this number blocked]
+  - [Unblock this number, Call this number, Save this number]
+- - What should I wear to a job interview?
+  - ['How should I dress for a job interview?', 'What''s a good outfit for an interview?', 'Which clothes suit a job interview?']
+  - ['What should I bring to a job interview?', 'What should I wear to a wedding?', 'What should I not wear to a job interview?']
+- - Check in for flight BA117
+  - [I'd like to do the check-in for BA117, 'Can you check me in on flight BA117?', BA117 check in please]
+  - [Check in for flight BA171, 'Is flight BA117 delayed?', Cancel flight BA117]
+- - How do I join two tables in SQL?
+  - ['What''s the SQL for joining 2 tables?', 'In SQL, how can I combine two tables?', sql join two tables]
+  - ['How do I join three tables in SQL?', 'How do I drop two tables in SQL?', 'How do I compare two tables in SQL?']
+- - My laptop won't turn on
+  - [My laptop doesn't power up, I can't get my laptop to start, Laptop is not switching on]
+  - [My laptop won't turn off, My phone won't turn on, My laptop won't charge]
+- - Where is the nearest cash machine?
+  - [Find the closest ATM, 'Is there a cash machine near me?', 'Where can I find a cashpoint nearby?']
+  - ['Where is the nearest petrol station?', 'Is the cash machine broken?', 'Where is the nearest vending machine?']
+- - When did the Second World War end?
+  - ['In what year was the Second World War over?', 'What date did World War 2 finish?', 'When was the end of the Second World War?']
+  - ['When did the Second World War begin?', 'When did the First World War end?', 'Why did the Second World War end?']
+- - Set the thermostat to 21 degrees
+  - [Make it 21 degrees on the thermostat, Change the temperature to 21 degrees, Put the heating at 21°]
+  - [Set the thermostat to 12 degrees, Set the oven to 21 degrees, Raise the thermostat by 21 degrees]
+- - Can I pay with PayPal?
+  - ['Do you accept PayPal?', 'Is PayPal a payment option?', 'Can I use paypal to pay?']
+  - ['Can I pay with Klarna?', 'Can I get refunded to PayPal?', 'Why can''t I pay with PayPal?']
+- - Write a poem about the sea
+  - [Compose a poem on the ocean, 'Can you give me some verse about the sea?', I'd like a sea poem]
+  - [Write a story about the sea, Write a poem about the sky, Find a poem about war]
+- - How do I lose weight quickly?
+  - ['What''s the fastest way to slim down?', 'How can I shed weight fast?', Tips for rapid weight loss]
+  - ['How do I gain weight quickly?', 'Why am I losing weight quickly?', 'How do I lose weight safely?']
+- - Give Priya access to the sales folder
+  - [Share the sales folder with Priya, Let Priya into the sales folder, Grant Priya permission for the sales folder]
+  - [Revoke Priya's access to the sales folder, Give Priya access to the finance folder, Share the sales folder with Pedro]
+- - What's the baggage allowance in economy?
+  - ['How much luggage can I take in economy class?', 'Economy baggage limit?', 'If I fly economy, how much baggage is allowed?']
+  - ['What''s the baggage allowance in business?', 'What''s the legroom in economy?', 'What''s the baggage fee in economy?']
+- - I was overcharged on my last bill
+  - [My last bill was too high, You charged me too much on the last invoice, There's an overcharge on my most recent bill]
+  - [I was undercharged on my last bill, I never got my last bill, I want to pay my last bill]
+- - How do plants make food?
+  - ['How does a plant produce its food?', 'By what process do plants create food?', Explain how plants make their own food]
+  - ['How do plants make seeds?', 'How do I make plant food?', 'How do plants store food?']
+- - Restart the server db-02
+  - [Reboot db-02, 'Can you bounce the db-02 server?', Server db-02 needs a restart]
+  - [Restart the server db-03, Shut down the server db-02, Back up the server db-02]
+- - Do I need a visa to visit Japan?
+  - ['Is a visa required for travelling to Japan?', 'Must I get a visa for a trip to Japan?', 'Going to Japan, is a visa necessary?']
+  - ['Do I need a visa to work in Japan?', 'Is a visa required for travelling to China?', 'Do I need vaccinations to visit Japan?']
+- - What is the difference between a virus and a bacterium?
+  - ['How do viruses differ from bacteria?', 'Virus vs bacterium, what sets them apart?', 'How is a bacterium different from a virus?']
+  - ['What is the difference between a virus and a fungus?', 'What do a virus and a bacterium have in common?', 'Can a virus kill a bacterium?']
+- - Order 3 large pizzas
+  - [Get me three large pizzas, 'I''d like 3 pizzas, large', Place an order for three big pizzas]
+  - [Order 3 small pizzas, Get me two large pizzas, Order 3 large salads]
+- - Stop sending me marketing emails
+  - [Unsubscribe me from promotional emails, I don't want any more marketing mail, Take me off your marketing email list]
+  - [Start sending me marketing emails, Stop sending me text messages, 'Why am I not getting marketing emails?']
+- - How often should I water a cactus?
+  - ['How frequently does a cactus need watering?', 'What''s the watering schedule for cacti?', 'How regularly do I give my cactus water?']
+  - ['How often should I water an orchid?', 'How often should I repot a cactus?', 'How much sun should a cactus get?']
+- - Who won the World Cup in 2018?
+  - ['Which team was the 2018 World Cup champion?', '2018 World Cup winner?', 'Who were the winners of the 2018 world cup?']
+  - ['Who won the World Cup in 2014?', 'Who hosted the World Cup in 2018?', 'Who lost the World Cup in 2018?']
+- - My screen is cracked
+  - [I broke my screen, There's a crack in my display, The screen has cracked]
+  - [My screen is frozen, My case is cracked, My screen is not cracked]
+- - List the files that were not modified today
+  - ['Which files haven''t been changed today?', Show files with no edits today, 'What files did not get modified today?']
+  - [List the files that were modified today, List the files that were not modified yesterday, List the files that were not opened today]
+- - Can I withdraw money before the term ends?
+  - ['Is early withdrawal possible before the end of the term?', 'May I take cash out before my term is up?', 'Am I allowed to withdraw funds before the term finishes?']
+  - ['Can I withdraw money after the term ends?', 'Can I deposit money before the term ends?', 'When does the term end?']
+- - Tell me a joke
+  - [Say something funny, 'Do you know any jokes?', I want to hear a joke]
+  - [Tell me a story, Tell me a secret, Explain this joke]
+- - What's the wifi password?
+  - ['Can you give me the password for the Wi-Fi?', I need the wireless password, 'What password do I use for the wifi?']
+  - ['What''s the wifi name?', Change the wifi password, 'What''s the admin password?']
+- - How do I make the font bigger?
+  - ['How can I increase the text size?', I want larger text, 'What''s the way to enlarge the font?']
+  - ['How do I make the font smaller?', 'How do I make the font bold?', 'How do I make the window bigger?']
+- - Call Dr Patel
+  - [Phone Dr. Patel, Get Doctor Patel on the line, 'Can you ring Dr Patel for me?']
+  - [Call Dr Patil, Email Dr Patel, 'Did Dr Patel call?']
+- - Is this jacket available in size M?
+  - ['Do you have this jacket in an M?', 'Is size M of this jacket in stock?', 'Can I get this jacket in size M?']
+  - ['Is this jacket available in size L?', 'Is this shirt available in size M?', 'Is this jacket available in black?']
+- - What does the warranty cover?
+  - ['What''s included in the warranty?', 'Which things are covered by the guarantee?', Tell me the warranty coverage]
+  - ['What does the warranty not cover?', 'How long does the warranty last?', 'What does the insurance cover?']
+- - How far is the airport from the hotel?
+  - ['What''s the distance between the hotel and the airport?', 'How far away from the hotel is the airport?', 'Distance from hotel to airport?']
+  - ['How far is the beach from the hotel?', 'How do I get to the airport from the hotel?', 'How far is the airport from the station?']
+- - I'm allergic to peanuts, what can I order?
+  - ['Which dishes are OK with a peanut allergy?', 'What can someone with a peanut allergy order?', 'I have a peanut allergy. What should I order?']
+  - ['I''m allergic to shellfish, what can I order?', 'I love peanuts, what can I order?', 'Am I allergic to peanuts?']
+- - Delete all emails older than 30 days
+  - [Remove every email that's more than 30 days old, Get rid of mail older than thirty days, Clear out emails over 30 days old]
+  - [Delete all emails newer than 30 days, Archive all emails older than 30 days, Remove every email that's more than 30 weeks old]
+- - Why is the sky blue?
+  - ['What makes the sky look blue?', 'How come the sky is blue?', Explain the blue colour of the sky]
+  - ['Why is the sea blue?', 'Why is the sky red?', 'Is the sky blue?']
+- - Pay my electricity bill
+  - [I want to settle my power bill, Make a payment on the electricity bill, 'Can you pay the electric bill for me?']
+  - [Pay my water bill, Show my electricity bill, Dispute my electricity bill]
+- - How do I apply for parental leave?
+  - ['What''s the procedure to request parental leave?', 'I''d like to put in for parental leave, how?', Steps for a parental leave application]
+  - ['How do I apply for sick leave?', 'How long is parental leave?', 'Who is eligible for parental leave?']
+- - Track package 1Z999AA10123456784
+  - ['Where''s my parcel 1Z999AA10123456784?', Locate shipment 1Z999AA10123456784, Give me tracking info on 1Z999AA10123456784]
+  - [Track package 1Z999AA10123456785, Return package 1Z999AA10123456784, Track my package]
+- - Recommend a good science fiction book
+  - ['What sci-fi novel should I read?', Suggest a great science fiction novel, 'Any good sci-fi books you''d recommend?']
+  - [Recommend a good science fiction film, Recommend a good history book, Write a science fiction book]
+- - What happens if I miss a payment?
+  - ['What are the consequences of a missed payment?', 'If I skip a payment, what will happen?', 'Suppose I miss a payment, then what?']
+  - ['What happens if I make an extra payment?', 'What happens if I miss a flight?', 'Did I miss a payment?']
+- - Navigate to the train station avoiding tolls
+  - [Take me to the railway station and avoid toll roads, Directions to the train station without tolls, Get me a toll-free route to the train station]
+  - [Navigate to the train station avoiding motorways, Navigate to the bus station avoiding tolls, Navigate to the train station using tolls]
+- - How many calories are in a banana?
+  - ['What''s the calorie count of a banana?', 'A banana has how many calories?', calories in banana]
+  - ['How many calories are in an apple?', 'How much sugar is in a banana?', 'How many calories are in two bananas?']
+- - Change the email on my account to ann@example.com
+  - [Update my account email to ann@example.com, Use ann@example.com as my account's email address, Set ann@example.com as the email for my account]
+  - [Update my account email to anna@example.com, Remove the email ann@example.com from my account, Send an email to ann@example.com]
+- - Can I get a late checkout?
+  - ['Is it possible to check out late?', I'd like to check out later than usual, 'Do you offer late check-out?']
+  - ['Can I get an early checkout?', 'Can I get a late check-in?', 'What time is checkout?']
+- - What is the population of Brazil?
+  - ['How many people live in Brazil?', 'How many inhabitants does Brazil have?', 'Brazil''s population?']
+  - ['What is the area of Brazil?', 'How many people live in Peru?', 'How many people visit Brazil?']
+- - The payment didn't go through
+  - [My payment failed, The payment was unsuccessful, The transaction did not complete]
+  - [The payment went through, The message didn't go through, The payment is pending]
+- - Show sales for Q3 2023
+  - ['What were the Q3 2023 sales?', Pull up 2023 Q3 sales figures, I need the sales numbers for Q3 of 2023]
+  - [Show sales for Q4 2023, Show costs for Q3 2023, 'What were the Q3 2022 sales?']
+- - How can I fall asleep faster?
+  - [Tips for getting to sleep more quickly, 'What helps you fall asleep sooner?', 'How do I get to sleep quicker?']
+  - ['How can I wake up faster?', 'Why do I fall asleep so fast?', 'How can I stay asleep longer?']
+- - Mute notifications for an hour
+  - [Silence my alerts for one hour, Turn notifications off for the next hour, No notifications for 1 hour please]
+  - [Mute notifications for a day, Unmute notifications for an hour, Mute the microphone for an hour]
+- - Is the tap water safe to drink in Lisbon?
+  - ['Can I drink Lisbon''s tap water?', 'In Lisbon, is it OK to drink from the tap?', 'Is Lisbon tap water drinkable?']
+  - ['Is the tap water safe to drink in Lima?', 'Is the sea safe to swim in Lisbon?', 'Is the tap water free in Lisbon?']
+- - Copy the file from staging to production
+  - [Take the file in staging and copy it to production, Duplicate the file from staging into production, Copy the file to production from staging]
+  - [Copy the file from production to staging, Move the file from staging to production, Delete the file from staging]
+- - Does the dog chase the cat?
+  - ['Is the cat chased by the dog?', 'Does the dog run after the cat?', 'Is the dog chasing the cat?']
+  - ['Does the cat chase the dog?', 'Does the dog like the cat?', 'Does the dog chase the ball?']
+- - I'd like a window seat
+  - ['Can I sit by the window?', Please give me a seat next to the window, 'Window seat for me, please']
+  - [I'd like an aisle seat, I don't want a window seat, I'd like a window cleaner]
+- - How do I clear my browser cache?
+  - ['What''s the way to empty the cache in my browser?', Steps to wipe the browser's cache, how do i claer my browser cahce]
+  - ['How do I clear my browser history?', 'Where is my browser cache?', 'Should I clear my browser cache?']
+- - When is my rent due?
+  - ['What''s the due date for my rent?', 'By when do I have to pay the rent?', 'When must I pay rent?']
+  - ['How much is my rent?', 'When is my essay due?', 'When was my rent paid?']
+- - Buy 10 shares of Tesla
+  - [Purchase ten Tesla shares, I want to get 10 shares in Tesla, Put in a buy order for 10 Tesla shares]
+  - [Sell 10 shares of Tesla, Purchase 100 Tesla shares, Buy 10 shares of Nvidia]
+- - What's a synonym for happy?
+  - [Give me another word for happy, 'Which word means the same as happy?', Tell me a word similar in meaning to happy]
+  - ['What''s an antonym for happy?', Give me another word for angry, 'What rhymes with happy?']
+- - Find a vegetarian restaurant nearby
+  - ['Any veggie places to eat near me?', Look for a vegetarian restaurant close by, 'Where can I get vegetarian food around here?']
+  - [Find a seafood restaurant nearby, Find a vegetarian recipe, Find a non-vegetarian restaurant nearby]
+- - Why was my application rejected?
+  - ['What''s the reason my application was turned down?', 'How come you declined my application?', 'Why did my application get refused?']
+  - ['Why was my application accepted?', 'Was my application rejected?', 'Why was my payment rejected?']
+- - How do I connect my headphones over Bluetooth?
+  - ['How can I pair my Bluetooth headphones?', Steps to link headphones via bluetooth, Help me hook up my headphones with Bluetooth]
+  - ['How do I disconnect my headphones over Bluetooth?', 'How do I connect my keyboard over Bluetooth?', 'How do I connect my headphones over USB?']
+- - Extend my stay by 2 nights
+  - [I'd like to stay two more nights, Add 2 extra nights to my booking, 'Can I prolong my stay for another two nights?']
+  - [Shorten my stay by 2 nights, I'd like to stay three more nights, Extend my stay by 2 weeks]
+- - What's the speed limit on the motorway?
+  - ['How fast am I allowed to drive on the motorway?', 'Maximum legal speed on motorways?', Tell me the motorway speed limit]
+  - ['What''s the speed limit in town?', 'What''s the toll on the motorway?', 'What''s the weight limit on the motorway?']
+- - I never received the verification code
+  - [The verification code didn't arrive, I haven't got my verification code, No verification code came through]
+  - [I received the verification code, The verification code doesn't work, I never received the invoice]
+- - Is there a fee for international transfers?
+  - ['Do you charge for sending money abroad?', 'Do international transfers cost anything?', 'Will I pay a charge on an overseas transfer?']
+  - ['Is there a fee for domestic transfers?', 'Is there a limit for international transfers?', 'How long do international transfers take?']
+- - Room 214 needs more towels
+  - [Please bring extra towels to room 214, 'Can we get some more towels in 214?', Send additional towels up to room 214]
+  - [Room 241 needs more towels, Room 214 needs more pillows, Room 214 needs no more towels]
+- - Explain recursion like I'm a beginner
+  - [Give me a beginner's explanation of recursion, 'What is recursion, in simple terms?', 'I''m new to this, can you explain recursion simply?']
+  - [Explain recursion like I'm an expert, Explain inheritance like I'm a beginner, Give me a recursion exercise]
+- - What's on my calendar today?
+  - [Show me today's schedule, 'What appointments do I have today?', 'What have I got planned for today?']
+  - ['What''s on my calendar tomorrow?', Clear my calendar today, 'What''s on television today?']
+- - Can I freeze cooked rice?
+  - ['Is it OK to put cooked rice in the freezer?', 'Does cooked rice freeze well?', 'Is cooked rice freezable?']
+  - ['Can I reheat cooked rice?', 'Can I freeze raw rice?', 'Can I freeze cooked pasta?']
+- - Raise my credit limit to 5,000
+  - [Increase my credit limit to 5000, 'I want my credit limit bumped up to 5,000', 'Can you lift my card limit to five thousand?']
+  - ['Lower my credit limit to 5,000', 'Increase my credit limit to 50,000', 'Raise my overdraft to 5,000']
+- - Who do I contact about a broken heater?
+  - ['My heater is broken, who should I call?', 'Whom should I tell that the heater is faulty?', 'Who handles broken heaters?']
+  - ['Who do I contact about a broken window?', 'How do I fix a broken heater?', 'Who broke the heater?']
+- - How do I take a screenshot on a Mac?
+  - ['What''s the Mac shortcut for capturing the screen?', 'On a Mac, how can I screenshot?', mac screenshot how to]
+  - ['How do I take a screenshot on Windows?', 'How do I crop a screenshot on a Mac?', 'Where are screenshots saved on a Mac?']
+- - Are there any discounts for students?
+  - ['Do students get a reduced price?', 'Is there a student discount?', 'I''m a student, can I get money off?']
+  - ['Are there any discounts for seniors?', 'Are there any jobs for students?', 'Are there any loans for students?']
+- - Make me a coffee with no sugar
+  - [I'd like a coffee without sugar, 'Coffee please, don''t add sugar', 'Can I have a sugar-free coffee?']
+  - [Make me a coffee with sugar, Make me a coffee with no milk, Make me a tea with no sugar]
+- - What time is it in Tokyo?
+  - [Tell me the current time in Tokyo, 'What''s the local time in Tokyo right now?', tokyo time now]
+  - ['What time is it in Toronto?', 'What day is it in Tokyo?', 'How hot is it in Tokyo?']
+- - Approve the expense report from Tom
+  - [Sign off on Tom's expense report, 'Tom''s expenses report is approved, mark it so', Please OK the expense report that Tom sent]
+  - [Reject the expense report from Tom, Sign off on Tim's expense report, Approve the holiday request from Tom]
+- - How do I center a div?
+  - ['What''s the way to centre a div?', 'How can I put a div in the middle?', centering a div]
+  - ['How do I hide a div?', 'How do I center an image?', 'How do I resize a div?']
+- - My baby has a fever of 39 degrees
+  - [My infant's temperature is 39 degrees, The baby is running a 39 degree fever, Baby has a temperature of 39°]
+  - [My baby has a fever of 38 degrees, My husband has a fever of 39 degrees, My baby has a bath of 39 degrees]
+- - What documents do I need to open an account?
+  - ['Which papers are required for opening an account?', 'To open an account, what paperwork should I bring?', 'Documents needed for a new account?']
+  - ['What documents do I need to close an account?', 'How old do I need to be to open an account?', 'What documents do I need to get a loan?']
+- - Skip this song
+  - [Go to the next track, Play the next song, Skip the current track]
+  - [Repeat this song, Save this song, Skip this episode]
+- - hey, i ordered a blue kettle last week and it still hasnt shipped, whats going on?
+  - ['The blue kettle I bought last week hasn''t been dispatched yet. Why?', why has my blue kettle from last week not shipped yet]
+  - ['hey, i ordered a red kettle last week and it still hasnt shipped, whats going on?', 'The blue kettle I bought last week has shipped but hasn''t arrived. Why?']
+- - Could you please tell me how I can download the statements for my savings account?
+  - ['Where do I get my savings account statements to download?', how to downlaod savings acount statements]
+  - ['Could you please tell me how I can download the statements for my checking account?', 'Could you please tell me how I can print the statements for my savings account?']
+- - Pull the logs for pod api-7f9c from the last 24 hours
+  - [I need the past 24 hours of logs from api-7f9c, Fetch api-7f9c's logs covering the last 24h]
+  - [Get me the last 48 hours of logs from api-7f9c, Purge the logs for pod api-7f9c from the last 24 hours]
+- - What's the maximum daily dose of hydroxyzine?
+  - ['How much hydroxyzine can be taken in a day at most?', 'What is the upper limit for hydroxyzine per day?']
+  - ['How much hydralazine can be taken in a day at most?', 'What''s the usual daily dose of hydroxyzine?']
+- - Move 200 from checking to savings
+  - [Transfer 200 out of checking and into savings, Put two hundred into savings from my checking]
+  - [Transfer 200 out of savings and into checking, Move 200 to checking from savings]
+- - I don't want the insurance add-on
+  - ['No insurance add-on for me, thanks', Please leave out the insurance add-on]
+  - [I would like the insurance add-on, I don't understand the insurance add-on]
+- - Can you draft a polite email declining the invitation?
+  - [Write a courteous email turning down the invite, Help me write a polite message to say no to the invitation]
+  - ['Can you draft a polite email accepting the invitation?', 'Can you draft a rude email declining the invitation?']
+- - What's the weather?
+  - ['How''s the weather?', 'What is it like outside?']
+  - ['What''s the time?', 'What was the weather?']
+- - Is it going to rain in Leeds this weekend?
+  - ['Will Leeds get any rain this weekend?', 'Should I expect rain in Leeds over the weekend?']
+  - ['Will Leeds get any snow this weekend?', 'Is it going to rain in Leeds next weekend?']
+- - Show me my open tickets
+  - [List the tickets of mine that are still open, 'Which of my tickets are unresolved?']
+  - [Show me my closed tickets, Show me all open tickets]
+- - How do I merge two dictionaries in Python?
+  - ['What''s the best way to combine 2 Python dicts?', 'python: merging two dicts']
+  - ['How do I merge two lists in Python?', 'How do I merge two dictionaries in Swift?']
+- - Cancel my 3pm with Sarah
+  - [Call off the 3 pm meeting with Sarah, Please drop my 3pm appointment with Sarah]
+  - [Confirm my 3pm with Sarah, Call off the 3 pm meeting with Sara]
+- - I was charged $12.99 but my plan is $9.99
+  - ['My plan costs $9.99, yet you billed me $12.99', 'Why was I billed $12.99 when my plan is $9.99?']
+  - [I was charged $9.99 but my plan is $12.99, 'My plan costs $9.99, yet you billed me $19.99']
+- - Give me a recipe for vegan pancakes
+  - ['How do I make vegan pancakes?', I'm after a vegan pancake recipe]
+  - [Give me a recipe for vegan waffles, Give me a recipe for pancakes]
+- - How much is a return ticket to Bath?
+  - ['What does a round trip to Bath cost?', 'Price of a return to Bath?']
+  - ['How much is a single ticket to Bath?', 'How do I return a ticket to Bath?']
+- - My headphones only play sound on the left side
+  - [Only the left side of my headphones has audio, I just get sound from the left ear of my headphones]
+  - [My headphones only play sound on the right side, My headphones play no sound on the left side]
+- - Who approves travel expenses?
+  - ['Whose sign-off do travel expenses need?', 'Who is responsible for approving travel costs?']
+  - ['Who pays travel expenses?', 'Who approves office expenses?']
+- - Find hotels in Lyon with a pool
+  - ['Which Lyon hotels have a swimming pool?', Search for a hotel that has a pool in Lyon]
+  - [Find hotels in Lyon with a gym, 'Which Lyon hotels have no swimming pool?']
+- - What does ROI mean?
+  - ['What does ROI stand for?', Define ROI]
+  - ['What does ROE mean?', 'How is ROI calculated?']
+- - Sort these by price, lowest first
+  - [Order them from cheapest to most expensive, Arrange these by ascending price]
+  - ['Sort these by price, highest first', 'Sort these by rating, lowest first']
+- - Can I take my annual leave in December?
+  - ['Am I allowed to use my holiday days in December?', 'Is December OK for taking annual leave?']
+  - ['Must I take my annual leave in December?', 'Can I take my annual leave in November?']
+- - Tell me about the history of the Ottoman Empire
+  - [Give me an overview of Ottoman Empire history, 'What''s the history of the Ottoman Empire?']
+  - [Tell me about the economy of the Ottoman Empire, Tell me about the history of the Roman Empire]
+- - The dishwasher is leaking from the bottom
+  - [Water is coming out from under my dishwasher, My dishwasher has a leak at the bottom]
+  - [The dishwasher is leaking from the door, The washing machine is leaking from the bottom]
+- - remind jake about the invoice
+  - [send jake a reminder about the invoice, give jake a nudge about the invoice]
+  - [remind jane about the invoice, send luke a reminder about the invoice]
+- - How many litres are in a gallon?
+  - ['How many liters make up one gallon?', 'What is a gallon in litres?']
+  - ['How many gallons are in a litre?', 'How many pints are in a gallon?']
+- - Keep me signed in on this device
+  - [Don't log me out on this device, I want to stay logged in on this device]
+  - [Don't keep me signed in on this device, Keep me signed in on every device]
+- - What's the fastest route to the stadium?
+  - ['What''s the quickest way to get to the stadium?', 'How can I reach the stadium fastest?']
+  - ['What''s the cheapest route to the stadium?', 'What''s the fastest route from the stadium?']
+- - Is my data shared with third parties?
+  - ['Do you give my data to third parties?', 'Does any third party get my information?']
+  - ['Is my data sold to third parties?', 'How do I stop my data being shared with third parties?']
+- - I need to change the name on booking QX7P2L
+  - [Please update the name for reservation QX7P2L, Booking QX7P2L needs a name change]
+  - [I need to change the date on booking QX7P2L, Please update the name for reservation QX7P2I]
+- - How do I write in my diary more often?
+  - ['How can I keep my diary more regularly?', Tips for writing in my diary more frequently]
+  - ['How do I write in my diary less often?', 'How do I write in my blog more often?']
+- - Wie setze ich mein Passwort zurück?
+  - ['Wie kann ich mein Passwort zurücksetzen?', wie setze ich mein passwort zurück bitte]
+  - ['Wie setze ich meinen Router zurück?', 'Wie ändere ich meinen Namen?']
+- - ¿Dónde está mi pedido?
+  - ['¿Dónde se encuentra mi pedido?', donde esta mi pedido]
+  - ['¿Dónde está mi factura?', '¿Cuánto cuesta mi pedido?']
+- - Which trains stop at Reading after 9pm?
+  - ['What trains call at Reading later than 9 pm?', 'After 9pm, which trains stop in Reading?']
+  - ['Which trains stop at Reading before 9pm?', 'Which trains don''t stop at Reading after 9pm?']
+- - Make the summary shorter
+  - ['Can you shorten the summary?', Cut the summary down a bit]
+  - [Make the summary longer, Make the summary simpler]
+- - Does the gym have showers?
+  - ['Are there showers at the gym?', 'Can I shower at the gym?']
+  - ['Does the gym have lockers?', 'Does the pool have showers?']
+- - Help me study for my chemistry exam
+  - [I need help revising for a chemistry test, 'Can you help me prepare for my chemistry exam?']
+  - [Help me study for my biology exam, Help me reschedule my chemistry exam]
+- - When will my refund arrive?
+  - ['How soon will I get my money back?', 'When can I expect the refund?']
+  - ['When will my replacement arrive?', 'Where will my refund arrive?']
+- - Share my location with Dad for 15 minutes
+  - [Let Dad see where I am for fifteen minutes, Send Dad my location for the next 15 min]
+  - [Share my location with Dad for 50 minutes, Share Dad's location with me for 15 minutes]
+- - Why does my build fail with exit code 137?
+  - ['What causes exit code 137 in my build?', 'My build is failing with exit code 137, how come?']
+  - ['Why does my build fail with exit code 139?', 'Why does my test fail with exit code 137?']
+- - What's the best time of year to visit Peru?
+  - ['When should I travel to Peru?', 'Which season is best for a trip to Peru?']
+  - ['What''s the worst time of year to visit Peru?', 'What''s the best place to visit in Peru?']
