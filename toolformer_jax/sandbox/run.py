@@ -11,6 +11,7 @@ from toolformer_jax.data import claim, files, migration, progress
 from toolformer_jax.data.files import Json
 from toolformer_jax.data.model_files import model_digest
 from toolformer_jax.errors import UserError
+from toolformer_jax.memory.edit import EditRetriever
 from toolformer_jax.memory.lookup import Memory
 from toolformer_jax.memory.method import Remembering
 from toolformer_jax.recipe.agents import load_tools, open_chat_model
@@ -77,6 +78,7 @@ def run_sandbox(
     user = _opened(user, users.BUILT_IN, settings, settings.user_key_variable)
     names = [_name(agent), _name(user)]
     players = dict(zip(("agent", "user"), names, strict=True))
+    memory = memory and _as_played(memory, folder)
     fixed = {name: getattr(settings, name) for name in ("max_tokens", "temperature", "dtype")} | calling
     fixed |= {"weights": [model_digest(name) for name in names], "memory": memory and _contents(memory)}
     if memory:
@@ -198,6 +200,14 @@ def _reconcile(folder: Folder, names: Sequence[str], stored: Json, now: Json) ->
 
 def _contents(memory: Memory) -> str:
     return files.digest_of([memory.store.entries(), type(memory.retriever).__name__, memory.threshold])
+
+
+def _as_played(memory: Memory, folder: Folder) -> Memory:
+    """Returns the memory with the first release's default retriever, if the folder was played with that."""
+    released, marker = Memory(memory.store, EditRetriever()), folder / "players.json"
+    is_default = _contents(memory) == _contents(Memory(memory.store))
+    is_released = marker.exists() and files.read_stored(marker).get("memory") == _contents(released)
+    return released if is_default and is_released else memory
 
 
 def _record(key: Key, episode: Episode) -> Json:
