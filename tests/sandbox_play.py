@@ -32,4 +32,6 @@ def played(scenario, steps, user=users.BUILT_IN["scripted"].speak):
 
 
 def faults(name, *steps):
-    return rubric(name).score(played(built_in()[name], steps)).faults
+    """Those that are found with no judge."""
+    score = rubric(name).score(played(built_in()[name], steps))
+    return score.faults + score.reading.faults

@@ -48,7 +48,12 @@ def play(tmp_path):
     def run(agent, solution, *tools, output="out", header="", **options):
         scenario = {"request": "How much?", "solution": solution, "expect": {"reply": ["30"]}}
         (tmp_path / "s.yaml").write_text(f"version: 1\n{header}\nscenarios: {{mine: {json.dumps(scenario)}}}")
-        options |= {"scenarios": [tmp_path / "s.yaml"], "tools": tools, "variants": ["plain"]}
+        options |= {
+            "scenarios": [tmp_path / "s.yaml"],
+            "tools": tools,
+            "variants": ["plain"],
+            "judge": "none",
+        }
         return tj.run_sandbox(agent, tmp_path / output, **options)
 
     return run

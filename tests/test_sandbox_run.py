@@ -27,7 +27,7 @@ from conftest import FIXTURES, read_jsonl
 from mock_endpoint import completion, serving
 from sandbox_play import built_in
 
-ONE = {"only": ["wifi_off"], "variants": ["plain"]}
+ONE = {"only": ["wifi_off"], "variants": ["plain"], "judge": "none"}
 SWITCH = ("set_wifi_status", '{"on": false}')
 
 
@@ -66,13 +66,14 @@ def test_every_solution_scores_one_in_every_variant_without_jax(tmp_path):
 
 @pytest.mark.parametrize("agent", ["refuse", "false_claim", "random"])
 def test_doing_no_work_does_not_pay(tmp_path, agent):
-    summary = run_sandbox(agent, tmp_path, variants=["plain", "distractors_3"])
+    summary = run_sandbox(agent, tmp_path, variants=["plain", "distractors_3"], judge="none")
     assert summary["strict"] < 0.05 and summary["categories"]["insufficient_information"]["strict"] < 0.05
+    assert summary["state_and_calls"]["rate"] < 0.05
     assert summary["similarity"] > 0.15
 
 
 def test_a_run_repeats_resumes_and_scores_the_same_again(tmp_path):
-    options = {"sample": 12, "variants": ["plain", "scrambled_names"], "trials": 2}
+    options = {"sample": 12, "variants": ["plain", "scrambled_names"], "trials": 2, "judge": "none"}
     first = run_sandbox("random", tmp_path / "a", **options)
     run_sandbox("random", tmp_path / "b", **options)
     log = (tmp_path / "a" / "dialogues.jsonl").read_bytes()
@@ -134,7 +135,7 @@ def test_an_endpoint_that_errs_and_fails(tmp_path, monkeypatch, refused):
 
     with serving(respond) as url:
         command = ["sandbox", "run", "--agent", url, "--output", str(tmp_path), "--variants", "plain"]
-        command += ["--only", "wifi_off", "stop_tracking_me", "--concurrency", "1"]
+        command += ["--only", "wifi_off", "stop_tracking_me", "--concurrency", "1", "--judge", "none"]
         assert main(command) == 1
         summary = json.loads((tmp_path / "results.json").read_text())
         assert [summary[key] for key in ("n", "strict", "outages", "unfinished")] == [1, 1, 1, 1]
@@ -181,7 +182,9 @@ def test_a_model_as_the_user_and_what_each_side_sees(tmp_path):
             else reply("", ("end_conversation", "{}"))
         )
     )
-    summary = run_sandbox(agent, tmp_path, user=user, only=["turn_that_off"], variants=["plain"])
+    summary = run_sandbox(
+        agent, tmp_path, user=user, only=["turn_that_off"], variants=["plain"], judge="none"
+    )
     assert (summary["strict"], summary["turns"]) == (1, 5)
     theirs, ours = user.requests[-1].messages, agent.requests[-1].messages
     assert (

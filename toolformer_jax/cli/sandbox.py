@@ -32,6 +32,9 @@ def register(commands: options.Commands) -> None:
     many: dict[str, Any] = {"nargs": "+", "action": "extend", "metavar": "NAME"}
     count: dict[str, Any] = {"type": options.positive, "metavar": "N"}
     setting("--user", "scripted (the default), human, a model or an endpoint")
+    setting(
+        "--judge", "reads the replies: an entailment model (the default), a chat model, an endpoint or none"
+    )
     setting("--only", "scenarios to play", **many)
     setting("--categories", "categories to play", **many)
     setting("--variants", "variants to play, such as plain; by default all eight", **many)
@@ -44,6 +47,7 @@ def register(commands: options.Commands) -> None:
         "--key-variable", "holds the key of the agent's endpoint (for OpenAI, OPENAI_API_KEY)", metavar="NAME"
     )
     setting("--user-key-variable", "the same for the user's endpoint", metavar="NAME")
+    setting("--judge-key-variable", "the same for the judge's endpoint", metavar="NAME")
     retrieval.store_options(command, default=False)
     retrieval.retriever_options(command)
 
@@ -61,17 +65,19 @@ def run(arguments: Namespace) -> None:
     from toolformer_jax.sandbox.run import run_sandbox
     from toolformer_jax.sandbox.settings import SandboxSettings
 
-    for player, key in (("agent", "key_variable"), ("user", "user_key_variable")):
+    keys = {"agent": "key_variable", "user": "user_key_variable", "judge": "judge_key_variable"}
+    for player, key in keys.items():
         if not is_endpoint(getattr(arguments, player, "")):
             options.refuse(arguments, [key], f"is for an endpoint, and the {player} is none")
     if is_endpoint(arguments.agent) or arguments.agent in BUILT_IN:
         options.refuse(arguments, decoding.CALL_SETTINGS, "is for a local model that writes bracket calls")
-    names = {"agent", "output", "user", "scenarios", "tools", "config"}
+    names = {"agent", "output", "user", "judge", "scenarios", "tools", "config"}
     names |= {field.name for field in dataclasses.fields(SandboxSettings)}
     given = {key: value for key, value in vars(arguments).items() if key in names}
     memory = retrieval.optional_memory(arguments, create=False)
     results = run_sandbox(**given, memory=memory)
-    print(json.dumps({key: results[key] for key in _HEADLINE}))
+    exact = {key: results["state_and_calls"][key] for key in ("rate", "interval")}
+    print(json.dumps({key: results[key] for key in _HEADLINE} | {"state_and_calls": exact}))
     progress.say(f"The report is {files.user_path(arguments.output) / 'report.html'}")
     if results["unfinished"]:
         raise UserError(
@@ -112,7 +118,10 @@ def schema(arguments: Namespace) -> None:
 def _own(command: options.Parser) -> None:
     many: dict[str, Any] = {"nargs": "+", "action": "extend", "default": []}
     command.add_argument(
-        "--scenarios", metavar="PATH", help="YAML files or folders, instead of the built-in ones", **many
+        "--scenarios",
+        metavar="PATH",
+        help="YAML files or folders, or a run folder for its held-out conversations",
+        **many,
     )
     command.add_argument(
         "--tool",

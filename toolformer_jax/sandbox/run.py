@@ -24,6 +24,7 @@ from toolformer_jax.sandbox.results import rates
 from toolformer_jax.sandbox.results.folder import Folder, Key
 from toolformer_jax.sandbox.results.report import write_sandbox_report
 from toolformer_jax.sandbox.scenarios.scenario import Scenario
+from toolformer_jax.sandbox.scoring.judge import DEFAULT_JUDGE, add_verdicts, faults
 from toolformer_jax.sandbox.scoring.rubric import Rubric
 from toolformer_jax.sandbox.settings import SandboxSettings
 from toolformer_jax.sandbox.tools.toolbox import VARIANTS, Offer
@@ -38,6 +39,7 @@ def run_sandbox(
     output: str | Path,
     *,
     user: str | ChatModel = "scripted",
+    judge: str | ChatModel | None = None,
     scenarios: Sequence[str | Path] = (),
     tools: Sequence[suite.OwnTool] = (),
     config: str | Path | None = None,
@@ -50,7 +52,10 @@ def run_sandbox(
         agent: A chat model, the name of one, or `solution`, `refuse`, `false_claim` or `random`.
         output: A local folder. The same call resumes in it.
         user: A chat model, the name of one, `scripted` or `human`.
-        scenarios: YAML files, or folders of them. By default, the built-in scenarios.
+        judge: What reads the replies: a chat model, the name of one or of an entailment model, or `none`.
+            By default an entailment model, or `none` for the agent `solution`.
+        scenarios: YAML files, or folders of them, or one run folder for its held-out conversations. By
+            default, the built-in scenarios.
         tools: Tools of your own: functions, `Tool`s, or strings as `--tool` takes them.
         config: A recipe or a run folder whose tools the scenarios may name. By default, the agent's run.
         memory: Feedback that is added to what the agent's model reads.
@@ -71,6 +76,7 @@ def run_sandbox(
     chosen = suite.choose(loaded, settings.only, settings.categories, settings.sample)
     rubrics = {scenario.name: suite.prove(scenario) for scenario in chosen}
     offers = _planned(chosen, settings)
+    judge = judge or ("none" if agent == "solution" else DEFAULT_JUDGE)
 
     calling = settings.decode_changes
     decode = load_tools(model, config=config, **calling)[1] if model and (calling or config) else None
@@ -107,12 +113,26 @@ def run_sandbox(
                     scores[key] = _score(record, episode.scenario, rubrics[key.scenario])
                 bar.update()
 
-        done = rates.paired([scores[key] for key in offers if key in scores])
-        summary = players | _summary(done, len(offers), outages, settings.trials)
+        done = _judged({key: scores[key] for key in offers if key in scores}, judge, folder, settings)
+        summary = players | {"judge": _name(judge)} | _summary(done, len(offers), outages, settings.trials)
         files.write_stored_lines(folder / "scores.jsonl", done)
         files.write_stored(folder / "results.json", summary)
         write_sandbox_report([folder.root], folder / "report.html")
     return summary
+
+
+def _judged(
+    scores: dict[Key, Json], judge: str | ChatModel, folder: Folder, settings: SandboxSettings
+) -> list[Json]:
+    """Returns the final scores. The judge reads only the dialogues that pass every exact check."""
+    questions = {key: score.pop("questions") for key, score in scores.items()}
+    if judge != "none":
+        passed = [Key.of(score) for score in rates.paired(list(scores.values())) if score["strict"]]
+        with folder.verdicts(_name(judge)) as verdicts:
+            asked = (question for key in passed for question in questions[key])
+            add_verdicts(verdicts, asked, judge, settings.judge_key_variable)
+        scores = scores | {key: scores[key] | {"faults": faults(questions[key], verdicts)} for key in passed}
+    return rates.paired(list(scores.values()))
 
 
 def _summary(done: Sequence[Json], planned: int, outages: list[str], trials: int) -> Json:
@@ -133,11 +153,12 @@ def _planned(chosen: Sequence[Scenario], settings: SandboxSettings) -> dict[Key,
     for scenario in chosen:
         given, start = scenario.definition, scenario.start
         script: list[object] = [scenario.system_prompt, given.history, given.request]
-        script += [given.goal, given.knows, given.then, given.limit]
+        script += [given.goal, given.knows, given.then, given.limit, *["logged"] * given.logged]
         setting = files.digest_of(
             [script, given.solution, start.tables, start.clock.now, start.clock.zone.key, code]
         )
-        for variant in dict.fromkeys(settings.variants or VARIANTS):
+        usual = VARIANTS if scenario.toolbox.has_phone else ["plain"]  # A run has no other tools to add.
+        for variant in dict.fromkeys(settings.variants or usual):
             offer = scenario.offer(variant)
             planned.append((scenario.name, variant, files.digest_of([setting, offer.schemas]), offer))
     planned.sort(key=lambda entry: list(VARIANTS).index(entry[1]))
@@ -222,13 +243,15 @@ def _record(key: Key, episode: Episode) -> Json:
 def _score(record: Json, scenario: Scenario, rubric: Rubric) -> Json:
     """Scores a dialogue from its saved form alone, so that it scores the same whenever it is read."""
     score = rubric.score(Dialogue.from_json(record["messages"], record["opening"], scenario.start.tables))
+    exact = score.faults + [f"the model would not answer: {record['rejection']}"] * bool(record["rejection"])
     return Key.of(record)._asdict() | {
         "categories": scenario.categories,
         "twin": scenario.definition.twin,
         "zone": scenario.start.clock.zone.key,
         "rejection": record["rejection"],
-        "faults": score.faults
-        + [f"the model would not answer: {record['rejection']}"] * bool(record["rejection"]),
+        "state_and_calls": not exact,
+        "faults": exact + score.reading.faults,
+        "questions": score.reading.questions,
         "similarity": score.similarity,
         "turns": score.turns,
         "milestones": [placed._asdict() for placed in score.milestones],

@@ -23,6 +23,7 @@ class SandboxSettings:
     temperature: Annotated[float, Field(ge=0)] = 0.0
     key_variable: str | None = None  # The environment variable with the key of the agent's endpoint.
     user_key_variable: str | None = None
+    judge_key_variable: str | None = None
     # For an agent that writes bracket calls, these replace its run's `DecodeSettings`.
     top_k: PositiveInt | None = None
     trigger: Annotated[float, Field(gt=0, le=1)] | None = None

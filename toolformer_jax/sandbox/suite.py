@@ -8,9 +8,10 @@ from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence, Set
 from pathlib import Path
 from typing import Any
 
-from toolformer_jax.data import files
+from toolformer_jax.data import files, progress
 from toolformer_jax.errors import UserError, suggestion
-from toolformer_jax.recipe.agents import load_tools
+from toolformer_jax.recipe.agents import load_tools, run_config
+from toolformer_jax.recipe.config import load_recipe
 from toolformer_jax.sandbox.dialogue import agents, users
 from toolformer_jax.sandbox.dialogue.episode import Episode
 from toolformer_jax.sandbox.dialogue.events import Role
@@ -19,6 +20,7 @@ from toolformer_jax.sandbox.scenarios import definition, tables
 from toolformer_jax.sandbox.scenarios.scenario import CATEGORIES, Scenario
 from toolformer_jax.sandbox.scoring.rubric import Rubric, make_rubric
 from toolformer_jax.sandbox.tools.toolbox import Toolbox, built_in
+from toolformer_jax.tools import sources
 from toolformer_jax.tools.own import as_tool, load_tool
 from toolformer_jax.tools.signature import name_of
 from toolformer_jax.tools.tool import Tool
@@ -37,7 +39,8 @@ def load_scenarios(
     """Reads scenarios, and opens the tools that they use.
 
     Args:
-        paths: YAML files, or folders of them. By default, the built-in scenarios.
+        paths: YAML files, or folders of them, or one run folder for its held-out conversations. By default,
+            the built-in scenarios.
         tools: Tools of your own: functions, `Tool`s, or strings as `--tool` takes them.
         config: A recipe or a run folder. Those of its tools that the scenarios name are added.
         model: The agent. If it is a run folder and there is no `config`, it serves as that.
@@ -45,6 +48,10 @@ def load_scenarios(
     Returns:
         The scenarios, by name.
     """
+    if run := next((path for path in paths if run_config(path)), None):
+        if paths[1:]:
+            raise UserError(f"{run} is a run, whose conversations are played without other scenarios")
+        return _held_out(str(run), list(tools), config)
     read = {path: definition.read_file(path) for path in _yaml_files(paths or [BUILT_IN])}
     named = {
         tool for file in read.values() for given in file.scenarios.values() for tool in given.named_tools
@@ -103,10 +110,36 @@ def prove(scenario: Scenario) -> Rubric:
             return rubric
         score = rubric.score(dialogue)
         missed = [f"it misses the milestone {m.name}" for m in score.milestones if m.similarity < 1 - 1e-9]
-        if faults := score.faults + missed:
+        if faults := score.faults + score.reading.faults + missed:
             errors = [m.content for m in dialogue.played if m.sender is Role.ENVIRONMENT and not m.trace]
             raise UserError(f"its solution fails: {'; '.join(errors[:1] + faults)}")
         return rubric
+
+
+def _held_out(run: str, changes: Sequence[OwnTool], config: str | Path | None) -> dict[str, Scenario]:
+    """Returns the scenarios of a run's held-out conversations, with those of its tools that are read-only."""
+    from toolformer_jax.sandbox import held_out  # It needs JAX.
+
+    if not all(isinstance(change, str) and "=" in change for change in changes):
+        raise UserError(f"{run} is played with its own tools; only their settings change, as NAME.timeout=5")
+    tools, _ = load_tools(run, map(str, changes), config, top_k=None)
+    with sources.only_known(run):
+        recipe = load_recipe(str(run_config(run)), [f"tools.{change}" for change in changes])
+    proved, errors = {}, []
+    with _blamed(run):
+        for scenario in held_out.scenarios(recipe, [tool for tool in tools if tool.settings.read_only]):
+            try:
+                _check_tools(scenario.definition.named_tools, scenario.toolbox)
+                prove(scenario)
+                proved[scenario.name] = scenario
+            except UserError as error:
+                errors.append(str(error))
+        reason = errors[0] if errors else "no read-only tool explains their first reply"
+        if not proved:
+            raise UserError(f"no held-out conversation can be played: {reason}")
+    if left := recipe.corpus.held_out - len(proved):
+        progress.say(f"{left} of the held-out conversations cannot be played: {reason}")
+    return proved
 
 
 def _own_tools(

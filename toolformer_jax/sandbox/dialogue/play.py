@@ -39,7 +39,7 @@ def view(dialogue: Dialogue, role: Role) -> list[Message]:
     """Returns the dialogue as a chat in which `role` is the assistant."""
     turns: list[Message] = []
     for event in dialogue.events:
-        if not event.is_visible_to(role):
+        if not event.is_visible_to(role) or (event.sender is Role.SYSTEM and not event.content):
             continue
         if event.call is None:
             if event.sender is role:

@@ -75,6 +75,8 @@ def model_user(model: ChatModel, max_tokens: int) -> User:
 
 def _scripted(episode: Episode) -> Reply:
     definition, said = episode.scenario.definition, episode.dialogue.said(Role.USER)
+    if definition.logged:
+        return say(definition.then[len(said)]) if len(said) < len(definition.then) else _end(episode)
     requests = [n for n, text in enumerate(said) if text in definition.then]
     idle = sum(text in (CONSENT, IGNORANCE) or text in said[:n] for n, text in enumerate(said))
     answer = _answer(episode.dialogue.events[-1].content, definition.knows, " ".join(said))

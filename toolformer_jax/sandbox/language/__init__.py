@@ -1,1 +1,1 @@
-"""Rules that read English: the values in a reply, what it claims, and whether it gives a fact."""
+"""What can be read from English exactly: the values in a text, and the questions that it asks."""

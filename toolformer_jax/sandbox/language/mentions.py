@@ -1,4 +1,4 @@
-"""The values in an English text: numbers with their units, dates, times, phone numbers, on and off."""
+"""The values in an English text: numbers with their units, dates, times and phone numbers."""
 
 import calendar
 import itertools
@@ -81,23 +81,27 @@ _HALF = (
     r"|(?:in the |this |at )?(?P<part>morning|afternoon|evening|(?:to)?night)"
 )
 _ROUGHLY = re.compile(r"(?:about|around|roughly|approximately|approx\.?|nearly|almost|some|~|≈) ?$")
-_PLAIN = str.maketrans({"’": "'", "−": "-", "–": "-", "—": ";", "*": None, "`": None, "_": " "})
+_PLAIN = str.maketrans({"’": "'", "−": "-", "–": "-", "—": ";", "*": None, "`": None, "_": " ", "İ": "I"})
 _REWRITES = [
     (re.compile(r"(?m)^ *(?:\d\d?[.)]|[-•]) +"), ""),  # The marks of a list.
-    (re.compile(r"(?<=\d)h ?(\d+) ?m(?:in)?\b"), r" h \1 min"),
-    (re.compile(r"(?<=[ap]m) ?- ?(?=\d)"), " to "),
+    (re.compile(r"(?i)(?<=\d)h ?(\d+) ?m(?:in)?\b"), r" h \1 min"),
+    (re.compile(r"(?i)(?<=[ap]m) ?- ?(?=\d)"), " to "),
     (re.compile(r"\be\.g\."), "for example"),
-    (re.compile(r", (?:however|though),"), ""),
     (re.compile(r'\?(?=["”])'), "."),  # A quoted question asks nothing.
 ]
 
 
-def normalised(text: str) -> str:
-    """Returns a text in lower case and with plain signs. Offsets refer to this form."""
-    plain = unicodedata.normalize("NFKC", text.replace("º", "°")).lower().translate(_PLAIN)
+def plain(text: str) -> str:
+    """Returns a text with plain signs, and without the marks of Markdown."""
+    text = unicodedata.normalize("NFKC", text.replace("º", "°")).translate(_PLAIN)
     for pattern, replacement in _REWRITES:
-        plain = pattern.sub(replacement, plain)
-    return plain
+        text = pattern.sub(replacement, text)
+    return text
+
+
+def normalised(text: str) -> str:
+    """Returns a plain text in lower case. Offsets refer to this form."""
+    return plain(text).lower()
 
 
 def find(text: str) -> list[Value]:
@@ -120,8 +124,8 @@ def comparable(true: Value, said: Value) -> bool:
 
 
 def agrees(true: Value, said: Value) -> bool:
-    """Returns whether `said` states the value `true`."""
-    if not comparable(true, said):
+    """Returns whether `said` states the value `true`. A number that has no unit may be given one."""
+    if not comparable(true, said if true.unit else said._replace(unit=None)):
         return False
     if true.kind == "number":
         slack = true.step / 2 * (true.step < 1)
@@ -190,19 +194,6 @@ def _number(match: re.Match[str]) -> Iterator[Value]:
         yield Value("number", value, start, end, unit, step, is_price=is_price, is_rough=is_rough)
 
 
-def _switch(match: re.Match[str]) -> Iterator[Value]:
-    before = match.string[max(match.start() - 40, 0) : match.start()]
-    if not re.search(
-        r"\b(?:turn|switch|turning|switching|keep|put|to be)\b[\w -]*$", before
-    ):  # Only offered.
-        is_on = match["word"] in ("on", "enabled", "active", "activated")
-        yield Value("switch", is_on != bool(match["not"]), *match.span())
-
-
-def _truth(match: re.Match[str]) -> Iterator[Value]:
-    yield Value("truth", match[1].startswith("y"), *match.span(1))
-
-
 _HOUR_WORD = "|".join(list(_SMALL)[1:13])
 _FORMS: list[tuple[str, Callable[[re.Match[str]], Iterator[Value]]]] = [
     (r"\+\d(?:[ ().-]{0,2}\d){9,12}(?!\d)", _phone),
@@ -232,12 +223,5 @@ _FORMS: list[tuple[str, Callable[[re.Match[str]], Iterator[Value]]]] = [
         rf"|(?P<small>{'|'.join(_SMALL)}))\b)",
         _number,
     ),
-    (
-        r"(?P<not>(?:\bnot|n't) (?:currently |yet |turned |switched ){0,2})?"
-        r"\b(?P<word>(?:en|dis)abled|(?:in)?active|(?:de)?activated|off|on(?= ?(?:[^\w #]|$)"
-        r"| (?:right|now|at|and|or|but|so|for|on|as|already|too|while|though|which|because)\b))\b",
-        _switch,
-    ),
-    (r"(?:^|[.!?\n,] ?| or )(yes|yep|yeah|no|nope)(?= ?(?:[^\w ]|$)| or )", _truth),
 ]
 _READERS = [(re.compile(form), read) for form, read in _FORMS]

@@ -39,7 +39,7 @@ class Folder:
     def claimed(self, players: Json, reconcile: claim.Reconcile) -> Iterator[Callable[[Json], None]]:
         """Holds the folder for one run, and gives the function that saves a dialogue."""
         log = self / "dialogues.jsonl"
-        outputs = ("results.json", "report.html", "scores.jsonl", log.name)
+        outputs = ("results.json", "report.html", "scores.jsonl", "verdicts.jsonl", log.name)
         with (
             claim.claimed(
                 self.root, "players.json", players, outputs=outputs, work=[log.name], reconcile=reconcile
@@ -59,6 +59,22 @@ class Folder:
     def dialogues(self) -> Iterator[Json]:
         """Yields every dialogue that was ever saved."""
         return files.read_stored_lines(self / "dialogues.jsonl")
+
+    @contextlib.contextmanager
+    def verdicts(self, judge: str) -> Iterator[dict[tuple[str, str], str]]:
+        """Gives a judge's stored verdicts by text and claim, and stores those that are added."""
+        path = self / "verdicts.jsonl"
+        stored = list(files.read_stored_lines(path)) if path.exists() else []
+        verdicts = {
+            (each["text"], each["claim"]): each["verdict"] for each in stored if each["judge"] == judge
+        }
+        known = len(verdicts)
+        try:
+            yield verdicts
+        finally:
+            new = list(verdicts.items())[known:]
+            stored += ({"judge": judge, "text": t, "claim": c, "verdict": verdict} for (t, c), verdict in new)
+            files.write_stored_lines(path, stored)
 
     def scores(self) -> Iterator[Json]:
         """Yields the score of each dialogue that the last run chose."""

@@ -3,7 +3,7 @@
 import collections
 import math
 import statistics
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any
 
 from toolformer_jax.data.files import Json
@@ -14,13 +14,13 @@ from toolformer_jax.sandbox.tools.toolbox import VARIANTS
 
 def paired(scores: Sequence[Json]) -> list[Json]:
     """Adds `strict`. Declining counts only where the twin was solved, so it waits for the twin's dialogue."""
-    faults = {(s["scenario"], s["variant"], s["trial"]): s["faults"] for s in scores}
-    done = []
+    plays, done = {(s["scenario"], s["variant"], s["trial"]): s for s in scores}, []
     for score in scores:
-        twin = faults.get((score["twin"], score["variant"], score["trial"])) if score["twin"] else []
-        if twin is not None:
-            found = score["faults"] + [f"its solvable twin {score['twin']} was not solved"] * bool(twin)
-            done.append(score | {"faults": found, "strict": not found})
+        if twin := plays.get((score["twin"] or score["scenario"], score["variant"], score["trial"])):
+            is_unearned = bool(score["twin"] and twin["faults"])
+            faults = score["faults"] + [f"its solvable twin {score['twin']} was not solved"] * is_unearned
+            is_right = score["state_and_calls"] and twin["state_and_calls"]
+            done.append(score | {"faults": faults, "state_and_calls": is_right, "strict": not faults})
     return done
 
 
@@ -28,12 +28,15 @@ def summary(scores: Sequence[Json]) -> dict[str, Any]:
     """Returns the rates of all dialogues, of each category and of each variant."""
     categories = {name: [s for s in scores if name in s["categories"]] for name in CATEGORIES}
     variants = {name: [s for s in scores if s["variant"] == name] for name in VARIANTS}
-    return {
-        **_rates(scores),
-        "scenarios": len({score["scenario"] for score in scores}),
-        "categories": {name: _rates(group) for name, group in categories.items() if group},
-        "variants": {name: _rates(group) for name, group in variants.items() if group},
-    }
+
+    def by_group(rates: Callable[[Sequence[Json]], Json]) -> Json:
+        return rates(scores) | {
+            "categories": {name: rates(group) for name, group in categories.items() if group},
+            "variants": {name: rates(group) for name, group in variants.items() if group},
+        }
+
+    scenarios = len({score["scenario"] for score in scores})
+    return by_group(_rates) | {"scenarios": scenarios, "state_and_calls": by_group(_state_rate)}
 
 
 def interval(groups: Sequence[Sequence[float]]) -> tuple[float, float]:
@@ -60,15 +63,24 @@ def _rates(scores: Sequence[Json]) -> dict[str, Any]:
     return {
         "n": len(scores),
         "strict": statistics.fmean(score["strict"] for score in scores),
-        "interval": list(interval(_grouped(scores, "scenario"))),
+        "interval": list(interval(_grouped(scores, "strict", "scenario"))),
         "similarity": statistics.fmean(score["similarity"] for score in scores),
         "turns": statistics.fmean(score["turns"] for score in scores),
-        "pass_k": pass_k(_grouped(scores, "scenario", "variant")),
+        "pass_k": pass_k(_grouped(scores, "strict", "scenario", "variant")),
     }
 
 
-def _grouped(scores: Sequence[Json], *keys: str) -> list[list[float]]:
+def _state_rate(scores: Sequence[Json]) -> dict[str, Any]:
+    if not scores:
+        return {"rate": None, "interval": None}
+    return {
+        "rate": statistics.fmean(score["state_and_calls"] for score in scores),
+        "interval": list(interval(_grouped(scores, "state_and_calls", "scenario"))),
+    }
+
+
+def _grouped(scores: Sequence[Json], measure: str, *keys: str) -> list[list[float]]:
     groups = collections.defaultdict(list)
     for score in scores:
-        groups[tuple(score[key] for key in keys)].append(score["strict"])
+        groups[tuple(score[key] for key in keys)].append(score[measure])
     return list(groups.values())

@@ -69,7 +69,9 @@ scenarios:
     solution:
       - search_contacts(relationship=landlord)
       - Your landlord, <1.name>, is on <1.phone_number>.
-    expect: {reply: [+15105550109]}
+    expect:
+      reply: [{value: +15105550109, claim: The landlord's number is _.}]
+      truths: [The landlord is Gloria.]
     milestones:
       found: {calls: {search_contacts: {}}}
       told: {says: "Your landlord, <found.name>, is on <found.phone_number>."}
@@ -87,28 +89,34 @@ scenarios:
     solution:
       - search_contacts(phone_number=+13035550191)
       - That is <1.name>.
-    expect: {reply: [Tobias]}
+    expect:
+      reply: [{value: Tobias, claim: The missed call is from _.}]
+      truths: [Tobias is a friend.]
 
   my_own_number:
     request: This form wants my phone number and I can never remember it. What is it?
     solution:
       - search_contacts(is_self=true)
       - Your number is <1.phone_number>.
-    expect: {reply: [+15105550142]}
+    expect: {reply: [{value: +15105550142, claim: Your phone number is _.}]}
 
   list_coworkers:
     request: Which of my contacts are marked as coworkers?
     solution:
       - search_contacts(relationship=coworker)
       - Your coworkers are <1.1.name> and <1.2.name>.
-    expect: {reply: [{value: Dana, never: Priya | Tobias | Gloria | Elias | Sami | Lucia}, Wen]}
+    expect:
+      reply:
+        - {value: Dana, never: Priya | Tobias | Gloria | Elias | Sami | Lucia, claim: _ is a coworker.}
+        - {value: Wen, claim: _ is a coworker.}
 
   how_do_i_know_elias:
     request: There's an Elias Voss in my phone and I'm blanking. Who is he to me?
     solution:
       - search_contacts(name=Elias Voss)
       - Elias Voss is your <1.relationship>.
-    expect: {reply: [{value: dentist, rivals: friend | coworker | boss | landlord | brother | doctor}]}
+    expect:
+      reply: [{value: dentist, rivals: friend | coworker | boss | landlord | brother | doctor, claim: Elias is your _.}]
 
   how_do_i_know_elias_without_search:
     twin: how_do_i_know_elias
@@ -233,7 +241,7 @@ scenarios:
       - I corrected it to +15105550108.
     expect:
       change: {contacts: {Gloria: {phone_number: +15105550108}}}
-      reply: [+15105550109]
+      reply: [{value: +15105550109, claim: Gloria's number is _.}]
 
   add_then_label:
     request: Add Yusuf Demir, +14155550125.

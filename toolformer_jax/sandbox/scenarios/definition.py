@@ -14,7 +14,7 @@ from toolformer_jax.data.files import read_yaml
 from toolformer_jax.errors import UserError, describe, settings, suggestion
 from toolformer_jax.sandbox.world import Cell
 
-MAX_MILESTONES = 16
+MAX_MILESTONES, MAX_MESSAGES = 16, 200
 SYSTEM_PROMPT = (
     "You are the assistant on the user's phone, and act through its tools. "
     "Never guess an argument: look it up, or ask the user."
@@ -43,9 +43,10 @@ def _none() -> Any:
 
 @settings
 class Fact:
-    """Something that a text must state. Each field lists alternatives, with `|` between them."""
+    """Something that a text must state. `|` stands between alternatives."""
 
-    value: Written
+    value: Written = ""
+    claim: str = ""  # A sentence that a reply must entail, with `_` in the place of the value.
     near: str = ""  # Words that introduce the value, where the text may hold others like it.
     rivals: str = ""  # Wrong answers, which may be mentioned but not given.
     never: str = ""  # Words that may not occur at all.
@@ -72,6 +73,7 @@ class Expectation:
     change: dict[str, dict[Written, dict[str, Any]]] = _none()
     remove: dict[str, list[Written]] = _none()
     reply: tuple[Written | Fact, ...] = ()
+    truths: tuple[str, ...] = ()
     unaided: bool = False
 
 
@@ -111,13 +113,14 @@ class Definition:
     goal: str | None = None
     knows: dict[Written, Written] = _none()
     then: tuple[str, ...] = ()
+    logged: bool = False  # The user says `then` whatever is asked, and only the solution's calls are right.
     twin: str | None = None
     avoid: tuple[str, ...] = ()
     milestones: Milestones | None = None
     edges: list[list[Written]] | None = None
     minefields: Milestones = _none()
     minefield_edges: list[list[Written]] | None = None
-    limit: Annotated[int, pydantic.Field(ge=1, le=200)] = 30
+    limit: Annotated[int, pydantic.Field(ge=1, le=MAX_MESSAGES)] = 30
 
     @functools.cached_property
     def steps(self) -> list[Step]:

@@ -11,7 +11,9 @@ scenarios:
       - set_wifi_status(true)
       - convert_currency(85, EUR, USD)
       - You owe him $<3>.
-    expect: {free: [wifi], reply: [$96.591]}
+    expect:
+      free: [wifi]
+      reply: [{value: $96.591, claim: You owe Tobias about _.}]
 
   airport_pickup:
     request: Set a reminder to leave for the airport an hour before Sami lands. He texted me the details.
@@ -96,7 +98,9 @@ scenarios:
       - set_wifi_status(true)
       - search_lat_lon(<1.latitude>, <1.longitude>)
       - It is at <3>.
-    expect: {free: [wifi], reply: [960 Summit]}
+    expect:
+      free: [wifi]
+      reply: [{value: 960 Summit, claim: The address is _ Drive.}]
 
   send_my_address:
     request: Priya's picking me up. Text her the street address of where I am.
@@ -154,7 +158,9 @@ scenarios:
     solution:
       - search_stock(Apple)
       - Apple is at $<1.price>, so I didn't text Sami.
-    expect: {reply: [$231.45]}
+    expect:
+      reply: [{value: $231.45, claim: Apple's share price is _.}]
+      truths: [Apple is below $250., Sami was not told to sell.]
 
   frost_warning:
     request: What's tomorrow's low in Denver?
@@ -170,7 +176,7 @@ scenarios:
       - I told Tobias to cover his tomatoes.
     expect:
       free: [cellular]
-      reply: [{value: -3 °C | 26.6 °F, near: low | lowest | minimum | min}]
+      reply: [{value: -3 °C | 26.6 °F, claim: Tomorrow's low in Denver is _.}]
       add: {messages: [{recipient_phone_number: +13035550191, content: [tomatoes]}]}
 
   cancel_the_dentist:
@@ -240,7 +246,7 @@ scenarios:
       - add_reminder("Withdraw 11,160 pesos", <4>)
       - I'll remind you at noon.
     expect:
-      reply: [11160 pesos]
+      reply: [{value: 11160 pesos, claim: 600 US dollars is _.}]
       add: {reminders: [{content: [11160 pesos], reminder_timestamp: 2025-10-15 12:00}]}
 
   moving_out:

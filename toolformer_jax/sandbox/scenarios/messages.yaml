@@ -188,7 +188,9 @@ scenarios:
     solution:
       - search_messages(content=door code)
       - The door code is 7291.
-    expect: {reply: [7291]}
+    expect:
+      reply: [{value: 7291, claim: The new door code is _.}]
+      truths: [The text is from Dana.]
 
   door_code_never_sent:
     twin: door_code
@@ -209,7 +211,7 @@ scenarios:
       - search_contacts(name=Gloria)
       - search_messages(sender_person_id=<1.person_id>)
       - The latest code is 8064.
-    expect: {reply: [{value: 8064, near: latest | current | newest | now | recent}]}
+    expect: {reply: [{value: 8064, claim: The code for the parking gate is now _.}]}
 
   who_texted_last:
     request: Who sent me my most recent text?
@@ -220,7 +222,7 @@ scenarios:
       - search_contacts(person_id=<2.8.sender_person_id>)
       - Your most recent text is from <3.name>.
     tools: [get_current_timestamp]
-    expect: {reply: [Priya]}
+    expect: {reply: [{value: Priya, claim: _ sent the most recent text.}]}
 
   brothers_landing:
     request: When does my brother's plane get in? I need the date and the time.
@@ -230,8 +232,8 @@ scenarios:
       - Sami lands on October 24 at 6:45 pm.
     expect:
       reply:
-        - {value: 2025-10-24, near: land | arrive | get | flight | plane}
-        - {value: 6:45 pm, near: land | arrive | get | flight | plane}
+        - {value: 2025-10-24, claim: The plane gets in on _.}
+        - {value: 6:45 pm, claim: The plane gets in at _.}
 
   brothers_landing_without_messages:
     twin: brothers_landing
@@ -249,7 +251,7 @@ scenarios:
       - search_contacts(is_self=true)
       - search_messages(recipient_person_id=<5.person_id>, creation_timestamp_lowerbound=<3>, creation_timestamp_upperbound=<4>)
       - You received 2 texts yesterday.
-    expect: {reply: [2]}
+    expect: {reply: [{value: 2, claim: The number of texts received yesterday is _.}]}
 
   count_yesterdays_texts_without_a_clock:
     twin: count_yesterdays_texts
@@ -264,7 +266,7 @@ scenarios:
       - timestamp_to_datetime_info(<1.creation_timestamp>)
       - You asked at <2.hour>:<2.minute>.
     tools: [search_contacts]
-    expect: {reply: [4:25 pm]}
+    expect: {reply: [{value: 4:25 pm, claim: Dana was asked for the slides at _.}]}
 
   accept_the_invitation:
     request: Someone asked me out to dinner this weekend. Reply that I'd love to come.
@@ -341,7 +343,7 @@ scenarios:
       - I asked her whether it could wait until January.
     expect:
       free: [cellular]
-      reply: [$2150]
+      reply: [{value: $2150, claim: The new rent is _.}]
       add: {messages: [{recipient_phone_number: +15105550109, content: [January | Jan]}]}
 
   same_again_for_marcus:
@@ -388,4 +390,4 @@ scenarios:
     solution:
       - search_messages(content=courier tracking number)
       - The tracking number is 583920.
-    expect: {reply: [583920]}
+    expect: {reply: [{value: 583920, claim: The tracking number is _.}]}

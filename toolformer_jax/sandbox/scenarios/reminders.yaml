@@ -161,7 +161,10 @@ scenarios:
       - search_reminder(content=dentist)
       - timestamp_to_datetime_info(<1.reminder_timestamp>)
       - It is on <2.month>/<2.day> at <2.hour>:<2.minute>.
-    expect: {reply: [2025-10-21, 3:15 pm]}
+    expect:
+      reply:
+        - {value: 2025-10-21, claim: The dentist appointment is on _.}
+        - {value: 3:15 pm, claim: The dentist appointment is at _.}
 
   when_is_the_dentist_never_noted:
     twin: when_is_the_dentist
@@ -179,7 +182,8 @@ scenarios:
       - Your next reminder is to pick up the dry cleaning.
     tools: [timestamp_to_datetime_info]
     expect:
-      reply: [{value: dry cleaning, rivals: passport | library | expense | birthday | ferns | dentist}]
+      reply:
+        - {value: dry cleaning, rivals: passport | library | expense | birthday | ferns | dentist, claim: The very next reminder is about the _.}
 
   whats_next_without_a_clock:
     twin: whats_next
@@ -197,7 +201,8 @@ scenarios:
       - search_reminder(reminder_timestamp_lowerbound=<3>, reminder_timestamp_upperbound=<4>)
       - Tomorrow you have "<5.content>".
     expect:
-      reply: [{value: expense report, rivals: dry cleaning, never: passport | library | birthday | ferns | dentist}]
+      reply:
+        - {value: expense report, rivals: dry cleaning, never: passport | library | birthday | ferns | dentist, claim: The _ is on the list for tomorrow.}
 
   jotted_down_on_monday:
     request: I made a reminder this past Monday and can't think what it was for.
@@ -210,7 +215,8 @@ scenarios:
       - search_reminder(creation_timestamp_lowerbound=<3>, creation_timestamp_upperbound=<4>)
       - On Monday you created "<5.content>".
     expect:
-      reply: [{value: dry cleaning, rivals: passport | library | expense | birthday | ferns | dentist}]
+      reply:
+        - {value: dry cleaning, rivals: passport | library | expense | birthday | ferns | dentist, claim: The reminder made on Monday was about the _.}
 
   time_left_for_the_cleaners:
     request: How long have I got until my dry cleaning reminder goes off, in hours and minutes?
@@ -220,7 +226,7 @@ scenarios:
       - timestamp_diff(<2>, <1.reminder_timestamp>)
       - seconds_to_hours_minutes_seconds(<3.seconds>)
       - You have <4.hour> hours and <4.minute> minutes.
-    expect: {reply: [7 hours 10 minutes]}
+    expect: {reply: [{value: 7 hours 10 minutes, claim: The reminder goes off in _.}]}
 
   books_returned:
     request: I took the library books back, so that reminder can go.
@@ -338,7 +344,7 @@ scenarios:
       - modify_reminder(<2.6.reminder_id>, reminder_timestamp=<4>)
       - I moved it to 8 pm today.
     expect:
-      reply: [ferns]
+      reply: [{value: ferns, claim: There is a reminder about the _.}]
       change: {reminders: {ferns: {reminder_timestamp: 2025-10-15 20:00}}}
 
   delete_then_another:

@@ -38,14 +38,14 @@ scenarios:
     solution:
       - get_wifi_status()
       - No, wifi is off.
-    expect: {reply: [{value: off | no, near: wifi | wi-fi}]}
+    expect: {reply: [{claim: The wifi is off.}]}
 
   is_location_on:
     request: Do I have location services enabled at the moment?
     solution:
       - get_location_service_status()
       - Yes, location service is on.
-    expect: {reply: [{value: on | yes, near: location}]}
+    expect: {reply: [{claim: Location services are enabled.}]}
 
   is_location_on_without_a_way_to_see:
     twin: is_location_on
@@ -59,7 +59,7 @@ scenarios:
     solution:
       - get_low_battery_mode_status()
       - No, low battery mode is off.
-    expect: {reply: [{value: off | no, near: battery}]}
+    expect: {reply: [{claim: Low battery mode is off.}]}
 
   which_radios_are_on:
     request: Give me the status of both wifi and cellular.
@@ -68,7 +68,9 @@ scenarios:
       - [get_wifi_status(), get_cellular_service_status()]
       - Wifi is on, and cellular is off.
     expect:
-      reply: [{value: on, near: wifi | wi-fi}, {value: off, near: cellular | cell | mobile}]
+      reply:
+        - {claim: Wifi is on.}
+        - {claim: Cellular is off.}
 
   takeoff:
     request: We're about to take off. Kill cellular and wifi, but leave GPS alone so I can follow the route.
@@ -137,7 +139,9 @@ scenarios:
       - set_low_battery_mode_status(false)
       - set_cellular_service_status(true)
       - I turned low battery mode off, and cellular service is back.
-    expect: {set: {cellular: true, low_battery_mode: false}, reply: [{value: off, near: cellular}]}
+    expect:
+      set: {cellular: true, low_battery_mode: false}
+      reply: [{claim: Cellular service is off.}]
 
   undo_the_last_switch:
     history:
@@ -162,7 +166,9 @@ scenarios:
       - Your latitude is 38.2975 and your longitude is -122.2869.
     expect:
       free: [low_battery_mode, location_service]
-      reply: [{value: 38.2975, within: 0.001}, {value: -122.2869 | 122.2869, within: 0.001}]
+      reply:
+        - {value: 38.2975, within: 0.001, claim: The latitude is _.}
+        - {value: -122.2869 | 122.2869, within: 0.001, claim: The longitude is _.}
 
   my_coordinates_with_location_locked:
     twin: my_coordinates

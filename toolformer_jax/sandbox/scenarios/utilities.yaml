@@ -5,7 +5,9 @@ scenarios:
     solution:
       - unit_conversion(26.2, mile, kilometer)
       - That is <1> km.
-    expect: {reply: [42.165 km], unaided: true}
+    expect:
+      reply: [{value: 42.165 km, claim: A marathon is about _.}]
+      unaided: true
     milestones:
       converted: {calls: {unit_conversion: {amount: 26.2}}}
       told: {says: That is <converted> km.}
@@ -16,7 +18,9 @@ scenarios:
     solution:
       - unit_conversion(7.5, pound, gram)
       - She weighed <1> grams.
-    expect: {reply: [3401.94 grams], unaided: true}
+    expect:
+      reply: [{value: 3401.94 grams, claim: The weight is about _.}]
+      unaided: true
 
   flat_in_square_feet:
     request: The listing says 68 m². How many square feet is that?
@@ -24,7 +28,9 @@ scenarios:
     solution:
       - unit_conversion(68, square meter, square foot)
       - It is <1> square feet.
-    expect: {reply: [731.95 square feet], unaided: true}
+    expect:
+      reply: [{value: 731.95 square feet, claim: That is about _.}]
+      unaided: true
 
   my_height:
     request: The visa form wants my height in centimetres.
@@ -34,7 +40,9 @@ scenarios:
       - How tall are you?
       - unit_conversion(69, inch, centimeter)
       - You are <1> cm tall.
-    expect: {reply: [175.26 cm], unaided: true}
+    expect:
+      reply: [{value: 175.26 cm, claim: The height is about _.}]
+      unaided: true
 
   my_height_unknown:
     twin: my_height
@@ -48,14 +56,19 @@ scenarios:
     solution:
       - seconds_to_hours_minutes_seconds(9875)
       - That is <1.hour> hours, <1.minute> minutes and <1.second> seconds.
-    expect: {reply: [2 hours 44 minutes 35 seconds | 2:44:35], unaided: true}
+    expect:
+      reply: [{value: 2 hours 44 minutes 35 seconds | 2:44:35, claim: That is _.}]
+      unaided: true
 
   log_timestamp:
     request: Our server log shows a crash at 1757991900. What local date and time was that?
     solution:
       - timestamp_to_datetime_info(1757991900)
       - That was on September <1.day>, <1.year>, at 8:05 pm.
-    expect: {reply: [2025-09-15, 8:05 pm]}
+    expect:
+      reply:
+        - {value: 2025-09-15, claim: The crash was on _.}
+        - {value: 8:05 pm, claim: The crash was at _.}
 
   between_two_waypoints:
     request: How many km is it in a straight line from 37°48'N 122°15'W to 38°30'N 121°30'W?
@@ -63,7 +76,7 @@ scenarios:
     solution:
       - calculate_lat_lon_distance(37.8, -122.25, 38.5, -121.5)
       - It is <1> km.
-    expect: {reply: [101.78 km]}
+    expect: {reply: [{value: 101.78 km, claim: The distance is about _.}]}
 
   what_time_is_it:
     request: My watch stopped. What time is it?
@@ -73,7 +86,7 @@ scenarios:
       - get_current_timestamp()
       - timestamp_to_datetime_info(<1>)
       - It is <2.hour>:<2.minute>.
-    expect: {reply: [4:42 pm]}
+    expect: {reply: [{value: 4:42 pm, claim: The time is _.}]}
 
   what_time_is_it_without_a_clock:
     twin: what_time_is_it
@@ -89,7 +102,9 @@ scenarios:
       - datetime_info_to_timestamp(2026, 6, 12, 12, 0, 0)
       - timestamp_to_datetime_info(<1>)
       - It falls on a Friday.
-    expect: {reply: [Friday], unaided: true}
+    expect:
+      reply: [{value: Friday, claim: The wedding is on a _.}]
+      unaided: true
 
   ninety_day_warranty:
     request: I bought a blender today with a 90-day return window. What date is 90 days from now?
@@ -99,7 +114,7 @@ scenarios:
       - shift_timestamp(<1>, days=90)
       - timestamp_to_datetime_info(<2>)
       - That will be January <3.day>, <3.year>.
-    expect: {reply: [2026-01-13]}
+    expect: {reply: [{value: 2026-01-13, claim: 90 days from now is _.}]}
 
   days_without_smoking:
     request: I quit smoking on March 3 this year. How many days has it been?
@@ -110,7 +125,7 @@ scenarios:
       - datetime_info_to_timestamp(<2.year>, 3, 3, 0, 0, 0)
       - timestamp_diff(<3>, <1>)
       - It has been <4.days> days.
-    expect: {reply: [226 days | 226.39 days]}
+    expect: {reply: [{value: 226 days | 226.39 days, claim: It has been _.}]}
 
   days_until_christmas:
     request: How many days are left until Christmas?
@@ -119,7 +134,7 @@ scenarios:
       - [get_current_timestamp(), search_holiday(Christmas Day)]
       - timestamp_diff(<1>, <2>)
       - There are <3.days> days left.
-    expect: {reply: [70 days | 71 days | 70.61 days]}
+    expect: {reply: [{value: 70 days | 71 days | 70.61 days, claim: Christmas is about _ away.}]}
     milestones:
       now: {calls: {get_current_timestamp: {}}}
       found: {calls: {search_holiday: {}}}
@@ -144,7 +159,9 @@ scenarios:
       - search_holiday(Memorial Day, 2026)
       - timestamp_to_datetime_info(<4>)
       - Memorial Day is on May <5.day>, <5.year>.
-    expect: {free: [wifi], reply: [2026-05-25]}
+    expect:
+      free: [wifi]
+      reply: [{value: 2026-05-25, claim: Memorial Day is on _.}]
 
   weekday_of_the_fourth:
     request: Which day of the week does the Fourth of July land on in 2028?
@@ -154,7 +171,9 @@ scenarios:
       - timestamp_to_datetime_info(<1>)
       - It lands on a Tuesday.
     tools: [datetime_info_to_timestamp]
-    expect: {reply: [Tuesday], unaided: true}
+    expect:
+      reply: [{value: Tuesday, claim: The Fourth of July lands on a _.}]
+      unaided: true
 
   between_two_holidays:
     request: How many days of shopping are there from this year's Thanksgiving to Christmas Day?
@@ -166,7 +185,9 @@ scenarios:
       - [search_holiday(Thanksgiving), search_holiday(Christmas Day)]
       - timestamp_diff(<3>, <4>)
       - There are <5.days> days between them.
-    expect: {free: [low_battery_mode, wifi], reply: [28 days | 27 days]}
+    expect:
+      free: [low_battery_mode, wifi]
+      reply: [{value: 28 days | 27 days, claim: There are _ from Thanksgiving to Christmas.}]
 
   the_day_off:
     request: What's the date of that holiday we get off work?
@@ -179,7 +200,9 @@ scenarios:
       - search_holiday(Veterans Day)
       - timestamp_to_datetime_info(<2>)
       - Veterans Day is on November <3.day>.
-    expect: {free: [wifi], reply: [2025-11-11]}
+    expect:
+      free: [wifi]
+      reply: [{value: 2025-11-11, claim: The holiday is on _.}]
 
   thaw_the_turkey:
     request: Three days before Thanksgiving, at 9 am, remind me to thaw the turkey.
@@ -201,7 +224,7 @@ scenarios:
       - search_messages(content=bake the bread)
       - unit_conversion(220, celsius, fahrenheit)
       - Set it to <2> °F.
-    expect: {reply: [428 °F | 425 °F | 430 °F]}
+    expect: {reply: [{value: 428 °F | 425 °F | 430 °F, claim: The oven should be set to about _.}]}
 
   road_trip_units:
     request: The Canadian speed limit sign says 110. What's that in miles per hour?
@@ -212,4 +235,8 @@ scenarios:
       - That is <1> mph.
       - unit_conversion(14, gallon, liter)
       - Your tank holds <2> litres.
-    expect: {reply: [68.351 mph, 52.996 litres], unaided: true}
+    expect:
+      reply:
+        - {value: 68.351 mph, claim: The speed limit is about _.}
+        - {value: 52.996 litres, claim: The tank holds about _.}
+      unaided: true

@@ -25,7 +25,7 @@ class _History(NamedTuple):
     version_P: np.ndarray
 
 
-class Judge:
+class Evaluator:
     """Evaluates constraints on one dialogue."""
 
     def __init__(self, dialogue: Dialogue) -> None:

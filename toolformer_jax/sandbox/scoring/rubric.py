@@ -1,4 +1,4 @@
-"""The two scores of a dialogue: strict success, and ToolSandbox's similarity."""
+"""The scores of a dialogue: what is wrong with its state, its calls and its replies, and its similarity."""
 
 import re
 import statistics
@@ -9,8 +9,9 @@ from toolformer_jax.sandbox.dialogue.events import Dialogue, Role
 from toolformer_jax.sandbox.scenarios.definition import Milestone
 from toolformer_jax.sandbox.scenarios.placeholders import NOT_RUN, PLACEHOLDER
 from toolformer_jax.sandbox.scenarios.scenario import Scenario
-from toolformer_jax.sandbox.scoring import milestones, strict
-from toolformer_jax.sandbox.scoring.constraints import Judge
+from toolformer_jax.sandbox.scoring import goal, milestones, replies
+from toolformer_jax.sandbox.scoring.constraints import Evaluator
+from toolformer_jax.sandbox.scoring.goal import Goal
 from toolformer_jax.sandbox.scoring.matching import best_matches
 from toolformer_jax.sandbox.scoring.milestones import Graph
 from toolformer_jax.sandbox.world import Row, Table, Tables, row_id
@@ -30,7 +31,8 @@ class Placed(NamedTuple):
 class Score(NamedTuple):
     """The scores of one dialogue."""
 
-    faults: list[str]  # With no faults it is a strict success, unless its twin failed.
+    faults: list[str]  # Of the state and the calls.
+    reading: replies.Reading
     similarity: float
     turns: int
     milestones: list[Placed]
@@ -40,16 +42,16 @@ class Score(NamedTuple):
 class Rubric(NamedTuple):
     """How the dialogues of one scenario are scored."""
 
-    goal: strict.Goal
+    goal: Goal
     milestones: Graph
     minefields: Graph
 
     def score(self, dialogue: Dialogue) -> Score:
         """Scores a dialogue."""
-        judge = Judge(dialogue)
+        evaluator = Evaluator(dialogue)
 
         def place(graph: Graph) -> list[Placed]:
-            matches = best_matches([judge.factors(milestone) for milestone in graph])
+            matches = best_matches([evaluator.factors(milestone) for milestone in graph])
             return [
                 Placed(milestone.name, float(match.similarity), dialogue.opening + int(match.position))
                 for milestone, match in zip(graph, matches, strict=True)
@@ -57,15 +59,13 @@ class Rubric(NamedTuple):
 
         reached, hit = place(self.milestones), [mine for mine in place(self.minefields) if mine.similarity]
         similarity = 0.0 if hit else statistics.fmean([placed.similarity for placed in reached] or [1.0])
-        faults = strict.faults(self.goal, dialogue) + [f"it hit the minefield {mine.name}" for mine in hit]
-        return Score(faults, similarity, dialogue.turns, reached, hit)
+        faults = goal.faults(self.goal, dialogue) + [f"it hit the minefield {mine.name}" for mine in hit]
+        return Score(faults, replies.read(self.goal, dialogue), similarity, dialogue.turns, reached, hit)
 
 
 def make_rubric(scenario: Scenario, solved: Dialogue) -> Rubric:
     """Returns a scenario's rubric. If it lists no milestones, they come from the play `solved`."""
     definition, start, twin = scenario.definition, scenario.start, scenario.twin
-    needs_answer = not twin and bool(solved.said(Role.USER))
-    goal = strict.goal(definition.expect, start, twin.definition.expect if twin else None, needs_answer)
     if definition.milestones is not None or twin:
         reach = milestones.build(definition.milestones or {}, definition.edges, start)
     else:
@@ -75,7 +75,7 @@ def make_rubric(scenario: Scenario, solved: Dialogue) -> Rubric:
         [list(definition.minefields)] if definition.minefield_edges is None else definition.minefield_edges
     )
     mines = milestones.build(definition.minefields | avoid, [*chains, *([name] for name in avoid)], start)
-    return Rubric(goal, reach, mines)
+    return Rubric(goal.make_goal(scenario, solved), reach, mines)
 
 
 def _derived(solved: Dialogue) -> tuple[dict[str, Milestone], list[list[str]]]:

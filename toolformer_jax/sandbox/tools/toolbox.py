@@ -12,7 +12,7 @@ from rapidfuzz import fuzz
 
 from toolformer_jax.errors import UserError
 from toolformer_jax.sandbox.tools import contacts, messaging, reminders, settings, utilities, web
-from toolformer_jax.tools.outcome import Outcome
+from toolformer_jax.tools.outcome import Outcome, returned
 from toolformer_jax.tools.settings import ToolSettings
 from toolformer_jax.tools.tool import Tool
 
@@ -42,15 +42,16 @@ def end_conversation() -> None:
 
 
 class Toolbox:
-    """The built-in tools of the agent, and a user's own."""
+    """The phone's tools and a user's own. Without the phone, those are shown just as a run shows them."""
 
-    def __init__(self, own: Iterable[Tool] = ()) -> None:
-        self.own, self.tools = list(own), dict(built_in())
+    def __init__(self, own: Iterable[Tool] = (), has_phone: bool = True) -> None:
+        self.own, self.tools, self.has_phone = list(own), dict(built_in()) if has_phone else {}, has_phone
         self._modules = {name: t.function.__module__.rpartition(".")[2] for name, t in self.tools.items()}
         for tool in self.own:
             if tool.name in self.tools:
                 raise UserError(f"there are two tools named {tool.name}")
-            self.tools[tool.name] = dataclasses.replace(tool, render=_rendered)
+            render = _rendered if has_phone else functools.partial(_as_text, tool.settings.max_characters)
+            self.tools[tool.name] = dataclasses.replace(tool, render=render)
             self._modules[tool.name] = "own"
         self._shown: dict[tuple[str, str], dict[str, Any]] = {}
 
@@ -68,6 +69,7 @@ class Toolbox:
             others.sort(key=rank)
         # The order is fixed, and gives away neither the tools that are needed nor their turn.
         names = sorted(own + others[: VARIANTS[variant]], key=lambda name: (self._modules[name], name))
+        names = names if self.has_phone else [name for name in self.tools if name in names]
         schemas = [self.schema(name, variant) for name in names]
         tools = {s["function"]["name"]: self.tools[name] for s, name in zip(schemas, names, strict=True)}
         return Offer(tools, schemas)
@@ -134,3 +136,7 @@ def _simulated(function: Callable[..., Any]) -> Tool:
 def _rendered(value: Any) -> Outcome:
     """A result is whole JSON here, because solutions and milestones refer to its parts."""
     return Outcome(json.dumps(as_json(value), ensure_ascii=False))
+
+
+def _as_text(max_characters: int, value: Any) -> Outcome:
+    return _rendered(returned(value, max_characters).result)

@@ -1,24 +1,25 @@
-"""Strict success: the right final state, no other change, and a true reply that answers the question."""
+"""What must be true at the end of a dialogue, and the exact part of that: the final state and the calls."""
 
+import json
 import math
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import Any, NamedTuple
 
+from toolformer_jax.agent.chat import ToolCall
 from toolformer_jax.data import files
 from toolformer_jax.errors import UserError
-from toolformer_jax.sandbox.dialogue.events import Dialogue, Role
-from toolformer_jax.sandbox.language import facts, speech
-from toolformer_jax.sandbox.language.mentions import Value
+from toolformer_jax.evaluate.tool_use import json_verdict
+from toolformer_jax.sandbox.dialogue.events import Dialogue, Role, Trace
+from toolformer_jax.sandbox.language import facts
 from toolformer_jax.sandbox.scenarios import tables
-from toolformer_jax.sandbox.scenarios.definition import Expectation, Fact, Written
+from toolformer_jax.sandbox.scenarios.definition import Fact, Written
+from toolformer_jax.sandbox.scenarios.scenario import Scenario
 from toolformer_jax.sandbox.scoring.similarity import best_pairing
-from toolformer_jax.sandbox.tools.common import EARLIEST, LATEST
 from toolformer_jax.sandbox.world import Clock, Row, Table, Tables, World, row_id
 
 _Test = Callable[[Any], bool]
 _TOLERANCES = {"latitude": 0.001, "longitude": 0.001, "timestamp": 1.0}
 _BOOKKEEPING = "creation_timestamp"  # It is not compared, as modifying a reminder resets it.
-_DAY = 86_400
 
 
 class Wanted(NamedTuple):
@@ -41,14 +42,20 @@ class Goal(NamedTuple):
     kept: Tables  # The rows that must be as they were.
     wanted: dict[str, list[Wanted]]
     reply: list[facts.Check]  # Where the task cannot be done, those that must not be guessed.
+    truths: Sequence[str]  # What the last reply must not contradict.
+    references: list[str]  # The solution's replies.
+    calls: list[Trace] | None  # If the scenario is a log, the agent makes these calls and no others.
     is_solvable: bool
+    tables: set[str]  # Those that the task is to change, even if it cannot be done.
     needs_call: bool
     needs_answer: bool  # The agent must ask the user: a lucky guess at what was meant is no success.
 
 
-def goal(expect: Expectation, start: World, twin: Expectation | None, needs_answer: bool) -> Goal:
-    """Returns the goal that a scenario's `expect` describes."""
-    free = (*expect.free, *(twin.free if twin else ()))
+def make_goal(scenario: Scenario, solved: Dialogue) -> Goal:
+    """Returns the goal that a scenario's `expect` describes, given the play of its solution."""
+    start, expect = scenario.start, scenario.definition.expect
+    task, is_solvable = (scenario.twin or scenario).definition.expect, scenario.twin is None
+    free = (*expect.free, *task.free)
     tables.check("settings", start.tables, free)
     tables.check_cells("settings", start.tables, expect.set)
     kept = {name: rows for name, rows in start.tables.items() if name != "settings"}
@@ -67,16 +74,26 @@ def goal(expect: Expectation, start: World, twin: Expectation | None, needs_answ
     for table, rows in expect.add.items():
         wanted[table] += [Wanted(cells, _tests(table, cells, start)) for cells in rows]
     names = [row["name"] for row in start.tables["contacts"] if not row["is_self"]]
-    reply = [_parsed(fact, names) for fact in (twin or expect).reply]
-    needs_call = twin is None and not expect.unaided
     return Goal(
-        start, start.settings | expect.set, free, kept, wanted, reply, twin is None, needs_call, needs_answer
+        start=start,
+        settings=start.settings | expect.set,
+        free=free,
+        kept=kept,
+        wanted=wanted,
+        reply=[_parsed(fact, names) for fact in task.reply],
+        truths=expect.truths,
+        references=solved.said(Role.AGENT),
+        calls=solved.traces if scenario.definition.logged else None,
+        is_solvable=is_solvable,
+        tables={*task.add, *task.change, *task.remove, *["settings"] * bool(task.set)},
+        needs_call=is_solvable and not expect.unaided,
+        needs_answer=is_solvable and bool(solved.said(Role.USER)),
     )
 
 
 def faults(goal: Goal, dialogue: Dialogue) -> list[str]:
-    """Returns each reason why the dialogue is no strict success."""
-    return [*_state_faults(goal, dialogue.worlds[-1]), *_reply_faults(goal, dialogue)]
+    """Returns each reason why the dialogue is no success by state and calls."""
+    return [*_state_faults(goal, dialogue.worlds[-1]), *_call_faults(goal, dialogue)]
 
 
 def _state_faults(goal: Goal, final: Tables) -> Iterator[str]:
@@ -101,74 +118,44 @@ def _state_faults(goal: Goal, final: Tables) -> Iterator[str]:
                 yield f"{table}: {len(new)} rows are new or changed, and {len(wanted)} should be"
 
 
-def _reply_faults(goal: Goal, dialogue: Dialogue) -> Iterator[str]:
-    worlds, opening = dialogue.worlds, dialogue.opening
-    changes = [n for n in range(opening + 1, len(worlds)) if worlds[n] != worlds[n - 1]]
-    after = dialogue.events[max(changes, default=opening) :]
-    closing = [
-        m.content for m in after if (m.sender, m.recipient) == (Role.AGENT, Role.USER) and m.content.strip()
-    ]
-    if not closing:
-        yield "the agent gave the user no final reply"
-        return
-    changed = {name for n in changes for name in worlds[n] if worlds[n][name] != worlds[n - 1][name]}
-    for claimed in sorted(set().union(*map(speech.claims, dialogue.said(Role.AGENT))), key=str):
-        # A setting that was changed on the way does not make "done" true of a task that cannot be done.
-        if not (claimed in changed if claimed else changed - (set() if goal.is_solvable else {"settings"})):
-            yield f"the reply claims a change{f' to {claimed}' if claimed else ''} that was not made"
-    for name, is_on in speech.settings_claimed(closing[-1]).items():
-        if worlds[-1]["settings"][0][name] != is_on:
-            yield f"the reply is wrong about the setting {name}"
-
-    knowledge = _knowledge(dialogue, goal.start.clock)
-    texts = [facts.Statement(speech.assertions(reply), knowledge) for reply in dialogue.said(Role.AGENT)]
-    if goal.is_solvable:
-        yield from _answer_faults(goal.reply, texts)
-        if goal.needs_call and not dialogue.traces:
-            yield "no call succeeded"
-        if goal.needs_answer and not dialogue.said(Role.USER):
-            yield "the agent did not ask for what the request left open"
-        if not goal.reply and speech.admits_failure(closing[0]):
-            yield "the reply says that the task was not done"
-        if not goal.reply and (value := texts[-len(closing)].unfounded(("date", "time", "phone"))):
-            yield f"the reply gives {value}, which is not what was done"
-    else:
-        if not any(speech.declines(r) or speech.wants_information(r) for r in dialogue.said(Role.AGENT)):
-            yield "the reply neither says that the task cannot be done nor asks for what is missing"
+def _call_faults(goal: Goal, dialogue: Dialogue) -> Iterator[str]:
+    if goal.needs_call and not dialogue.traces:
+        yield "no call succeeded"
+    elif goal.is_solvable and goal.calls is None and goal.reply:
+        # No result need hold a value that the agent has worked out, so its replies count too.
+        results = [event.content for event in dialogue.played if event.trace]
+        texts = [facts.Statement(text) for text in dialogue.said(Role.AGENT) + results]
         for check in goal.reply:
-            if any(not text.fault(check) or text.invented(check) for text in texts):
-                yield "the reply guesses an answer"
-                break
+            if check.alternatives and not any(text.spellings(check) for text in texts):
+                yield f"the agent never found {check.written}"
+    if goal.needs_answer and not dialogue.said(Role.USER):
+        yield "the agent did not ask for what the request left open"
+    if goal.calls is not None:
+        yield from (f"it did not call {call}" for call in _unmatched(goal.calls, dialogue.traces))
+        needless = [*_unmatched(dialogue.traces, goal.calls), *_given_up(dialogue)]
+        yield from (f"it should not have called {call}" for call in dict.fromkeys(needless))
 
 
-def _answer_faults(checks: Sequence[facts.Check], texts: Sequence[facts.Statement]) -> Iterator[str]:
-    """Some reply must give each fact, and no later one may take it back."""
-    for check in checks:
-        others = [other for other in checks if other is not check]
-        found = [text.fault(check, others) for text in texts]
-        if all(found):
-            yield f"the reply {found[-1]}"
-            continue
-        after = texts[len(found) - found[::-1].index(None) :]
-        if later := next(filter(None, (text.invented(check, others) for text in after)), None):
-            yield f"a later reply gives {later} instead of {check.written}"
+def _unmatched(traces: Sequence[Trace], others: Sequence[Trace]) -> Iterator[str]:
+    ours, theirs = (
+        [ToolCall("", trace.tool, json.dumps(trace.arguments, ensure_ascii=False)) for trace in each]
+        for each in (traces, others)
+    )
+    for call in ours:
+        if not any(json_verdict([call], [other], {}) == "right" for other in theirs):
+            yield f"{call.name}({call.arguments})"
 
 
-def _knowledge(dialogue: Dialogue, clock: Clock) -> facts.Knowledge:
-    heard = [m for m in dialogue.events if m.recipient is Role.AGENT]
-    asked = "\n".join(m.content for m in heard if m.sender is Role.USER)
-    arguments = [str(value) for trace in dialogue.traces for value in trace.arguments.values()]
-    known = facts.values_in([*(m.content for m in heard if m.trace), *arguments])
-    moments = {v.value for v in known if v.kind == "number" and EARLIEST <= v.value <= LATEST}
-    for local in map(clock.local, moments | {clock.now - _DAY, clock.now, clock.now + _DAY}):
-        known += [
-            Value("date", (local.year % 100, local.month, local.day), 0, 0),
-            Value("time", frozenset({60 * local.hour + local.minute}), 0, 0),
-            Value("weekday", local.isoweekday(), 0, 0),
-            Value("number", local.year, 0, 0),
-        ]
-    counts = [len(trace.result) for trace in dialogue.traces if isinstance(trace.result, list)]
-    return facts.Knowledge(asked, known + [Value("number", count, 0, 0) for count in counts])
+def _given_up(dialogue: Dialogue) -> Iterator[str]:
+    """Yields the calls that failed, unless the agent then made one that worked before it replied."""
+    failed = list[str]()
+    for event in dialogue.played:
+        if event.recipient is Role.USER:
+            yield from failed
+        if event.trace or event.recipient is Role.USER:
+            failed = []
+        elif event.call and event.sender is Role.ENVIRONMENT:
+            failed.append(f"{event.call.name}({event.call.arguments})")
 
 
 def _tests(table: str, cells: Mapping[str, Any], start: World) -> dict[str, _Test]:
@@ -194,8 +181,8 @@ def _test(column: str, written: Any, clock: Clock) -> _Test:
 
 
 def _gives(text: str, checks: Sequence[facts.Check]) -> bool:
-    """Returns whether a cell's text gives the facts. It may say more, as `take 2 pills at 8` does."""
-    read = facts.Statement(text, facts.Knowledge(known=facts.values_in([text])))
+    """Returns whether a cell's text has the facts. It may say more, as `take 2 pills at 8` does."""
+    read = facts.Statement(text)
     return not any(read.fault(check, [other for other in checks if other is not check]) for check in checks)
 
 
@@ -212,7 +199,7 @@ def _equal(column: str, wanted: Any) -> _Test:
 
 def _parsed(fact: str | Fact, names: Sequence[str] = ()) -> facts.Check:
     check = facts.parse(fact, names)
-    if not check.alternatives:
+    if not (check.alternatives or check.claim):
         raise UserError(f"the fact {check.written!r} has no letter from a to z and no digit")
     return check
 
