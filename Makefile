@@ -8,7 +8,7 @@ quickstart: $(VENV)/.base
 	$(BIN)/python -m toolformer_jax.train --config quickstart
 
 test: $(VENV)/.test
-	$(BIN)/python -m pytest -n 2 --dist loadfile
+	$(BIN)/python -m pytest -n 2 --dist loadfile --no-loadscope-reorder
 
 # Also the slow checks: the quickstart from a wheel, the tutorial, and the benchmarks at a tiny size.
 test-full: $(VENV)/.test $(VENV)/.reference

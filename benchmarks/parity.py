@@ -21,7 +21,8 @@ from benchmarks import workloads
 from toolformer_jax.engine import decoding, scoring
 from toolformer_jax.engine.step import Script
 from toolformer_jax.engine.vocabulary import RankedToken
-from toolformer_jax.finetune import data, examples, trainer
+from toolformer_jax.finetune import data, examples
+from toolformer_jax.finetune.loss import summed_loss
 from toolformer_jax.model import weights
 from toolformer_jax.report import text
 
@@ -72,7 +73,7 @@ def errors(folder: Path) -> Iterator[tuple[str, dict[str, float]]]:
             api.load_model(folder, dtype, param_dtype="float32"),
             data.pack([examples.next_tokens(np.array(each)) for each in sequences], _LENGTH),
         )
-        gradient = jax.jit(jax.grad(trainer.summed_loss, 1), static_argnums=0)
+        gradient = jax.jit(jax.grad(summed_loss, 1), static_argnums=0)
         grads = gradient(model.decoder.for_training(), model.params, data.lay_out(rows, len(rows), _LENGTH))
         ours = np.concatenate([weights.of_params(model.arch, grads).read(name).ravel() for name in gradients])
         yield dtype, found | {"gradients": _error(ours, np.concatenate(list(gradients.values())))}

@@ -16,7 +16,8 @@ from toolformer_jax.annotate import unsure
 from toolformer_jax.data import files, run_folder
 from toolformer_jax.data.corpus import SourceDocument
 from toolformer_jax.data.run_folder import AnnotatedDocument, RunFolder
-from toolformer_jax.finetune import anchors, data, examples, loop, trainer, trigger
+from toolformer_jax.finetune import anchors, data, examples, loop, trigger
+from toolformer_jax.finetune.loss import summed_loss
 from toolformer_jax.finetune.settings import FinetuneSettings
 
 import naive
@@ -68,7 +69,7 @@ def test_the_loss_is_weighted_cross_entropy_and_divergence_from_the_base(gptj, r
     )
     decoder = gptj.decoder.for_training(remat)
     batches = data.anchored_batches(decoder, [[example]] * 3, held, 7, opener, 2, data.Shape(112))
-    found = sum(trainer.summed_loss(decoder, moved, batch) for batch in batches)
+    found = sum(summed_loss(decoder, moved, batch) for batch in batches)
     assert 7 * divergence > 1
     assert found == pytest.approx(7 * divergence - 3 * (picked @ example.weights_T + no_call), rel=1e-5)
 

@@ -4,8 +4,6 @@ import calendar
 import collections
 import dataclasses
 import datetime
-import json
-import math
 import re
 from decimal import Decimal
 
@@ -17,13 +15,10 @@ from hypothesis import strategies as st
 import toolformer_jax as api
 from toolformer_jax.agent.completion import Generation
 from toolformer_jax.cli import main
-from toolformer_jax.data import corpus
-from toolformer_jax.evaluate import metrics, perplexity, problems, tasks
-from toolformer_jax.evaluate.overlap import Overlap
-from toolformer_jax.evaluate.problems import Task, TextTask
-from toolformer_jax.evaluate.survey import survey
+from toolformer_jax.evaluate import metrics, problems, tasks
+from toolformer_jax.evaluate.problems import Task
 
-from conftest import FIXTURES, load, read_jsonl, write_jsonl
+from conftest import write_jsonl
 from samples import write_benchmarks
 
 CLOZE = "Please complete the following text so that it is factually correct: "
@@ -228,98 +223,6 @@ def test_the_command_writes_over_no_input(data, output, tmp_path, monkeypatch, r
     assert "could destroy the input" in refused("evaluate", "--model", "m", *options)
 
 
-@dataclasses.dataclass(frozen=True)
-class Calling(api.Agent):
-    """Calls its one tool with each prompt, and writes the result."""
-
-    def as_completed(self, prompts, contexts):
-        for i, prompt in enumerate(prompts):
-            outcome = self.tools[0].run(prompt)
-            call = api.Call(0, "Price", prompt, outcome.result)
-            self.observe(call, outcome)
-            yield i, Generation(outcome.result, outcome.result, [call], ("failed",) * outcome.is_failure)
-
-
-def evaluate_prices(model, items, error, down_after=math.inf, cache=False):
-    asked = []
-
-    def price(item: str) -> int:
-        asked.append(item)
-        if item != "lamp" or len(asked) > down_after:
-            raise error("it broke")
-        return 30
-
-    settings = api.ToolSettings(timeout=None, read_only=True, cache=cache)
-    tool = api.Tool(name="Price", function=price, examples=("It is [Price(lamp)] 30.",), settings=settings)
-    task = Task("t", [problems.Problem(item, (30.0,)) for item in items])
-    try:
-        return api.evaluate_task(Calling(model, tools=[tool]), task).summary["accuracy"], asked
-    except api.UserError as outage:
-        return str(outage), asked
-
-
-@pytest.mark.parametrize("error", [KeyError, RuntimeError])
-@pytest.mark.parametrize(("lamps", "accuracy"), [(0, 0), (20, 0.5)])
-def test_a_wrong_argument_is_the_models_miss(error, lamps, accuracy, gptj, capsys):
-    assert evaluate_prices(gptj, [f"x{n}" for n in range(20)] + ["lamp"] * lamps, error)[0] == accuracy
-    assert capsys.readouterr().err.count(f"Price(x0): failed: {error.__name__}") == 1
-
-
-@pytest.mark.parametrize("error", [ValueError, RuntimeError, ConnectionError])
-@pytest.mark.parametrize("down_after", [0, 3])
-def test_an_outage_is_no_result(error, down_after, gptj):
-    assert f"{error.__name__}: it broke" in evaluate_prices(gptj, ["lamp"] * 4, error, down_after)[0]
-
-
-def test_a_cached_answer_hides_no_outage(gptj):
-    assert "is down" in evaluate_prices(gptj, ["lamp", "desk"], ValueError, down_after=1, cache=True)[0]
-
-
-SHOP = '''
-import pathlib
-
-def price(item: str) -> int:
-    """Looks up a price.
-
-    Examples:
-        A lamp costs [Price(lamp)] 30.
-    """
-    if pathlib.Path(__file__).with_name("down").exists():
-        raise RuntimeError("the database is down")
-    return 30
-'''
-
-
-def test_the_command_stores_no_outage_and_does_the_work_again(tmp_path, capsys):
-    (tmp_path / "shop.py").write_text(SHOP)
-    (tmp_path / "down").touch()
-    tools = "tools: {Price: {function: 'shop.py:price', read_only: true}}"
-    (tmp_path / "a.yaml").write_text(f"model: {{name: none}}\ncorpus: {{path: built-in}}\n{tools}")
-    data = write_jsonl(tmp_path / "a.jsonl", [{"prompt": "A lamp costs", "answer": 30}])
-    command = ["evaluate", "--model", FIXTURES / "gptj", "--config", tmp_path / "a.yaml", "--task", "own"]
-    command = [
-        *map(
-            str,
-            [*command, "--data", data, "--output", tmp_path / "out.json", "--top-k", 9999, "--constrained"],
-        )
-    ]
-    assert main(command) == 1
-    assert "RuntimeError: the database is down" in capsys.readouterr().err.splitlines()[-1]
-    assert not list(tmp_path.glob("out*"))
-    (tmp_path / "down").unlink()
-    assert main([*command, "--output", str(tmp_path / "shop.py")]) == 1
-    assert (tmp_path / "shop.py").read_text() == SHOP
-    assert main(command) == 0
-    assert read_jsonl(tmp_path / "out.items.jsonl")[0]["calls"][0]["result"] == "30"
-
-
-def test_nothing_but_faults_stops_early(gptj):
-    items = [f"x{n}" for n in range(200)]
-    message, asked = evaluate_prices(gptj, items, RuntimeError, down_after=0)
-    assert "RuntimeError" in message
-    assert len(set(asked)) <= 10
-
-
 @pytest.mark.parametrize(
     ("output", "answer", "right"),
     [
@@ -480,102 +383,11 @@ def test_a_long_paragraph_is_cut_and_the_question_kept(gptj):
     assert items[1]["prompt"] == task.problems[1].prompt
 
 
-TEXTS = [" ".join(f"Lobster {n * n} is blue." for n in range(160)), "A short one."]
-
-
-def test_perplexity_scores_every_token_once(model):
-    windows = list(perplexity.windows(model, TEXTS))
-    assert [t for w in windows for t in w[1:]] == [
-        t for text in TEXTS for t in model.tokenizer.encode(text).ids
-    ]
-    assert {w[0] for w in windows} == {model.tokenizer.bos}
-    assert max(map(len, windows)) == min(1024, model.arch.max_seq_len)
-
-
-@pytest.mark.parametrize("family", ["gpt2", "gptj", "llama"])
-def test_perplexity_equals_that_of_transformers(family):
-    torch, transformers = pytest.importorskip("torch"), pytest.importorskip("transformers")
-    model, reference = load(family), transformers.AutoModelForCausalLM.from_pretrained(FIXTURES / family)
-    windows = [torch.tensor([window]) for window in perplexity.windows(model, TEXTS)]
-    with torch.no_grad():
-        losses = [reference.float()(window, labels=window).loss.item() for window in windows]
-    expected = math.exp(np.average(losses, weights=[window.shape[1] - 1 for window in windows]))
-    summary = api.evaluate_task(api.Agent(model), TextTask("t", TEXTS)).summary
-    assert summary["perplexity"] == pytest.approx(expected, rel=1e-5)
-    assert summary["interval"][0] < expected < summary["interval"][1]
-
-
-def test_the_interval_of_perplexity_covers_the_truth():
-    rng = np.random.default_rng(0)
-    intervals = [
-        perplexity.summarise([{"tokens": 100, "loss": 100 * loss} for loss in rng.normal(3, 0.3, 50)])[
-            "interval"
-        ]
-        for _ in range(60)
-    ]
-    assert 52 <= sum(low < math.exp(3) < high for low, high in intervals) < 60
-    assert perplexity.summarise([{"tokens": 2, "loss": 0.0}])["interval"] is None
-
-
-def test_wikitext_is_the_same_from_the_hub_and_from_the_original(samples, tmp_path):
-    (tmp_path / "wiki.test.raw").write_bytes(b" \r\n = Mill = \r\n \r\n It grinds corn . \r\n")
-    assert api.load_task("wikitext", str(tmp_path / "wiki.test.raw")) == api.load_task(
-        "wikitext", None, samples
-    )
-
-
-def test_the_command_measures_perplexity(tmp_path, capsys):
-    data = write_jsonl(tmp_path / "a.jsonl", [{"text": text} for text in TEXTS])
-    options = ["--task", "held_out", "--data", data, "--output", tmp_path / "out.json", "--limit", 1]
-    assert main([str(o) for o in ["evaluate", "--model", FIXTURES / "gptj", *options]]) == 0
-    [window] = read_jsonl(tmp_path / "out.items.jsonl")
-    assert json.loads(capsys.readouterr().out)["perplexity"] == pytest.approx(math.exp(window["loss"] / 1023))
-
-
 def test_the_help_names_every_task(capsys):
     with pytest.raises(SystemExit):
         main(["evaluate", "--help"])
     words = set(re.findall(r"\w+", capsys.readouterr().out))
     assert all(name in words or name.removeprefix("mlqa_") in words for name in tasks.NAMES)
-
-
-WORDS = [f"w{n}" for n in range(60)]
-
-
-@pytest.mark.parametrize(
-    ("document", "found"),
-    [
-        ("so: " + ", ".join(WORDS[2:15]).upper(), {"mlqa"}),
-        (" ".join(WORDS[2:14]), set()),
-        (" ".join(WORDS[21:46]), {"text"}),
-        ("Q: When was the old mill at Lind first built?", {"qa"}),
-        ("Who ran the mill? Ada did.", {"qa"}),
-        ("Who ran the mill? Nobody knows.", set()),
-        ("Who ran the millrace? Ada did.", set()),
-        ("Bo Berg was born in Oslo.", {"lama"}),
-        ("Bo Berg was born in May.", set()),
-    ],
-)
-def test_overlap_with_each_kind_of_task(document, found):
-    questions = [("when was the old mill at lind first built", ["1820"]), ("who ran the mill", ["Ada"])]
-    index = Overlap(
-        [
-            Task("mlqa", [problems.reading(" ".join(WORDS[:20]), "Wann?", ["x"])]),
-            Task("qa", [problems.question(*question) for question in questions]),
-            Task("lama", [problems.cloze("Bo Berg was born in [Y] .", "[Y]", ["Oslo"])]),
-            TextTask("text", [" ".join(WORDS[20:])]),
-        ]
-    )
-    assert index.tasks_in(document) == found
-
-
-def test_the_known_overlaps_of_gsm8k_are_found(data_dir):
-    settings = corpus.CorpusSettings(path="gsm8k/train.jsonl", fields=("question", "answer"))
-    found = survey(
-        settings, data_dir, 0, [api.load_task(n, None, data_dir) for n in ("asdiv", "svamp", "mawps")]
-    )
-    assert set(found.overlapping) >= {20, 203, 2285, 4192, 5867, 6794, 7071, 7253}
-    assert len(found.overlapping) < 12
 
 
 def test_a_task_may_be_saved_as_excels_unicode_text(tmp_path):

@@ -12,7 +12,8 @@ import tokenizers
 from safetensors.numpy import load_file
 
 import toolformer_jax as api
-from toolformer_jax.finetune import data, examples, trainer
+from toolformer_jax.finetune import data, examples
+from toolformer_jax.finetune.loss import summed_loss
 from toolformer_jax.model import families, loading, weights
 from toolformer_jax.model.backends import cpu
 from toolformer_jax.model.decoder import Inputs
@@ -200,7 +201,7 @@ def test_mixed_layers_in_a_scan_on_a_mesh(gemma):
 def test_mixed_layers_in_packed_training_rows(gemma):
     pieces = [np.random.default_rng(size).integers(500, size=size) for size in (30, 25)]
     alone = sum(-naive.log_probabilities(gemma, p)[np.arange(len(p) - 1), p[1:]].sum() for p in pieces)
-    packed = jax.jit(trainer.summed_loss, static_argnums=0)(
+    packed = summed_loss(
         gemma.decoder, gemma.params, data.lay_out([list(map(examples.next_tokens, pieces))], 1, 64)
     )
     np.testing.assert_allclose(packed, alone, rtol=1e-5)

@@ -14,6 +14,7 @@ import toolformer_jax as api
 from toolformer_jax.data import stories
 from toolformer_jax.data.run_folder import AnnotatedDocument, RunFolder
 from toolformer_jax.finetune import checkpoints, data, examples, loop, trainer
+from toolformer_jax.finetune.loss import summed_loss
 from toolformer_jax.finetune.settings import FinetuneSettings
 
 import naive
@@ -76,7 +77,7 @@ def test_packed_sequences_do_not_attend_to_each_other(model):
     sequences = [np.random.default_rng(n).integers(500, size=n) for n in (40, 9, 25, 2, 31)]
     batch = data.lay_out(pack(sequences, 128), 1, 128)
     alone = -sum(naive.log_probabilities(model, s)[np.arange(len(s) - 1), s[1:]].sum() for s in sequences)
-    assert trainer.summed_loss(model.decoder, model.params, batch) == pytest.approx(alone, rel=1e-5)
+    assert summed_loss(model.decoder, model.params, batch) == pytest.approx(alone, rel=1e-5)
 
 
 def test_training_text_is_the_annotated_text(model):
@@ -176,9 +177,9 @@ def test_adapters_learn_and_merge_into_a_plain_model(mesh):
     losses = [adapting.step(rows) for _ in range(5)]
     merged, tokens = adapting.merged_params(), int(losses[0]["tokens"])
     assert float(losses[0]["loss"]) == pytest.approx(
-        float(trainer.summed_loss(model.decoder, before, batch)) / tokens, abs=1e-5
+        float(summed_loss(model.decoder, before, batch)) / tokens, abs=1e-5
     )
-    after = float(trainer.summed_loss(model.decoder, merged, batch)) / tokens
+    after = float(summed_loss(model.decoder, merged, batch)) / tokens
     assert after == pytest.approx(np.log(adapting.perplexity(rows)), abs=1e-5)
     assert after < losses[0]["loss"] - 0.1
     change = jax.tree.map(np.subtract, merged, before)

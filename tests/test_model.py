@@ -7,7 +7,8 @@ import numpy as np
 import pytest
 
 import toolformer_jax as api
-from toolformer_jax.finetune import data, examples, trainer
+from toolformer_jax.finetune import data, examples
+from toolformer_jax.finetune.loss import summed_loss
 from toolformer_jax.model import architecture, decoder, families, runtime, sharding, weights
 
 import naive
@@ -20,7 +21,7 @@ def expected(model):
 
 def gradients(model, tokens):
     batch = data.lay_out([[examples.next_tokens(np.array(tokens))]], 1, 32)
-    grads = jax.grad(lambda params: trainer.summed_loss(model.decoder, params, batch) / (len(tokens) - 1))(
+    grads = jax.grad(lambda params: summed_loss(model.decoder, params, batch) / (len(tokens) - 1))(
         model.params
     )
     tensors = weights.of_params(model.arch, grads)

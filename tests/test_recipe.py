@@ -286,8 +286,12 @@ def test_an_empty_corpus_a_foreign_folder_and_a_second_run_are_refused(command, 
     ("family", "overrides"),
     [
         ("gpt2", ["finetune.lora_rank=1"]),
-        ("gptj", ["finetune.remat=true", "finetune.optimizer=adafactor", "finetune.sequence_length=300"]),
-        ("llama", ["model.mesh={data: 2, fsdp: 2, tensor: 2}"]),
+        pytest.param(
+            "gptj",
+            ["finetune.remat=true", "finetune.optimizer=adafactor", "finetune.sequence_length=300"],
+            marks=pytest.mark.slow,
+        ),
+        pytest.param("llama", ["model.mesh={data: 2, fsdp: 2, tensor: 2}"], marks=pytest.mark.slow),
     ],
 )
 def test_every_stage_runs_in_bfloat16(family, overrides, command, tmp_path):

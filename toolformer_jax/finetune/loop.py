@@ -10,6 +10,7 @@ import grain
 import jax
 import numpy as np
 
+from toolformer_jax.agent import markers
 from toolformer_jax.data import model_files, progress, storage
 from toolformer_jax.data.run_folder import AnnotatedDocument, RunFolder
 from toolformer_jax.errors import UserError
@@ -84,7 +85,8 @@ def finetune(
     else:
         tokens_NxC = anchors.cut(model, anchor_texts, count, length, seed)
     unseen, seen = np.split(tokens_NxC, [min(_HELD_OUT_ANCHORS, len(tokens_NxC) // 2)])
-    model = train_on_rows(model, rows, dev_rows, anchors.predict(model, seen), settings, steps, seed, run)
+    held, opener = anchors.predict(model, seen), markers.opener_token(model.tokenizer)
+    model = train_on_rows(model, rows, dev_rows, held, settings, steps, seed, run, opener=opener)
     plain = (examples.next_tokens(tokens) for tokens in unseen)
     quiet = [each._replace(weights_T=each.weights_T * examples.TEXT_WEIGHT) for each in plain]
     with progress.waiting("set the trigger"):
@@ -141,10 +143,11 @@ def train_on_rows(
     seed: int,
     run: RunFolder,
     shape: data.Shape | None = None,
+    opener: int | None = None,
 ) -> Model:
     """Returns the model after so many steps, or at the best of them on the development rows."""
     batches, size = shuffled(rows, settings.step_rows, seed), settings.step_rows
-    trainer, history = Trainer(model, settings, steps, seed, shape), checkpoints.History()
+    trainer, history = Trainer(model, settings, steps, seed, shape, opener), checkpoints.History()
 
     with lifetime.saving_first() as must_stop, checkpoints.open_checkpoints(run / "checkpoints") as manager:
         if (latest := manager.latest_step()) is not None:

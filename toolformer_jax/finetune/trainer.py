@@ -9,7 +9,6 @@ import jax
 import jax.numpy as jnp
 import optax
 
-from toolformer_jax.agent import markers
 from toolformer_jax.engine import packing
 from toolformer_jax.finetune import data, lora
 from toolformer_jax.finetune.anchors import Anchors
@@ -137,15 +136,22 @@ def make_steps(decoder: Decoder, params: Params, optimizer: optax.GradientTransf
 class Trainer:
     """Holds the state that each step replaces. It takes over the parameters of `model`.
 
-    A `shape` is for conversations, whose rows stay as they are packed, and whose calls have no opening token.
+    With a `shape`, rows stay as they are packed. With anchors, the `opener` of a bracket call is penalised
+    wherever no call belongs.
     """
 
     def __init__(
-        self, model: Model, settings: FinetuneSettings, steps: int, seed: int, shape: data.Shape | None = None
+        self,
+        model: Model,
+        settings: FinetuneSettings,
+        steps: int,
+        seed: int,
+        shape: data.Shape | None = None,
+        opener: int | None = None,
     ) -> None:
         self._decoder = model.decoder.for_training(settings.remat, settings.scan)
         self._settings, self._shape = settings, shape or data.Shape(settings.document_tokens)
-        self._opener = markers.opener_token(model.tokenizer) if settings.is_anchored and not shape else None
+        self._opener = opener
         params, self._frozen = partition(model.params, settings, seed)
         self._steps = make_steps(self._decoder, params, make_optimizer(settings, steps))
         moments, self._grads = self._steps.init(params)

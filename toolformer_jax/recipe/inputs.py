@@ -1,6 +1,7 @@
 """What a recipe reads. Every mistake in it is found here, before any weights are loaded."""
 
 import dataclasses
+import functools
 import itertools
 import re
 from collections.abc import Iterator, Sequence
@@ -28,6 +29,7 @@ from toolformer_jax.tools import find_tool
 from toolformer_jax.tools.tool import Tool
 
 _REWRITTEN = ("candidates", "annotated", "model", "plain", "evaluation", "perplexity")
+_LEAST_ANCHOR_TEXT, _MOST_ANCHOR_TEXT = 10_000, 16_000_000  # Characters.
 
 
 @dataclasses.dataclass(frozen=True)
@@ -42,6 +44,23 @@ class RunInputs:
     survey: Survey
     stamp: str | None  # This stays the same for as long as the survey holds.
 
+    @functools.cached_property
+    def anchor_texts(self) -> list[str] | None:
+        """The start of the user's text for anchors, which is more than training can use."""
+        if (path := self.recipe.finetune.anchor_text) is None:
+            return None
+        texts, characters = [], 0
+        for document in corpus.read_documents(corpus.CorpusSettings(path=path), self.recipe.data_dir):
+            texts.append(document.text)
+            if (characters := characters + len(document.text)) > _MOST_ANCHOR_TEXT:
+                break
+        if characters < _LEAST_ANCHOR_TEXT:
+            raise UserError(
+                f"finetune.anchor_text has {characters:,} characters, and needs {_LEAST_ANCHOR_TEXT:,} to "
+                "hold a model to its base; give more, or leave it out"
+            )
+        return texts
+
     def digests(self) -> dict[str, Any]:
         """Returns the digests by which a run folder knows its inputs, wherever they lie."""
         return {
@@ -50,6 +69,7 @@ class RunInputs:
             "tools": self.tools_digest,
             "overlapping": files.digest_of(self.survey.overlapping),
             "tasks": {task.name: files.digest_of(fingerprint(task)) for task in self.tasks},
+            **({"anchor_text": files.digest_of(self.anchor_texts)} if self.anchor_texts else {}),
         }
 
     def record(self, run: RunFolder) -> None:

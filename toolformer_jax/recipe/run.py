@@ -14,7 +14,7 @@ from toolformer_jax.annotate import candidates, schedule, selection, unsure
 from toolformer_jax.annotate.proposals import Job
 from toolformer_jax.annotate.turns import output
 from toolformer_jax.annotate.turns.shards import Annotator
-from toolformer_jax.data import claim, corpus, files, progress
+from toolformer_jax.data import claim, files, progress
 from toolformer_jax.data.run_folder import AnnotatedDocument, RunFolder
 from toolformer_jax.errors import UserError
 from toolformer_jax.evaluate import table
@@ -25,8 +25,6 @@ from toolformer_jax.recipe.config import Recipe
 from toolformer_jax.recipe.inputs import RunInputs, read_inputs
 from toolformer_jax.report import page, summary
 from toolformer_jax.tools.settings import ToolSettings
-
-_LEAST_ANCHOR_TEXT, _MOST_ANCHOR_TEXT = 10_000, 16_000_000  # Characters.
 
 
 def annotate_corpus(recipe: Recipe) -> RunFolder:
@@ -76,7 +74,7 @@ def _opened(recipe: Recipe) -> Iterator[tuple[RunInputs, RunFolder]]:
     with lifetime.joined(recipe.hosts):
         inputs, is_coordinator = read_inputs(recipe, run), team.everyone().is_coordinator
         with progress.waiting("check"):
-            digests = inputs.digests() | _anchor_digest(inputs.recipe) if is_coordinator else {}
+            digests = inputs.digests() if is_coordinator else {}
         claimed = stages.claimed(
             run, inputs.recipe, digests, functools.partial(_refuse_if_nothing_would_be_kept, inputs, run)
         )
@@ -185,29 +183,6 @@ def _training_documents(inputs: RunInputs, run: RunFolder) -> Iterator[Annotated
     return unsure.training_documents(run, inputs.recipe.tools.keys(), left_out, inputs.shards)
 
 
-def _anchor_texts(recipe: Recipe) -> list[str] | None:
-    """Returns the start of the user's text for anchors, which is more than training can use."""
-    if recipe.finetune.anchor_text is None:
-        return None
-    texts, characters = [], 0
-    for document in corpus.read_documents(
-        corpus.CorpusSettings(path=recipe.finetune.anchor_text), recipe.data_dir
-    ):
-        texts.append(document.text)
-        if (characters := characters + len(document.text)) > _MOST_ANCHOR_TEXT:
-            break
-    if characters < _LEAST_ANCHOR_TEXT:
-        raise UserError(
-            f"finetune.anchor_text has {characters:,} characters, and needs {_LEAST_ANCHOR_TEXT:,} to hold a "
-            "model to its base; give more, or leave it out"
-        )
-    return texts
-
-
-def _anchor_digest(recipe: Recipe) -> dict[str, str]:
-    return {"anchor_text": files.digest_of(texts)} if (texts := _anchor_texts(recipe)) else {}
-
-
 def _finetune(inputs: RunInputs, run: RunFolder, has_calls: bool) -> None:
     """Trains the run's model, or without calls its control."""
     from toolformer_jax.finetune import conversations, loop  # Optax, Orbax and Grain take seconds to import.
@@ -226,7 +201,7 @@ def _finetune(inputs: RunInputs, run: RunFolder, has_calls: bool) -> None:
         recipe.finetune,
         recipe.seed,
         run if has_calls else run.plain,
-        _anchor_texts(recipe),
+        inputs.anchor_texts,
         conversations.finetune if is_chat else loop.finetune,
     )
 
