@@ -191,6 +191,34 @@ def test_a_constrained_call_is_kept_renamed_or_withdrawn(say):
     assert text(0, "Calculator(1 + 1) ->", 0, " 2, 4", 0, "Calculator(2 * 4) ->").startswith("! 2, 4 [Calc")
 
 
+@pytest.mark.parametrize(
+    ("text", "written", "made"),
+    [
+        (" Lamps, from 3 May 2024", "due(lamp, 3 May 2024)", ["lamp, 3 May 2024"]),
+        (" Lamps, from 3 May 2024", "due(Lamps, May 3 2024)", ["Lamps, May 3 2024"]),
+        (" Lamps, from 3 May 2024", "due(lamb, 3 May 2024)", None),
+        (" Lamps, from 3 May 2024", "due(lamp, 4 May 2024)", None),
+        (" Lamps, some day", "due(lamp, 2024-05-03)", []),
+    ],
+)
+def test_with_a_trigger_a_function_takes_its_arguments_from_the_text(say, text, written, made):
+    def due(item: str, day: datetime.date) -> int:
+        """Returns how many are due."""
+        return 7
+
+    def inputs(**settings):
+        pieces = text, Prediction(0, 0, 5, 0.9), f"{written} ->"
+        return [c.input for c in say(*pieces, stored=0.5, agent={"tools": [as_tool(due)]}, **settings).calls]
+
+    as_written = [written.removeprefix("due(").removesuffix(")")]
+    assert inputs(constrained=False) == inputs(top_k=10) == as_written
+    if made is None:
+        [replaced] = inputs()
+        assert replaced.lower().startswith("lamp") and replaced.endswith("3 May 2024")
+    else:
+        assert inputs() == made
+
+
 def test_whatever_a_model_writes_its_constrained_calls_have_results(gptj):
     settings = api.DecodeSettings(top_k=gptj.arch.vocab_size, constrained=True, max_tokens=3, call_tokens=6)
     prompts = [f"{n} and {n * n + 1} make" for n in range(6)]

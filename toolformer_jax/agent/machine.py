@@ -109,6 +109,10 @@ class DecodeState:
         self._options: list[str] | None = None  # One is to follow the opener, in place of the model's words.
         self._is_withdrawn = False
         self._trigger = (job.settings.trigger or model.trigger) if job.settings.top_k is None else None
+        # A call that was taught with arguments from the text alone loses nothing by being held to the text.
+        is_safe = all(callee.tool and callee.tool.is_matched for callee in job.callees.values())
+        asked = job.settings.constrained
+        self._is_constrained = bool(self._trigger and is_safe) if asked is None else asked
 
     @property
     def is_waiting(self) -> bool:
@@ -154,7 +158,7 @@ class DecodeState:
         """Returns whether nothing that has been written can be taken back."""
         if self._open is None:
             return True
-        return not self.job.settings.constrained and "(" in self._read(self.tokens[self._open.start :])
+        return not self._is_constrained and "(" in self._read(self.tokens[self._open.start :])
 
     def _opened_call(self, prediction: Prediction) -> _OpenCall | None:
         """Returns the call that starts at this token, if one does."""
@@ -204,7 +208,7 @@ class DecodeState:
         name, bracket, _ = (part.strip() for part in text.partition("("))
         is_over = not last or len(tokens) >= job.settings.call_tokens or syntax.request_is_over(text)
         is_barred = name not in call.callees and (
-            job.settings.constrained or name in job.off or name in job.callees
+            self._is_constrained or name in job.off or name in job.callees
         )
         if self._trigger and not syntax.may_be_request(text):
             self._keep_as_text(call, token)
@@ -213,7 +217,7 @@ class DecodeState:
             self._open, self._options = call._replace(is_renamed=True), list(call.callees)
         elif not is_over:
             self.tokens += last
-        elif job.settings.constrained and not self._is_sound(call, syntax.parse_request(text)):
+        elif self._is_constrained and not self._is_sound(call, syntax.parse_request(text)):
             del self.tokens[call.start :]
             self._options = list(self._replacements(call, name))
         else:

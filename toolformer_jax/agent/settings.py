@@ -23,7 +23,8 @@ class DecodeSettings:
         chain: The most calls in a row.
         chain_odds: A chain goes on at these odds of the opening token against any other.
         constrained: Whether a JSON call must follow its tool's schema, and a malformed bracket call gives way
-            to the likeliest sound one. None is on for JSON calls and off for bracket calls.
+            to the likeliest sound one. None is on for JSON calls, and for bracket calls if a trigger starts
+            them and every tool is a function with hindsight proposals.
         max_tokens: The most tokens of text after a prompt, not counting calls.
         call_tokens: A call that has not reached its arrow after this many tokens fails.
         today: The date that tools are told. None is the real date.

@@ -185,7 +185,8 @@ def open_chat_model(
     decode = decode or files.validate(DecodeSettings, recipe["decode"], run)
     costs = {tool: float(settings.get("cost", 0)) for tool, settings in recipe["tools"].items()}
     tools: list[Tool] = []
-    if decode.constrained:  # Without a tool's code it has no guide, and a malformed call is withdrawn.
+    # Without a tool's code it has no guide, and a malformed call is withdrawn.
+    if decode.constrained or (decode.constrained is None and model.trigger):
         try:
             tools, _ = load_tools(run.parent)
         except UserError as error:

@@ -52,6 +52,18 @@ def input_guesser(
     return functools.partial(_inputs, finders, list(properties), required)
 
 
+def is_grounded(inputs: Callable[[str], Iterable[str]], before: str, input: str) -> bool:
+    """Returns whether an input has only words of the text before it, or of what is guessed from that."""
+    missing = _words(input) - _words(before)
+    for guess in itertools.takewhile(lambda _: missing, inputs(before)):
+        missing -= _words(guess)
+    return not missing
+
+
+def _words(text: str) -> set[str]:
+    return set(spelling(re.findall(r"[^\W_]+", text)))
+
+
 def _inputs(finders: dict[str, Finder], names: list[str], required: list[str], before: str) -> Iterator[str]:
     choices: list[list[_Value | None]] = []
     for name, find in finders.items():

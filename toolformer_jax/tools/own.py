@@ -1,6 +1,7 @@
 """A user's own tool: a typed function, and what its types and its docstring imply."""
 
 import dataclasses
+import functools
 import re
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any
@@ -67,9 +68,9 @@ def completed(tool: Tool, given: Mapping[str, Any]) -> Tool:
     listed = {key: _listed(tool, key, values) for key, values in (settings.values or {}).items()}
     call = f"[{tool.name}({', '.join(tool.signature.parameters)})]"
     instruction = f"Copy the text. Wherever it helps, first write {call}. {tool.signature.description}"
+    tool = dataclasses.replace(tool, settings=settings)
     return dataclasses.replace(
         tool,
-        settings=settings,
         instruction=tool.instruction or instruction.strip(),
         guide=tool.guide if tool.guide and not listed else _guide(tool, listed),
         source=tool.source + files.digest_of(listed) * bool(listed),
@@ -141,4 +142,7 @@ def _guide(tool: Tool, listed: Mapping[str, Sequence[Any]]) -> Guide | None:
     inputs = guessing.input_guesser(_parameters(tool), listed)
     following = [example[match.end() :] for example in tool.examples for match in _CALL.finditer(example)]
     numeric = following and all(re.match(r" [$-]?[0-9]", text) for text in following)
-    return inputs and Guide(phrases.NUMBER_CUE if numeric else r" \w*", inputs, lasts=True)
+    if not inputs:
+        return None
+    accepts = functools.partial(guessing.is_grounded, inputs) if tool.is_matched else None
+    return Guide(phrases.NUMBER_CUE if numeric else r" \w*", inputs, accepts, lasts=True)
