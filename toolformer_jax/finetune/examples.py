@@ -1,12 +1,15 @@
 """What a document teaches: the target after each of its tokens, and how much that target counts."""
 
 import bisect
+import functools
+import re
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
 import numpy as np
 
 from toolformer_jax.agent import markers
+from toolformer_jax.calls import Call
 from toolformer_jax.data.run_folder import AnnotatedDocument
 from toolformer_jax.model import long_text
 from toolformer_jax.model.tokenizer import Tokenizer
@@ -15,6 +18,10 @@ NO_RESULT = " (unknown)."  # What a model learns to write after a call that gave
 TEXT_WEIGHT = 0.05  # Of a token that no call bears on. The model knows the language already.
 
 _HELPED_TOKENS = 5  # A result counts for this many tokens after it, as it does in the filter.
+_BEFORE_REPLY = re.compile(
+    r"(?:[.?!]\s+|\n)[A-Z]\w*:(?= )|\?(?:\n+|(?= ))"
+)  # A speaker's name, or a question.
+_LEAD_IN = 120  # The most characters from the start of a reply to a call that can be made there.
 
 
 class Example(NamedTuple):
@@ -49,18 +56,21 @@ def next_tokens(sequence: np.ndarray) -> Example:
 
 def tokenize(tokenizer: Tokenizer, document: AnnotatedDocument) -> np.ndarray:
     """Tokenises a document with its calls, as the filter saw the text and as decoding writes a call."""
-    tokens = (token for span in _spans(tokenizer, document, False) for token in span.tokens)
+    tokens = (token for span in _spans(tokenizer, document, False, False) for token in span.tokens)
     return np.array([tokenizer.bos, *tokens], np.int32)
 
 
-def teach_calls(tokenizer: Tokenizer, document: AnnotatedDocument, fails: bool = False) -> Example:
+def teach_calls(
+    tokenizer: Tokenizer, document: AnnotatedDocument, fails: bool = False, early: bool = False
+) -> Example:
     """Returns a document that teaches its calls and the use of their results, but never a result itself.
 
     After an arrow the target is the end token, so that the model stops there in any runtime. If it `fails`,
-    the last call gets no result, and the text ends by saying so.
+    the last call gets no result, and the text ends by saying so. If `early`, a call in a reply moves to its
+    start, so that whether it is made does not hang on how the model happens to word the reply.
     """
     tokens, targets, weights = [tokenizer.bos], list[int](), list[float]()
-    for span in _spans(tokenizer, document, fails):
+    for span in _spans(tokenizer, document, fails, early):
         tokens += span.tokens
         targets += [tokenizer.eos] * len(span.tokens) if span.is_result else span.tokens
         weights += span.weights
@@ -69,17 +79,35 @@ def teach_calls(tokenizer: Tokenizer, document: AnnotatedDocument, fails: bool =
     )
 
 
-def _spans(tokenizer: Tokenizer, document: AnnotatedDocument, fails: bool) -> Iterator[_Span]:
+def reply_start(text: str, call: Call, after: int = 0) -> int:
+    """Returns where the reply with a call starts, if the call could be made there, or else its own offset."""
+
+    def words(part: str) -> set[str]:
+        return set(re.findall(r"\w+", part.casefold()))
+
+    marks = _BEFORE_REPLY.finditer(text, max(after, call.offset - _LEAD_IN), call.offset + 1)
+    start = max((mark.end() for mark in marks if mark.end() <= call.offset), default=call.offset)
+    needed = words(call.input) & words(text[start : call.offset])
+    return call.offset if needed and not needed <= words(text[:start]) else start
+
+
+def _spans(tokenizer: Tokenizer, document: AnnotatedDocument, fails: bool, early: bool) -> Iterator[_Span]:
     """Yields the text, calls and results that follow the BOS token, in order."""
     ids, ends = long_text.encode(tokenizer, document.text)
     ids, weights, start = [*ids, tokenizer.eos], np.full(len(ids) + 1, TEXT_WEIGHT), 0
+    token_at, offsets = functools.partial(bisect.bisect_right, ends), [call.offset for call in document.calls]
     # Where a call may have been right, neither its absence nor the value that it would give is taught.
-    for offsets, weight in ((document.unsure, 0), ([call.offset for call in document.calls], 1)):
-        for offset in offsets:
-            weights[bisect.bisect_right(ends, offset) :][:_HELPED_TOKENS] = weight
+    for marked, weight in ((document.unsure, 0), (offsets, 1)):
+        for offset in marked:
+            weights[token_at(offset) :][:_HELPED_TOKENS] = weight
 
-    for call in document.calls:
-        at, has_failed = bisect.bisect_right(ends, call.offset), fails and call is document.calls[-1]
+    for call, previous in zip(document.calls, [0, *offsets], strict=False):
+        first, own = token_at(reply_start(document.text, call, previous)), token_at(call.offset)
+        if early:
+            weights[first:own] = 1  # These words lead from the result to its use.
+        else:
+            weights[first:own][:1] = 0  # A call would have been right here too.
+        at, has_failed = first if early else own, fails and call is document.calls[-1]
         yield _Span(ids[start:at], weights[start:at].tolist())
         for input, result in [(call.steps[0][0], "")] if has_failed else call.steps:
             request = markers.request_tokens(tokenizer, call.tool, input)

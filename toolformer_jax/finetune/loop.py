@@ -119,17 +119,19 @@ def _examples(
 ) -> tuple[list[Example], list[Example]]:
     """Returns the examples for training, and those for development."""
 
-    def example(document: AnnotatedDocument | np.ndarray, fails: bool) -> Example:
+    def example(document: AnnotatedDocument | np.ndarray, n: int, may_fail: bool) -> Example:
         if isinstance(document, np.ndarray):
             return examples.next_tokens(document)
         if settings.is_anchored:
-            return examples.teach_calls(model.tokenizer, document, fails)
+            # Half of the documents make their calls early, and so do half of those that fail.
+            fails, early = may_fail and n % _FAILING == 1, (n + n // _FAILING) % 2 == 0
+            return examples.teach_calls(model.tokenizer, document, fails, early)
         return examples.next_tokens(examples.tokenize(model.tokenizer, document))
 
     train, dev = data.split(len(documents), settings.dev_documents, seed)
     return (
-        [example(documents[i], fails=n % _FAILING == 1) for n, i in enumerate(train)],
-        [example(documents[i], fails=False) for i in dev],
+        [example(documents[i], n, may_fail=True) for n, i in enumerate(train)],
+        [example(documents[i], n, may_fail=False) for n, i in enumerate(dev)],
     )
 
 
