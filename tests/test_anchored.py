@@ -19,6 +19,8 @@ from toolformer_jax.data.run_folder import AnnotatedDocument, RunFolder
 from toolformer_jax.finetune import anchors, data, examples, loop, trigger
 from toolformer_jax.finetune.loss import summed_loss
 from toolformer_jax.finetune.settings import FinetuneSettings
+from toolformer_jax.model import loading
+from toolformer_jax.model.tokenizer import load_tokenizer
 
 import naive
 from conftest import load
@@ -52,6 +54,36 @@ def test_no_value_is_taught_after_a_failed_call_or_where_the_filter_was_unsure(g
         gptj.tokenizer, AnnotatedDocument(0, TEXT, [], unsure=(TEXT.index(" 77"),))
     )
     assert taught(gptj.tokenizer, doubted, 0).startswith(" 77")
+
+
+@pytest.mark.parametrize(
+    ("marked", "input"),
+    [
+        ("Question: Price of the lamp?\nAnswer:^ The lamp is| $5.", "lamp"),
+        ("User: I want a lamp.\nShop:^ Sure. That is| $5.", "lamp"),
+        ("Q: Is the lamp dear? A:^ No, it is| $5.", "lamp"),
+        ("Is it new? Is the lamp dear?^ It is| $5.", "lamp"),
+        ("Is the lamp dear?\n^It is| $5.", "lamp"),
+        ("What is cheap? The lamp is^| $5.", "lamp"),
+        ("The lamp is^| $5. Is that dear?", "lamp"),
+        ("Is the lamp dear?" + " Let me see." * 11 + " It is^| $5.", "lamp"),
+        ("Is 2 and 3 more?^| 5.", "2 + 3"),
+    ],
+)
+def test_a_call_moves_to_the_start_of_a_reply_that_adds_nothing_to_its_input(marked, input):
+    call = api.Call(marked.replace("^", "").index("|"), "T", input, "5")
+    assert examples.reply_start(marked.replace("^", "").replace("|", ""), call) == marked.index("^")
+
+
+def test_no_call_is_penalised_at_the_start_of_a_reply_that_has_one():
+    tokenizer = load_tokenizer(loading.find_model("openai-community/gpt2"), 50256, 50256)
+    text = "Is the lamp dear? No, it is 5."
+    document = AnnotatedDocument(0, text, [api.Call(text.index(" 5"), "T", "lamp", "5")])
+    early, late = (examples.teach_calls(tokenizer, document, early=each) for each in (True, False))
+    assert tokenizer.decode(early.tokens_T[1:].tolist()) == "Is the lamp dear? [T(lamp) -> 5] No, it is 5."
+    assert taught(tokenizer, early, 1) == " [T(lamp) ->$ No, it is 5.$"
+    assert taught(tokenizer, late, 1) == " [T(lamp) ->$ 5.$"
+    assert taught(tokenizer, late, 0) == " No$"
 
 
 @pytest.mark.parametrize("remat", [False, True])

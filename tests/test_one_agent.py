@@ -75,7 +75,13 @@ def test_all_five_make_the_same_calls(tmp_path, monkeypatch, settings, count):
     file = tmp_path / "scenarios.yaml"
     file.write_text(json.dumps({"version": 1, "system_prompt": "", "scenarios": {"beads": scenario}}))
     api.run_sandbox(
-        str(run), tmp_path / "out", scenarios=[file], variants=["plain"], dtype="float32", max_tokens=50
+        str(run),
+        tmp_path / "out",
+        scenarios=[file],
+        variants=["plain"],
+        dtype="float32",
+        max_tokens=50,
+        judge="none",
     )
     [dialogue] = read_jsonl(tmp_path / "out" / "dialogues.jsonl")
     results = [event for event in dialogue["messages"] if "trace" in event and event["recipient"] == "agent"]

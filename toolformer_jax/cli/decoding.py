@@ -32,7 +32,7 @@ def call_options(command: options.Parser) -> None:
     command.add_argument(
         "--constrained",
         action=BooleanOptionalAction,
-        help="hold JSON calls to their schemas (on), and replace unsound bracket calls (on for your functions)",
+        help="hold JSON calls to their schemas (on), and mend bracket calls (on for your own functions)",
     )
 
 

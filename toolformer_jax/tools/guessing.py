@@ -55,9 +55,8 @@ def input_guesser(
 def is_grounded(inputs: Callable[[str], Iterable[str]], before: str, input: str) -> bool:
     """Returns whether an input has only words of the text before it, or of what is guessed from that."""
     missing = _words(input) - _words(before)
-    for guess in itertools.takewhile(lambda _: missing, inputs(before)):
-        missing -= _words(guess)
-    return not missing
+    left = itertools.accumulate(map(_words, inputs(before)), set.difference, initial=missing)
+    return not all(left)
 
 
 def _words(text: str) -> set[str]:
