@@ -53,6 +53,7 @@ def situations(drafter: str) -> None:
     used = {each: match.entry.feedback for each in asked if (match := memory.recall(each))}
     right = sum(feedback == known.get(each) for each, feedback in used.items())
     rows = [["GUD-IR", ""], ["precision", share(right, len(used))], ["recall", share(right, len(known))]]
+    rows += [["precision under stored principles", share(right, len(used.keys() & known))]]
     rows += [["matched under other principles", share(len(used.keys() - known), len(asked) - len(known))]]
     print(table(rows))
 
