@@ -114,7 +114,8 @@ def main() -> None:
 
     for agent in arguments.agents:
         taken, results = whole_suite(agent)
-        rates = f"strict {results['strict']:.1%}, similarity {results['similarity']:.1%}"
+        rates = f"strict {results['strict']:.1%}, state and calls {results['state_and_calls']['rate']:.1%}"
+        rates += f", similarity {results['similarity']:.1%}"
         print(f"{agent}: {results['n']} dialogues in {taken:.2f} s; {rates}")
 
     scenario, draw = suite.load_scenarios()["running_late"], random.Random(arguments.seed)
