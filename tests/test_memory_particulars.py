@@ -118,6 +118,8 @@ def test_a_particular_is_crossed_only_where_it_is_marked_free(frame, one, other)
         ("Is it legal to park here?", "Is it illegal to park here?"),
         ("Tell me which word is most like <good>", "Tell me which word is most unlike good"),
         ("Where is my parcel <A-1042>?", "Where is my parcel B-2210 not?"),
+        ("Where is my parcel <A-1042>?", "Where is my parcel B-2210 cancelled?"),
+        ("When does parcel <A-1042> arrive?", "When does parcel B-2210 tomorrow arrive?"),
         ("Where is the parcel <A-1042> for Ann?", "Where is the parcel B-2210 for Bob?"),
         ("The dose for a child of <20> kg", "The dose for a child of 80 lb"),
         ("What is the dose for <Ann>?", "What is the dose for Bob at 80 kg?"),
@@ -141,6 +143,7 @@ def test_feedback_does_not_cross_order_signs_or_negations(one, other):
         ("Where is my parcel <A-1042>?", "where is my parcel 555 9876"),
         ("Where is my parcel <A-1042>?", "Where's my parcel #99812?"),
         ("What is like < good > ?", "What is like cold?"),
+        ("Is the shop open on <Friday>?", "Is the shop open on 3 May?"),
         ("Book a flight from <Paris> to <Rome> on <3 May>", "book a flight from New York to oslo on 4 July"),
     ],
 )

@@ -23,8 +23,10 @@ def retriever():
 @pytest.fixture
 def credulous(retriever, monkeypatch):
     """Its model takes all questions to be the same, so only the rules refuse."""
-    monkeypatch.setattr(retriever, "_entailed", lambda one, other: 1.0)
-    return retriever
+    sure = np.array([{"entailment": 0.0}.get(label, -20) for label in retriever._model.labels])
+    monkeypatch.setattr(Entailment, "__call__", lambda _, pairs: np.stack([sure] * len(pairs)))
+    yield retriever
+    retriever.evidence.cache_clear()
 
 
 def test_entailment_is_that_of_transformers(tmp_path):
@@ -56,6 +58,7 @@ def test_feedback_reaches_a_paraphrase_and_not_a_near_miss(retriever):
     for asked, feedback in {
         "Can you lock up the front door?": "door",
         "Open the front door": None,
+        "Pages keep looking stale, so could you tell me how to empty the cache in my browser?": "cache",
         "Reserve a table for 2 people at 7pm": "table",
         "What is the location of my parcel B-2210?": "parcel",
         "how do i clear my browser cahce": "cache",
@@ -89,6 +92,14 @@ def test_a_crowd_of_other_numbers_hides_nothing(credulous):
     [
         ("Where is order A-1042?", "Can you track A-1024?"),
         ("Where is order A-1042?", "Where is my order?"),
+        ("Is flight UA 882 late?", "Is UA828 delayed?"),
+        ("Is it cold at -7?", "Is 7 cold?"),
+        ("How do I sort in C++?", "Sorting in C, how?"),
+        ("Order half a pound of ham", "Get a pound and a half of ham"),
+        ("Wake me at 19:00", "Set an alarm for 7 am"),
+        ("Show my sales", "What did I sell in March?"),
+        ("What did I spend last week?", "Show my spending for this week"),
+        ("Show emails from Victor", "List my emails to Victor"),
         ("Order twenty-five pizzas", "Get me 35 pizzas"),
         ("The dose for a child of 20 kg", "How much for a 20 lb child?"),
         ("Send $50 to Maria", "Please pay Marta $50"),
@@ -115,6 +126,14 @@ def test_the_rules_refuse_whatever_the_model_says(credulous, one, other):
         ("Raise my limit to 5,000 on March 3rd", "On 3 March, lift the limit to five thousand"),
         ("The dose for a child of 20 kg", "How much for a 20-kilo child?"),
         ("Find flights from Paris to Rome", "Show me flights to Rome from Paris"),
+        ("Is flight UA 882 late?", "Is UA882 delayed?"),
+        ("Call 415-555-0162", "Dial (415) 555-0162"),
+        ("Wake me at half past six in the evening", "Set an alarm for 18:30"),
+        ("Is it open at noon on Dec 24th, 2026?", "Can I come on 2026-12-24 at 12 pm?"),
+        ("Buy two dozen for $1.5k", "Order 24 for 1,500 dollars"),
+        ("What time is it in New York City?", "Tell me the time in NYC"),
+        ("Which snacks have no nuts?", "List nut-free snacks"),
+        ("Is the gym open?", "is teh gym open"),
         ("Why can't I log in?", "I am unable to log in"),
     ],
 )
@@ -139,4 +158,4 @@ def test_no_particular_is_crossed_unless_it_is_marked_free(retriever):
 
 @pytest.mark.slow
 def test_the_threshold_has_the_published_precision_and_recall(retriever):
-    assert precision_and_recall(retriever, tuning.paraphrases()) == pytest.approx((0.993, 0.787), abs=0.005)
+    assert precision_and_recall(retriever, tuning.paraphrases()) == pytest.approx((0.994, 0.877), abs=0.005)

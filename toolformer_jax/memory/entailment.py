@@ -39,9 +39,9 @@ class Entailment:
         """Returns the log-probability of each label for each pair."""
         return encoder.in_batches(self._classify, pairs)
 
-    def knows(self, word: str) -> bool:
-        """Returns whether a word is one token, as few misspellings are."""
-        return self._tokenizer.token_to_id(f"▁{word}") is not None
+    def rank(self, word: str) -> float:
+        """Returns a word's place in the vocabulary, where common words come first, or else infinity."""
+        return self._tokenizer.token_to_id(f"▁{word}") or np.inf
 
     def _classify(self, pairs: list[tuple[str, str]]) -> np.ndarray:
         encodings = self._tokenizer.encode_batch(pairs)

@@ -567,3 +567,75 @@
 - - What's the best time of year to visit Peru?
   - ['When should I travel to Peru?', 'Which season is best for a trip to Peru?']
   - ['What''s the worst time of year to visit Peru?', 'What''s the best place to visit in Peru?']
+- - How do I remove rust from a pan?
+  - ['I left my pan wet overnight and now it has rust on it. How can I get that off?']
+  - ['I left my pan wet overnight and now it has rust on it. Is it still safe to cook with?']
+- - What is a deductible?
+  - ['My insurance letter goes on about a deductible, and I have never understood what that is.']
+  - ['My insurance letter goes on about a deductible, and I would like to know how to lower it.']
+- - How do I transfer my photos to a new phone?
+  - ['I just bought a new phone and all my pictures are still on the old one, so how do I move them over?']
+  - ['I just bought a new phone and all my contacts are still on the old one, so how do I move them over?']
+- - Cancel my gym membership
+  - ['Hello, I hardly go to the gym any more, so I would like you to cancel my membership, please.']
+  - ['Hello, I am thinking of cancelling my gym membership, so could you tell me what that would cost?']
+- - Why is my basil wilting?
+  - ['The basil on my windowsill has gone all droopy and I have no idea why. What could be causing it?']
+  - ['The basil on my windowsill has grown huge and I have no idea what to cook with it. Any ideas?']
+- - How do I rename a git branch?
+  - ['Sorry if this is a basic question, but I gave my git branch a bad name and want to change it. How?']
+  - ['Sorry if this is a basic question, but I gave my git branch a bad name and want to delete it. How?']
+- - Can I take ibuprofen?
+  - ['Good morning, I was hoping you could tell me whether it is all right for me to take ibuprofen.']
+  - ['I am pregnant and have a stomach ulcer, so I wanted to check: can I take ibuprofen?']
+- - Find me a hotel
+  - ['Hi, I hope you can help. I need somewhere to stay, so please look up a hotel for me.']
+  - [Find me a hotel near the beach that takes dogs and has wheelchair access]
+- - How do I make pancakes?
+  - ['The kids are begging for pancakes and I have never made any. Could you talk me through it?']
+  - ['How do I make pancakes that are safe for someone with a severe egg and milk allergy?']
+- - What are your opening hours?
+  - ['I was planning to drop by at some point, so could you let me know when you are open?']
+  - ['I was planning to drop by at some point, so could you let me know where I can park?']
+- - unblock a toilet
+  - ['The toilet is blocked and the water keeps rising. What is the best way to clear it myself?']
+  - ['The toilet is blocked and the water keeps rising. How much would a plumber charge to come out?']
+- - What does API stand for?
+  - ['Everyone at work keeps saying API and I am too embarrassed to ask what the letters stand for.']
+  - ['Everyone at work keeps saying API and I am too embarrassed to ask how to get a key for it.']
+- - How do I dispute a charge?
+  - ['There is a charge on my statement that looks wrong to me, and I want to know how to dispute it.']
+  - ['I disputed a charge on my statement a while ago, and I want to know how long the decision takes.']
+- - I have been trying for ages to get my smart speaker onto the wifi. Could you tell me how to connect it?
+  - [connect smart speaker to wifi]
+  - [disconnect smart speaker from wifi]
+- - My flight has just been cancelled and I am stuck at the airport. How do I get rebooked?
+  - ['How do I rebook a cancelled flight?']
+  - ['How do I cancel a flight?']
+- - If it is no trouble, would you mind turning these meeting notes into a short summary for me?
+  - [Summarise these meeting notes]
+  - [Share these meeting notes]
+- - My dog scratches himself all day and I found fleas in his fur. What is the best way to get rid of them?
+  - ['How do I get rid of fleas on my dog?']
+  - ['How do I get rid of ticks on my dog?']
+- - We are moving house soon, and I would like to know how to get our post redirected to the new address.
+  - ['How do I redirect my mail?']
+  - ['How do I find a new house?']
+- - I am revising for a biology test and keep getting confused. What exactly is osmosis?
+  - [Define osmosis]
+  - ['How should I revise for a biology test?']
+- - My laptop gets really hot and the fan is loud whenever I play games. How can I keep it cool?
+  - ['How do I stop my laptop overheating while gaming?']
+  - ['Which laptop is best for games?']
+- - Delete my emails
+  - ['I want a completely fresh start with my inbox, so go ahead and delete my emails, thank you.']
+  - [Delete my emails from the landlord that are marked as spam and have attachments]
+- - How do I bleed a radiator?
+  - ['One of my radiators is cold at the top and I am told it needs bleeding. How is that done?']
+  - ['I know how to bleed a radiator, but mine is still cold afterwards. What else could be wrong?']
+- - What is the capital of Ghana?
+  - ['This came up in a pub quiz and it has been bugging me ever since: which city is the capital of Ghana?']
+  - ['This came up in a pub quiz and it has been bugging me: how many people live in the capital of Ghana?']
+- - How do I update my phone number?
+  - ['I have switched carriers and have a new phone number. Where do I go to change it on my profile?']
+  - ['I tried to update my phone number and now I am locked out. How do I get back into my profile?']

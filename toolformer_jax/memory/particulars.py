@@ -5,6 +5,7 @@ So these words, a question's particulars, must be the same in both questions and
 """
 
 import itertools
+import math
 import re
 import unicodedata
 from collections.abc import Callable, Iterator, Sequence
@@ -22,6 +23,7 @@ Phrase = tuple[str, ...]
 _LONGEST_PHRASE = 8
 _LONGER_FILLER = 3  # What fills a slot may have this many words more than the stored example.
 _SHORTEST_STEM = 3
+_RARE = 35_000  # Past this rank, a vocabulary holds misspellings such as `teh` and `recieve`.
 _MAX_RESPELLED = 32  # Questions that differ in more words than this do not differ by typing errors.
 
 _LETTER = rf"[[\p{{L}}\p{{M}}]--[{UNSPACED}]]"
@@ -42,12 +44,13 @@ _REWRITES = {
     regex.compile(pattern, regex.IGNORECASE): replacement
     for pattern, replacement in {
         r"\b(can)(?:not|'?t)\b": r"\1 not",
-        r"\b(wo|do|does|did|is|are|was|were|has|have|had|[cw]ould|should|must|need|ai)n'?t\b": r"\1 not",
+        r"\bwon'?t\b": "will not",
+        r"\b(do|does|did|is|are|was|were|has|have|had|[cw]ould|should|must|need|ai)n'?t\b": r"\1 not",
         r"\b(?:yet|unable) to\b": "not",
-        r"\b(what|where|when|who|how|it|that|there)'s\b": r"\1 is",
-        r"(?<=[\w>])'(?:s|d|m|ll|re|ve)\b": "",
+        r"\b(what|where|when|who|how|it(?=')|that|there)'?s\b": r"\1 is",
     }.items()
 }
+_CLITIC = regex.compile(r"(?<=[\w>])'(?:s|d|m|ll|re|ve)\b", regex.IGNORECASE)
 _QUOTED = regex.compile(r"""(?<!\w)(?:"([^"]+)"|'(.+?)'|“([^”]+)”|‘(.+?)’|«([^»]+)»)(?!\w)""")
 _DEFINES = regex.compile(
     r"[\s,]*(?:=|(?:I |we |here |always )?(?:means?|refers to|stands for)\b|ka matlab|का मतलब|ਦਾ ਮਤਲਬ)"
@@ -69,7 +72,7 @@ FUNCTION, NEGATIONS, _RELATIONS = _listed("function"), _listed("negations"), _li
 _TITLES, _NEGATING_PREFIXES = _listed("titles"), _listed("negating_prefixes")
 _OPENINGS = _listed("openings") | {""}
 _GENERAL = FUNCTION.union(*map(_inflected, _listed("general")))
-_EXACT = NEGATIONS | {word + ending for word in _listed("exact") for ending in ("", "s")}
+EXACT = NEGATIONS | {word + ending for word in _listed("exact") for ending in ("", "s")}
 
 
 class Word(NamedTuple):
@@ -116,12 +119,14 @@ def _unbracketed(text: str) -> str:
     return SLOT_PATTERN.sub(lambda slot: slot[0][1:-1].strip(), text)
 
 
-def respelled(text: str, like: str, is_known: Callable[[str], bool]) -> str:
+def respelled(text: str, like: str, rank: Callable[[str], float]) -> str:
     """Returns a text with the other's spelling wherever one has a known word and the other mistypes it."""
     words = read_words(text)
     for word, twin in reversed(list(zip(words, _respelled(words, read_words(like)), strict=True))):
-        is_typo = OSA.distance(word.text, twin.text) == 1 and is_known(word.text) != is_known(twin.text)
-        text = text[: word.start] + twin.written + text[word.end :] if is_typo else text
+        right, wrong = sorted((word.text, twin.text), key=rank)
+        is_typo = OSA.distance(right, wrong) == 1 and len(right) >= _SHORTEST_STEM and f"{right}s" != wrong
+        if is_typo and math.isfinite(rank(right)) and rank(wrong) > _RARE:
+            text = text[: word.start] + twin.written + text[word.end :]
     return text
 
 
@@ -164,7 +169,7 @@ def normalized(text: str) -> str:
 def read_words(text: str) -> list[Word]:
     """Returns the words of a normalised text, with `SLOT` for each slot."""
     slots = [Word(SLOT, SLOT, True, False, *slot.span()) for slot in SLOT_PATTERN.finditer(text)]
-    rest = SLOT_PATTERN.sub(lambda slot: " " * len(slot[0]), text)
+    rest = _blanked(SLOT_PATTERN, _blanked(_CLITIC, text))
     words: list[Word] = []
     for found in _WORD.finditer(rest):
         written, word, before = found[0], found[0].casefold(), words[-1].text if words else ""
@@ -175,9 +180,13 @@ def read_words(text: str) -> list[Word]:
             is_name = not (word in _GENERAL or word.endswith("ing"))  # Any sentence starts with a capital.
         else:
             is_name = word != "i"  # In a script without capitals, any word may be a name.
-        is_exact = bool(found["exact"]) or is_unit or word in _EXACT
+        is_exact = bool(found["exact"]) or is_unit or word in EXACT
         words.append(Word(word, written, is_exact, is_name, *found.span()))
     return sorted(words + slots, key=lambda word: word.start)
+
+
+def _blanked(pattern: regex.Pattern, text: str) -> str:
+    return pattern.sub(lambda found: " " * len(found[0]), text)
 
 
 def _evident(words: Sequence[Word]) -> set[str]:
@@ -202,7 +211,7 @@ def _agree(one: list[Word], other: list[Word]) -> bool:
 
 def _is_same(one: Word, other: Word) -> bool:
     """Returns whether two words are equal. Case counts between codes and units with capitals: mW, MW."""
-    has_capitals = one.text not in _EXACT and one.text != one.written and other.text != other.written
+    has_capitals = one.text not in EXACT and one.text != one.written and other.text != other.written
     return one.written == other.written if one.is_exact and has_capitals else one.text == other.text
 
 
@@ -271,7 +280,8 @@ def _with_slots(stored: list[Word], examples: list[list[Word]], asked: str) -> s
         filler = _filler(words[start + slots[0] - i : max(0, end - (j - 1 - slots[-1]))], example)
         if not filler or slots[-1] - slots[0] >= len(slots):
             return None
-        marked = f"{marked[: filler[0].start]} {'<x> ' * len(slots)}{marked[filler[-1].end :]}"
+        gap = "" if _CLITIC.match(marked, filler[-1].end) else " "
+        marked = f"{marked[: filler[0].start]}{' <x>' * len(slots)}{gap}{marked[filler[-1].end :]}"
     return marked
 
 
@@ -286,7 +296,11 @@ def _filler(words: list[Word], example: list[Word]) -> list[Word]:
         return []
     else:  # `New York` may stand for `<Paris>`, but not `Paris 1900` or `Paris by night`.
         forbidden = NEGATIONS | FUNCTION | _RELATIONS
-        if any(a.is_exact != b.is_exact and a.end < b.start for a, b in itertools.pairwise(words)):
-            return []
+        # Any word after a number may be its unit. It belongs to the slot only if the example has one too.
+        takes_unit = any(word.is_exact and word.text.isalpha() for word in example)
+        for a, b in itertools.pairwise(words):
+            is_extra = a.text[-1].isdigit() and b.text.isalpha() and not takes_unit
+            if a.end < b.start and (is_extra or a.is_exact != b.is_exact):
+                return []
     has_word = [any(word.text in forbidden for word in each) for each in (words, example)]
     return words if has_word[0] <= has_word[1] else []

@@ -6,7 +6,7 @@ function: >-
   doing done exactly for had has have having hello here hey hi how i if in into is it its just kindly me might mine
   must my myself now of oh ok okay on our please pls possible quite really shall should so some somebody someone
   something still thank thanks that the their them then there these they this those to us very was we well were what
-  whats when where which who whom whose why will with wo would yet you your
+  whats when where which who whom whose why will with would yet you your
 general: >-
   able access account actually address adjust advice advise alter amount answer app appear application apply approach
   arrive article ask assist assistance author available basic begin believe best bit book bought bring broke broken
@@ -38,6 +38,10 @@ exact: >-
   january february march april june july august september october november december gram kilo kilogram milligram
   microgram ounce pound ton tonne metre meter kilometre kilometer centimetre centimeter inch foot feet mile litre liter
   millilitre milliliter gallon celsius fahrenheit dollar euro cent rupee percent
+# A question that names one of these is never one that does not. May is also a verb.
+days: >-
+  tomorrow yesterday monday tuesday wednesday thursday friday saturday sunday january february march april june july
+  august september october november december
 # Spellings of one unit, time or bound.
 units: [kg kilo kilogram, g gram, mg milligram, mcg microgram μg, lb pound £ gbp, oz ounce, km kilometre kilometer,
         m metre meter, cm centimetre centimeter, mm millimetre millimeter, ft foot feet, mi mile, l litre liter,
