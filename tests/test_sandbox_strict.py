@@ -217,6 +217,23 @@ def test_the_scripted_user_loses_patience():
 
 
 @pytest.mark.parametrize(
+    ("words", "digits"),
+    [
+        ("a quarter to seven in the evening", "6:45 pm"),
+        ("eighteen minutes to five", "4:42"),
+        ("ten past midnight", "00:10"),
+        ("six forty-five pm", "18:45"),
+        ("two thousand five hundred and six", "2506"),
+        ("five to ten minutes", "5, 10"),
+        ("by ten minutes to 7 pm", "10, 19:00"),
+        ("two thirty-minute slots", "2, 30"),
+    ],
+)
+def test_values_in_words_are_read_as_in_digits(words, digits):
+    assert [each[:2] for each in mentions.find(words)] == [each[:2] for each in mentions.find(digits)]
+
+
+@pytest.mark.parametrize(
     ("said", "is_right"), [("$34.5", True), ("about $35", True), ("$35", False), ("34 dollars", False)]
 )
 def test_a_price_is_rounded_only_where_the_reply_says_so(said, is_right):

@@ -38,6 +38,8 @@ _SMALL = _numbered(
     0,
 )
 _TENS = _numbered("twenty thirty forty fifty sixty seventy eighty ninety", 2)
+_WORTH = _SMALL | {word: 10 * n for word, n in _TENS.items()} | {"quarter": 15, "half": 30}
+_SCALES = {"hundred": 100, "thousand": 1000}
 _MONTHS = _numbered("jan feb mar apr may jun jul aug sep oct nov dec", 1)
 _WEEKDAYS = _numbered("mon tue wed thu fri sat sun", 1)
 _UNITS = {
@@ -169,7 +171,19 @@ def _time(match: re.Match[str]) -> Iterator[Value]:
         hours = {hour}
     else:
         hours = {hour % 12, hour % 12 + 12}
-    yield Value("time", frozenset(60 * h + int(parts.get("minute") or 0) for h in hours), *match.span())
+    minutes = _spoken(parts.get("minute") or parts.get("past") or "0") - _spoken(parts.get("to") or "0")
+    yield Value("time", frozenset((60 * h + minutes) % 1440 for h in hours), *match.span())
+
+
+def _spoken(text: str) -> int:
+    """Reads a whole number that may be in words: `two hundred and six`, or a clock's `quarter`."""
+    total = 0
+    for word in re.findall(r"\w+", text):
+        if scale := _SCALES.get(word):
+            total += (total % 1000 or 1) * scale - total % 1000
+        else:
+            total += int(word) if word.isdecimal() else _WORTH.get(word, 0)
+    return total
 
 
 def _weekday(match: re.Match[str]) -> Iterator[Value]:
@@ -185,7 +199,7 @@ def _number(match: re.Match[str]) -> Iterator[Value]:
         if not decimals and is_rough:
             step = 10.0 ** min(len(whole) - len(whole.rstrip("0")), 15)
     else:
-        value, step = 10 * _TENS.get(match["tens"], 0) + _SMALL.get(match["ones"] or match["small"], 0), 1
+        value, step = _spoken(match["words"]), 1
     following = _UNIT.match(match.string, end)
     named, end = following or _UNIT.match(match["sign"] or ""), following.end() if following else end
     unit = list(_UNITS)[(named.lastindex or 0) - 1] or None if named else None
@@ -195,6 +209,9 @@ def _number(match: re.Match[str]) -> Iterator[Value]:
 
 
 _HOUR_WORD = "|".join(list(_SMALL)[1:13])
+_TENS_WORDS = rf"(?:{'|'.join(_TENS)})(?:[- ](?:{_HOUR_WORD}))?\b"
+_WORDS = rf"(?:{_TENS_WORDS}|(?:{'|'.join(_SMALL)})\b)"
+_MINUTE_WORDS = rf"fifteen|(?=twenty|thirty|forty|fifty){_TENS_WORDS}"
 _FORMS: list[tuple[str, Callable[[re.Match[str]], Iterator[Value]]]] = [
     (r"\+\d(?:[ ().-]{0,2}\d){9,12}(?!\d)", _phone),
     (r"(?<![\w.])(?:1[ .-]?)?\(?[2-9]\d\d\)?[ .-]?\d{3}[ .-]?\d{4}(?!\.?\d)", _phone),
@@ -206,6 +223,13 @@ _FORMS: list[tuple[str, Callable[[re.Match[str]], Iterator[Value]]]] = [
         _date,
     ),
     (r"\bthe (?P<day>[0-3]?\d)(?:st|nd|rd|th)\b", _date),
+    (
+        rf"\b(?:(?P<past>half|quarter|\d\d?|{_WORDS})(?: minutes)? past"
+        rf"|(?P<to>quarter|{_WORDS} minutes(?= to \D)) to)"
+        rf" (?P<hour>\d\d?|{_HOUR_WORD}|noon|midnight)(?![:.]?\d)(?: ?(?:{_HALF}))?(?!\w)",
+        _time,
+    ),
+    (rf"\b(?P<hour>{_HOUR_WORD})[- ](?P<minute>{_MINUTE_WORDS})(?!-)(?: (?:{_HALF}))?", _time),
     (rf"\b(?P<hour>\d\d?|{_HOUR_WORD})(?:[:.](?P<minute>\d\d)(?::\d\d)?)? ?(?:o'clock )?(?:{_HALF})", _time),
     (r"\b(?:12(?::00)? )?(?P<hour>noon|midday|midnight)\b", _time),
     (r"(?<![\d:])(?P<hour>\d\d?):(?P<minute>\d\d)(?::\d\d)?\b", _time),
@@ -219,8 +243,7 @@ _FORMS: list[tuple[str, Callable[[re.Match[str]], Iterator[Value]]]] = [
     (
         rf"(?:(?<![\w°%])(?P<minus>-|minus |negative ))?(?P<sign>{_SIGN})?"
         rf"(?:(?(sign)|(?<![\w.]))(?P<digits>{NUMBER})(?!\d*(?:st|nd|rd|th)\b)"
-        rf"|\b(?:(?P<tens>{'|'.join(_TENS)})(?:[- ](?P<ones>{_HOUR_WORD}))?"
-        rf"|(?P<small>{'|'.join(_SMALL)}))\b)",
+        rf"|\b(?P<words>{_WORDS}(?: (?:hundred|thousand)\b(?:(?: and)? {_WORDS})?){{0,3}}))",
         _number,
     ),
 ]
