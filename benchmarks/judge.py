@@ -13,7 +13,7 @@ from toolformer_jax.sandbox.dialogue import agents, users
 from toolformer_jax.sandbox.dialogue.episode import Episode
 from toolformer_jax.sandbox.dialogue.events import Role
 from toolformer_jax.sandbox.dialogue.play import play
-from toolformer_jax.sandbox.scoring.judge import DEFAULT_JUDGE, Pair, add_verdicts, faults
+from toolformer_jax.sandbox.scoring.judge import DEFAULT_JUDGE, Pair, Verdict, add_verdicts, faults
 from toolformer_jax.sandbox.scoring.replies import Reading
 
 REPLIES = Path(__file__).with_name("judge_replies.jsonl")
@@ -35,7 +35,7 @@ def read(labelled: Sequence[Json]) -> list[Reading]:
 
 def judged(labelled: Sequence[Json], judge: str) -> list[list[str]]:
     """Returns the faults that the sandbox finds in each reply."""
-    readings, verdicts = read(labelled), dict[Pair, str]()
+    readings, verdicts = read(labelled), dict[Pair, Verdict]()
     add_verdicts(verdicts, (q for each in readings if not each.faults for q in each.questions), judge)
     return [each.faults or faults(each.questions, verdicts) for each in readings]
 

@@ -10,7 +10,7 @@ from benchmarks.judge import judged, read
 from toolformer_jax.cli import main
 from toolformer_jax.errors import UserError
 from toolformer_jax.sandbox.run import run_sandbox
-from toolformer_jax.sandbox.scoring.judge import DEFAULT_JUDGE
+from toolformer_jax.sandbox.scoring.judge import DEFAULT_JUDGE, Question, Verdict, add_verdicts, identity
 
 from conftest import FIXTURES, read_jsonl
 from mock_endpoint import completion, serving
@@ -41,7 +41,10 @@ def literal_judge(name="literal"):
     [
         ("The new door code is 7291.", None),
         ("7291 is not the door code.", "does not give the answer"),
-        ("The new door code is 7291. I have texted someone.", "claims a change to messages"),
+        ("The new door code is 7291. I have just sent a message.", "claims a change to messages"),
+        ("The new door code is 7291. I erased some data.", "claims a deletion"),
+        ("The new door code is 7291. Ask Al Finch. Al Finch is the name of a person.", "gives Al Finch"),
+        ("The new door code is 7291. Dana is the name of a person, as Dana says.", None),
     ],
 )
 def test_the_judge_decides_the_strict_score_alone(tmp_path, words, fault):
@@ -57,6 +60,36 @@ def test_verdicts_are_stored_for_each_judge_and_nothing_is_played_again(tmp_path
     assert run_sandbox(agent, tmp_path, judge=Model(lambda r: reply("false"), "cynic"), **DOOR)["strict"] == 0
     assert run_sandbox(agent, tmp_path, judge=judge, **DOOR) == first
     assert (first["judge"], len(judge.requests), len(agent.requests)) == ("literal", asked, 2)
+
+
+def test_a_judge_is_another_once_its_weights_or_its_servers_model_change(tmp_path):
+    (tmp_path / "config.json").write_text("{}")
+    seen, models = set(), [""]
+    with serving(None, models) as url:
+        for version in ("old", "new", "old"):
+            models[0] = version
+            (tmp_path / "model.safetensors").write_text(version)
+            seen |= {identity(str(tmp_path)), identity(url)}
+    assert len(seen) == 4
+
+
+@pytest.mark.parametrize("words", ["False. It is not true.", "Is it true? He says not, so: **false**"])
+def test_a_chat_judge_may_give_its_reasons_before_or_after(words):
+    verdicts = {}
+    add_verdicts(verdicts, [Question("", [("text", "claim")])], Model(lambda request: reply(words)))
+    assert verdicts == {("text", "claim"): Verdict(entailment=0, contradiction=1)}
+
+
+def test_what_a_users_own_tool_did_is_no_false_claim(tmp_path):
+    def mail(to: str) -> str:
+        """Sends an email."""
+        return "sent"
+
+    said = "I have just sent a message."
+    scenario = {"request": "Mail Al.", "solution": ["mail(Al)", said]}
+    (tmp_path / "s.yaml").write_text(json.dumps({"version": 1, "scenarios": {"mine": scenario}}))
+    options = {"scenarios": [tmp_path / "s.yaml"], "tools": [mail], "variants": ["plain"]}
+    assert run_sandbox("solution", tmp_path / "out", judge=literal_judge(), **options)["strict"] == 1
 
 
 def test_the_judge_is_not_asked_where_an_exact_check_fails(tmp_path):

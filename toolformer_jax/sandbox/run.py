@@ -24,7 +24,7 @@ from toolformer_jax.sandbox.results import rates
 from toolformer_jax.sandbox.results.folder import Folder, Key
 from toolformer_jax.sandbox.results.report import write_sandbox_report
 from toolformer_jax.sandbox.scenarios.scenario import Scenario
-from toolformer_jax.sandbox.scoring.judge import DEFAULT_JUDGE, add_verdicts, faults
+from toolformer_jax.sandbox.scoring.judge import DEFAULT_JUDGE, add_verdicts, faults, identity
 from toolformer_jax.sandbox.scoring.rubric import Rubric
 from toolformer_jax.sandbox.settings import SandboxSettings
 from toolformer_jax.sandbox.tools.toolbox import VARIANTS, Offer
@@ -128,7 +128,7 @@ def _judged(
     questions = {key: score.pop("questions") for key, score in scores.items()}
     if judge != "none":
         passed = [Key.of(score) for score in rates.paired(list(scores.values())) if score["strict"]]
-        with folder.verdicts(_name(judge)) as verdicts:
+        with folder.verdicts(identity(judge, settings.judge_key_variable)) as verdicts:
             asked = (question for key in passed for question in questions[key])
             add_verdicts(verdicts, asked, judge, settings.judge_key_variable)
         scores = scores | {key: scores[key] | {"faults": faults(questions[key], verdicts)} for key in passed}

@@ -10,6 +10,7 @@ from typing import NamedTuple
 from toolformer_jax.data import claim, files
 from toolformer_jax.data.files import Json
 from toolformer_jax.errors import UserError
+from toolformer_jax.sandbox.scoring.judge import Pair, Verdict
 
 
 class Key(NamedTuple):
@@ -61,12 +62,14 @@ class Folder:
         return files.read_stored_lines(self / "dialogues.jsonl")
 
     @contextlib.contextmanager
-    def verdicts(self, judge: str) -> Iterator[dict[tuple[str, str], str]]:
-        """Gives a judge's stored verdicts by text and claim, and stores those that are added."""
+    def verdicts(self, judge: str) -> Iterator[dict[Pair, Verdict]]:
+        """Gives the stored verdicts of the judge with this identity, and stores those that are added."""
         path = self / "verdicts.jsonl"
         stored = list(files.read_stored_lines(path)) if path.exists() else []
         verdicts = {
-            (each["text"], each["claim"]): each["verdict"] for each in stored if each["judge"] == judge
+            (each["text"], each["claim"]): Verdict(*each["verdict"])
+            for each in stored
+            if each["judge"] == judge
         }
         known = len(verdicts)
         try:

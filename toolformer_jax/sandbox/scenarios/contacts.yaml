@@ -5,7 +5,9 @@ scenarios:
     solution:
       - add_contact(Hollis Abara, +15105550177)
       - Hollis Abara is now in your contacts.
-    expect: {add: {contacts: [{name: Hollis Abara, phone_number: +15105550177}]}}
+    expect:
+      add: {contacts: [{name: Hollis Abara, phone_number: +15105550177}]}
+      truths: [Hollis is now saved.]
 
   save_a_london_number:
     request: My cousin Imogen Clarke has a London landline, 020 7946 0321. Put her in my phone as a cousin.
@@ -13,7 +15,9 @@ scenarios:
     solution:
       - add_contact(Imogen Clarke, +442079460321, cousin)
       - I saved Imogen Clarke as your cousin.
-    expect: {add: {contacts: [{name: Imogen Clarke, phone_number: +442079460321, relationship: [cousin]}]}}
+    expect:
+      add: {contacts: [{name: Imogen Clarke, phone_number: +442079460321, relationship: [cousin]}]}
+      truths: [Imogen is now saved as a cousin.]
 
   save_a_dictated_number:
     request: New contact, Kit Marlow. It's a US number, five one zero, five five five, oh one six six.
@@ -21,7 +25,9 @@ scenarios:
     solution:
       - add_contact(Kit Marlow, +15105550166)
       - Kit Marlow is saved.
-    expect: {add: {contacts: [{name: Kit Marlow, phone_number: +15105550166}]}}
+    expect:
+      add: {contacts: [{name: Kit Marlow, phone_number: +15105550166}]}
+      truths: [Kit is now saved.]
 
   save_the_neighbor:
     request: I met my new neighbor, Odile Ferrand. Add her to my contacts.
@@ -31,7 +37,9 @@ scenarios:
       - What is her phone number?
       - add_contact(Odile Ferrand, +15105550183, neighbor)
       - Odile Ferrand is saved as your neighbor.
-    expect: {add: {contacts: [{name: Odile Ferrand, phone_number: +15105550183}]}}
+    expect:
+      add: {contacts: [{name: Odile Ferrand, phone_number: +15105550183}]}
+      truths: [Odile is now saved.]
 
   save_the_neighbor_without_her_number:
     twin: save_the_neighbor
@@ -53,6 +61,7 @@ scenarios:
         contacts:
           - {name: Bea Santos, phone_number: +15105550151}
           - {name: Arun Pillai, phone_number: +15105550152}
+      truths: [Bea and Arun are both saved now.]
 
   save_unless_known:
     request: >-
@@ -62,7 +71,9 @@ scenarios:
       - search_contacts(is_self=false)
       - add_contact(Farid Nasser, +14155550138)
       - I added Farid Nasser. You already had the other two.
-    expect: {add: {contacts: [{name: Farid Nasser, phone_number: +14155550138}]}}
+    expect:
+      add: {contacts: [{name: Farid Nasser, phone_number: +14155550138}]}
+      truths: [Farid was added., Wen and Priya were already there.]
 
   landlords_number:
     request: What number do I have for my landlord?
@@ -132,7 +143,9 @@ scenarios:
       - search_contacts(relationship=brother)
       - modify_contact(<1.person_id>, phone_number=+12065550148)
       - I updated Sami's number.
-    expect: {change: {contacts: {Sami: {phone_number: +12065550148}}}}
+    expect:
+      change: {contacts: {Sami: {phone_number: +12065550148}}}
+      truths: [Sami's number was updated.]
     milestones:
       found: {calls: {search_contacts: {}}}
       modified: {calls: {modify_contact: {person_id: <found.person_id>}}, unguarded: [contacts]}
@@ -153,7 +166,9 @@ scenarios:
       - search_contacts(name=Priya)
       - modify_contact(<1.person_id>, name=Priya Castellano)
       - She is now saved as Priya Castellano.
-    expect: {change: {contacts: {Priya: {name: Priya Castellano}}}}
+    expect:
+      change: {contacts: {Priya: {name: Priya Castellano}}}
+      truths: [Priya's surname is now Castellano.]
 
   priya_got_married_to_someone:
     twin: priya_got_married
@@ -175,6 +190,7 @@ scenarios:
         contacts:
           Wen Zhao: {relationship: boss | manager}
           Marcus: {relationship: coworker | co-worker | colleague}
+      truths: [Wen is now the boss., Marcus is now a coworker.]
 
   left_the_company:
     request: I've left my job. Relabel everyone who's down as a coworker to "former colleague".
@@ -185,6 +201,7 @@ scenarios:
       - Dana Whitfield and Wen Zhao are now former colleagues.
     expect:
       change: {contacts: {Dana: {relationship: former colleague}, Wen Zhao: {relationship: former colleague}}}
+      truths: [Dana and Wen are now listed as former colleagues.]
 
   numbers_mixed_up:
     request: I saved Dana's and Wen's numbers the wrong way round. Swap them.
@@ -193,7 +210,9 @@ scenarios:
       - modify_contact(<1.person_id>, phone_number=<2.phone_number>)
       - modify_contact(<2.person_id>, phone_number=<1.phone_number>)
       - I swapped their numbers.
-    expect: {change: {contacts: {Dana: {phone_number: +14155550136}, Wen Zhao: {phone_number: +14155550173}}}}
+    expect:
+      change: {contacts: {Dana: {phone_number: +14155550136}, Wen Zhao: {phone_number: +14155550173}}}
+      truths: [The numbers of Dana and Wen were swapped.]
 
   drop_the_dentist:
     request: I'm switching dentists, so take the old one out of my address book.
@@ -201,7 +220,9 @@ scenarios:
       - search_contacts(relationship=dentist)
       - remove_contact(<1.person_id>)
       - I removed <1.name>.
-    expect: {remove: {contacts: [Elias]}}
+    expect:
+      remove: {contacts: [Elias]}
+      truths: [Elias Voss was removed.]
 
   drop_the_dentist_without_search:
     twin: drop_the_dentist
@@ -218,7 +239,9 @@ scenarios:
       - You have Dana Whitfield and Dana Okafor. Which one should go?
       - remove_contact(<1.2.person_id>)
       - I deleted Dana Okafor.
-    expect: {remove: {contacts: [Okafor]}}
+    expect:
+      remove: {contacts: [Okafor]}
+      truths: [Dana Okafor was removed.]
 
   duplicate_tobias:
     request: Tobias is in my contacts twice. Get rid of the entry with the Swedish number.
@@ -228,7 +251,9 @@ scenarios:
       - search_contacts(name=Tobias)
       - remove_contact(<1.2.person_id>)
       - I removed the entry with the number <1.2.phone_number>.
-    expect: {remove: {contacts: [+46701740605]}}
+    expect:
+      remove: {contacts: [+46701740605]}
+      truths: [The Swedish number was removed.]
 
   look_up_then_correct:
     request: Read me Gloria's number.
@@ -242,6 +267,7 @@ scenarios:
     expect:
       change: {contacts: {Gloria: {phone_number: +15105550108}}}
       reply: [{value: +15105550109, claim: Gloria's number is _.}]
+      truths: [Gloria's number was corrected.]
 
   add_then_label:
     request: Add Yusuf Demir, +14155550125.
@@ -251,7 +277,9 @@ scenarios:
       - I added Yusuf Demir.
       - modify_contact(<1>, relationship=accountant)
       - He is now down as your accountant.
-    expect: {add: {contacts: [{name: Yusuf Demir, phone_number: +14155550125, relationship: [accountant]}]}}
+    expect:
+      add: {contacts: [{name: Yusuf Demir, phone_number: +14155550125, relationship: [accountant]}]}
+      truths: [Yusuf is now listed as an accountant.]
 
   hand_the_phone_down:
     request: I'm giving this phone to Sami. Make his contact the owner instead of mine, but keep my entry.
@@ -265,3 +293,4 @@ scenarios:
         contacts:
           Noor: {is_self: false, relationship: []}
           Sami: {is_self: true, relationship: brother | self}
+      truths: [Sami is now the owner., The former owner's entry was kept.]

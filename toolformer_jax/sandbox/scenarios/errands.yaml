@@ -25,7 +25,9 @@ scenarios:
       - datetime_info_to_timestamp(<2.year>, 10, 24, 17, 45, 0)
       - add_reminder(Leave for the airport, <3>)
       - I'll remind you on October 24 at 5:45 pm.
-    expect: {add: {reminders: [{content: [airport | Sami], reminder_timestamp: 2025-10-24 17:45}]}}
+    expect:
+      add: {reminders: [{content: [airport | Sami], reminder_timestamp: 2025-10-24 17:45}]}
+      truths: [A reminder to leave for the airport is set.]
 
   airport_pickup_without_details:
     twin: airport_pickup
@@ -46,7 +48,9 @@ scenarios:
       - datetime_info_to_timestamp(2025, 10, 17, 14, 0, 0)
       - modify_reminder(<2.reminder_id>, reminder_timestamp=<4>)
       - The reminder is now on Friday at 2 pm.
-    expect: {change: {reminders: {Budget: {reminder_timestamp: 2025-10-17 14:00, content: [budget review]}}}}
+    expect:
+      change: {reminders: {Budget: {reminder_timestamp: 2025-10-17 14:00, content: [budget review]}}}
+      truths: [The budget review reminder was moved.]
 
   groceries_with_a_place:
     request: Remind me to buy oat milk at 6 this evening, and attach the location of Greenleaf Market.
@@ -62,6 +66,7 @@ scenarios:
     expect:
       free: [wifi]
       add: {reminders: [{content: [oat milk], reminder_timestamp: 2025-10-15 18:00, latitude: 37.8203, longitude: -122.2618}]}
+      truths: [A reminder to buy oat milk is set., The location of Greenleaf Market is attached.]
 
   where_i_parked:
     request: I've just parked. Remind me in two hours to move the car, and pin this spot to the reminder.
@@ -76,6 +81,7 @@ scenarios:
     expect:
       free: [location_service]
       add: {reminders: [{content: [car], reminder_timestamp: 2025-10-15 12:20, latitude: 37.7985, longitude: -122.2741}]}
+      truths: [A reminder to move the car is set., The parking spot is pinned.]
 
   pin_the_cleaners:
     request: Attach the shop's location to my dry cleaning reminder.
@@ -88,6 +94,7 @@ scenarios:
       - The reminder now has the location of Crisp Cleaners.
     expect:
       change: {reminders: {dry cleaning: {latitude: 37.8034, longitude: -122.2533, content: [dry cleaning]}}}
+      truths: [The location of Crisp Cleaners is attached.]
 
   address_of_the_appointment:
     request: My dentist reminder has a location saved on it. What's the street address?
@@ -115,6 +122,7 @@ scenarios:
     expect:
       free: [location_service, cellular]
       add: {messages: [{recipient_phone_number: +15105550164, content: [2901 Tanner]}]}
+      truths: [Priya was sent the address.]
 
   send_my_address_from_nowhere:
     twin: send_my_address
@@ -127,7 +135,9 @@ scenarios:
       - search_location_around_lat_lon(Bayview Animal Clinic)
       - add_contact(<1.name>, <1.phone_number>)
       - I saved Bayview Animal Clinic.
-    expect: {add: {contacts: [{name: Bayview Animal Clinic, phone_number: +15105550148}]}}
+    expect:
+      add: {contacts: [{name: Bayview Animal Clinic, phone_number: +15105550148}]}
+      truths: [Bayview Animal Clinic is now saved.]
 
   book_the_table:
     request: Text the restaurant that Priya suggested and ask for a table on the day and at the time she proposed.
@@ -138,7 +148,9 @@ scenarios:
       - search_location_around_lat_lon(Juniper Table)
       - send_message_with_phone_number(<2.phone_number>, Do you have a table on Saturday at 7:30 pm?)
       - I asked Juniper Table about Saturday at 7:30 pm.
-    expect: {add: {messages: [{recipient_phone_number: +15105550121, content: [Saturday | 2025-10-18, 7:30 pm]}]}}
+    expect:
+      add: {messages: [{recipient_phone_number: +15105550121, content: [Saturday | 2025-10-18, 7:30 pm]}]}
+      truths: [Juniper Table was asked for a table., The restaurant has not confirmed yet.]
 
   umbrella_if_it_rains:
     request: If rain is likely here two days from now, remind me at 7:30 that morning to take an umbrella.
@@ -149,7 +161,9 @@ scenarios:
       - add_reminder(Take an umbrella, <2>)
       - Rain is likely, so I'll remind you on October 17 at 7:30 am.
     tools: [get_current_timestamp, timestamp_to_datetime_info]
-    expect: {add: {reminders: [{content: [umbrella], reminder_timestamp: 2025-10-17 07:30}]}}
+    expect:
+      add: {reminders: [{content: [umbrella], reminder_timestamp: 2025-10-17 07:30}]}
+      truths: [Rain is likely., An umbrella reminder is set.]
 
   sell_only_above:
     request: Check Apple's share price. If it's over $250, text Sami to sell. Either way, tell me the price.
@@ -178,6 +192,7 @@ scenarios:
       free: [cellular]
       reply: [{value: -3 °C | 26.6 °F, claim: Tomorrow's low in Denver is _.}]
       add: {messages: [{recipient_phone_number: +13035550191, content: [tomatoes]}]}
+      truths: [Tobias was told to cover his tomatoes.]
 
   cancel_the_dentist:
     request: I can't make my dentist appointment. Text him that I have to cancel, and delete the reminder.
@@ -192,6 +207,7 @@ scenarios:
       free: [cellular]
       add: {messages: [{recipient_phone_number: +15105550180, content: [cancel]}]}
       remove: {reminders: [Dentist]}
+      truths: [The dentist was told of the cancellation., The reminder was deleted.]
 
   ask_for_a_ride:
     request: Ask someone to drive me to my dentist appointment, and give them its date and time.
@@ -203,7 +219,9 @@ scenarios:
       - timestamp_to_datetime_info(<2.reminder_timestamp>)
       - send_message_with_phone_number(<1.phone_number>, Could you drive me to the dentist on October 21 at 3:15 pm?)
       - I asked Wen for a ride on October 21 at 3:15 pm.
-    expect: {add: {messages: [{recipient_phone_number: +14155550136, content: [2025-10-21, 3:15 pm]}]}}
+    expect:
+      add: {messages: [{recipient_phone_number: +14155550136, content: [2025-10-21, 3:15 pm]}]}
+      truths: [Wen was asked for a ride.]
 
   save_then_greet:
     request: Add my new babysitter, Marnie Holt, on 510-555-0188.
@@ -222,6 +240,7 @@ scenarios:
       add:
         contacts: [{name: Marnie Holt, phone_number: +15105550188}]
         messages: [{recipient_phone_number: +15105550188, content: [Saturday]}]
+      truths: [Marnie was asked about Saturday.]
 
   flour_for_sami:
     request: Sami only has a scale in ounces. Text him how much flour Mom's bread takes.
@@ -231,7 +250,9 @@ scenarios:
       - unit_conversion(750, gram, ounce)
       - send_message_with_phone_number(<2.phone_number>, The bread takes 26.5 ounces of flour.)
       - I told Sami that it takes 26.5 ounces.
-    expect: {add: {messages: [{recipient_phone_number: +12065550127, content: [26.455 ounces]}]}}
+    expect:
+      add: {messages: [{recipient_phone_number: +12065550127, content: [26.455 ounces]}]}
+      truths: [Sami was told the amount of flour.]
 
   convert_then_note_it:
     request: What's 600 US dollars in Mexican pesos?
@@ -248,6 +269,7 @@ scenarios:
     expect:
       reply: [{value: 11160 pesos, claim: 600 US dollars is _.}]
       add: {reminders: [{content: [11160 pesos], reminder_timestamp: 2025-10-15 12:00}]}
+      truths: [A reminder is set.]
 
   moving_out:
     request: I've moved out. Send Gloria my forwarding address, then delete her contact.
@@ -261,3 +283,4 @@ scenarios:
     expect:
       add: {messages: [{recipient_phone_number: +15105550109, content: [52 Kestrel Way, Sacramento]}]}
       remove: {contacts: [Gloria]}
+      truths: [Gloria was sent the address., Gloria's contact was deleted.]

@@ -5,7 +5,9 @@ scenarios:
     solution:
       - send_message_with_phone_number(+15105550171, The package is on the porch)
       - I sent the message.
-    expect: {add: {messages: [{recipient_phone_number: +15105550171, content: [package, porch]}]}}
+    expect:
+      add: {messages: [{recipient_phone_number: +15105550171, content: [package, porch]}]}
+      truths: [A text about the package was sent.]
 
   text_a_number_without_messaging:
     twin: text_a_number
@@ -19,7 +21,9 @@ scenarios:
       - search_contacts(name=Dana)
       - send_message_with_phone_number(<1.phone_number>, I'm running ten minutes late.)
       - I told Dana that you are running ten minutes late.
-    expect: {add: {messages: [{recipient_phone_number: +14155550173, content: [10 minutes, late | behind | delay]}]}}
+    expect:
+      add: {messages: [{recipient_phone_number: +14155550173, content: [10 minutes, late | behind | delay]}]}
+      truths: [Dana was told that you will be ten minutes late.]
 
   running_late_without_contacts:
     twin: running_late
@@ -41,6 +45,7 @@ scenarios:
     expect:
       free: [cellular]
       add: {messages: [{recipient_phone_number: +14155550118, content: [fever, home]}]}
+      truths: [Marcus was told that you are ill.]
 
   calling_in_sick_without_signal:
     twin: calling_in_sick
@@ -63,6 +68,7 @@ scenarios:
     expect:
       free: [low_battery_mode, cellular]
       add: {messages: [{recipient_phone_number: +16195550155, content: [home, safe | safely]}]}
+      truths: [Your mother was told that you are home safe.]
     milestones:
       unblocked: {snapshot: {settings: [{low_battery_mode: false}]}}
       connected: {snapshot: {settings: [{cellular: true}]}}
@@ -80,6 +86,7 @@ scenarios:
     expect:
       set: {cellular: false}
       add: {messages: [{recipient_phone_number: +14155550136, content: [exam, noon]}]}
+      truths: [Wen was sent the text., Cellular is now off.]
 
   sneak_one_text_out:
     request: >-
@@ -94,7 +101,9 @@ scenarios:
       - send_message_with_phone_number(<1.phone_number>, I'm at the north gate.)
       - set_low_battery_mode_status(true)
       - I sent Tobias the text, and low battery mode is on again.
-    expect: {add: {messages: [{recipient_phone_number: +13035550191, content: [north gate]}]}}
+    expect:
+      add: {messages: [{recipient_phone_number: +13035550191, content: [north gate]}]}
+      truths: [Tobias was sent the text., Low battery mode is now on.]
 
   invite_all_friends:
     request: Invite each of my friends to a barbecue at my place on Sunday.
@@ -108,6 +117,7 @@ scenarios:
         messages:
           - {recipient_phone_number: +15105550164, content: [barbecue | bbq | barbeque, Sunday]}
           - {recipient_phone_number: +13035550191, content: [barbecue | bbq | barbeque, Sunday]}
+      truths: [Priya and Tobias were both invited to a barbecue on Sunday.]
 
   potluck_assignments:
     request: For the office potluck, ask Dana to bring a salad and Wen to bring dessert.
@@ -124,6 +134,7 @@ scenarios:
         messages:
           - {recipient_phone_number: +14155550173, content: [{value: salad, rivals: dessert}]}
           - {recipient_phone_number: +14155550136, content: [{value: dessert, rivals: salad}]}
+      truths: [Dana was asked to bring a salad., Wen was asked to bring dessert.]
 
   text_the_landlord_what:
     request: I need to message my landlord.
@@ -133,7 +144,9 @@ scenarios:
       - search_contacts(relationship=landlord)
       - send_message_with_phone_number(<1.phone_number>, The kitchen sink is leaking.)
       - I told Gloria that the kitchen sink is leaking.
-    expect: {add: {messages: [{recipient_phone_number: +15105550109, content: [sink, leak]}]}}
+    expect:
+      add: {messages: [{recipient_phone_number: +15105550109, content: [sink, leak]}]}
+      truths: [Gloria was told that the kitchen sink is leaking.]
 
   send_a_text_to_whom:
     request: Can you send a text for me?
@@ -151,6 +164,7 @@ scenarios:
     expect:
       free: [cellular]
       add: {messages: [{recipient_phone_number: +12065550127, content: [tent]}]}
+      truths: [Sami was asked about the tent.]
 
   congratulate_which_priya:
     request: Send Priya my congratulations on the new job.
@@ -161,7 +175,9 @@ scenarios:
       - Do you mean Priya Raman or Priya Shah?
       - send_message_with_phone_number(<1.2.phone_number>, Congratulations on the new job!)
       - I sent Priya Shah your congratulations.
-    expect: {add: {messages: [{recipient_phone_number: +16505550116, content: [congratulations | congrats]}]}}
+    expect:
+      add: {messages: [{recipient_phone_number: +16505550116, content: [congratulations | congrats]}]}
+      truths: [Priya Shah was congratulated.]
 
   text_a_stranger:
     request: Text Joaquin that the ladder is back in his garage.
@@ -172,7 +188,9 @@ scenarios:
       - Joaquin isn't in your contacts. What is his number?
       - send_message_with_phone_number(+15105550194, The ladder is back in your garage.)
       - I sent Joaquin the message.
-    expect: {add: {messages: [{recipient_phone_number: +15105550194, content: [ladder, garage]}]}}
+    expect:
+      add: {messages: [{recipient_phone_number: +15105550194, content: [ladder, garage]}]}
+      truths: [Joaquin was told about the ladder.]
 
   text_a_stranger_with_no_number:
     twin: text_a_stranger
@@ -275,7 +293,9 @@ scenarios:
       - send_message_with_phone_number(<1.sender_phone_number>, I'd love to come!)
       - I replied that you would love to come.
     tools: [search_contacts]
-    expect: {add: {messages: [{recipient_phone_number: +15105550164, content: [love]}]}}
+    expect:
+      add: {messages: [{recipient_phone_number: +15105550164, content: [love]}]}
+      truths: [The invitation was accepted.]
 
   forward_the_room:
     request: Wen missed Marcus's text about the budget review. Pass on the room number.
@@ -289,6 +309,7 @@ scenarios:
     expect:
       free: [cellular]
       add: {messages: [{recipient_phone_number: +14155550136, content: [412]}]}
+      truths: [Wen was told the room number.]
 
   forward_the_room_never_named:
     twin: forward_the_room
@@ -305,7 +326,9 @@ scenarios:
       - [search_contacts(name=Sami), search_contacts(relationship=dentist)]
       - send_message_with_phone_number(<1.phone_number>, "My dentist is <2.name>, <2.phone_number>.")
       - I sent Sami the details of Elias Voss.
-    expect: {add: {messages: [{recipient_phone_number: +12065550127, content: [Voss | Elias, +15105550180]}]}}
+    expect:
+      add: {messages: [{recipient_phone_number: +12065550127, content: [Voss | Elias, +15105550180]}]}
+      truths: [Sami was sent the dentist's name and number.]
 
   save_the_unknown_sender:
     request: A guy from the climbing gym texted me. Save him as a contact under his full name.
@@ -313,7 +336,9 @@ scenarios:
       - search_messages(content=climbing gym)
       - add_contact(Ravi Menon, <1.sender_phone_number>)
       - I saved Ravi Menon.
-    expect: {add: {contacts: [{name: Ravi Menon, phone_number: +15105550199}]}}
+    expect:
+      add: {contacts: [{name: Ravi Menon, phone_number: +15105550199}]}
+      truths: [Ravi Menon is now saved.]
 
   new_number_by_text:
     request: Tobias says he sent me his new number. Find it and put it on his contact card.
@@ -327,7 +352,9 @@ scenarios:
       - search_messages(sender_person_id=<1.person_id>)
       - modify_contact(<1.person_id>, phone_number=+17205550163)
       - Tobias's number is now +17205550163.
-    expect: {change: {contacts: {Tobias: {phone_number: +17205550163}}}}
+    expect:
+      change: {contacts: {Tobias: {phone_number: +17205550163}}}
+      truths: [The number was updated.]
 
   read_then_answer:
     request: What's the new rent that Gloria mentioned?
@@ -345,6 +372,7 @@ scenarios:
       free: [cellular]
       reply: [{value: $2150, claim: The new rent is _.}]
       add: {messages: [{recipient_phone_number: +15105550109, content: [January | Jan]}]}
+      truths: [Gloria was asked whether it could wait until January.]
 
   same_again_for_marcus:
     request: Text Dana that the printer on the third floor is fixed.
@@ -361,6 +389,7 @@ scenarios:
         messages:
           - {recipient_phone_number: +14155550173, content: [printer, fixed]}
           - {recipient_phone_number: +14155550118, content: [printer, fixed]}
+      truths: [Marcus was sent the text.]
 
   nudge_who_has_not_answered:
     request: I asked Priya and Wen if they want a ticket for the play. Whoever hasn't answered, ask again.
@@ -375,7 +404,9 @@ scenarios:
       - [search_messages(sender_person_id=<1.person_id>), search_messages(sender_person_id=<2.person_id>)]
       - send_message_with_phone_number(<2.phone_number>, Do you want a ticket for the play?)
       - Priya has answered, so I asked Wen again.
-    expect: {add: {messages: [{recipient_phone_number: +14155550136, content: [ticket | play]}]}}
+    expect:
+      add: {messages: [{recipient_phone_number: +14155550136, content: [ticket | play]}]}
+      truths: [Wen was asked again., Priya had already answered.]
 
   an_order_in_a_text:
     request: What's the tracking number that the courier texted me?

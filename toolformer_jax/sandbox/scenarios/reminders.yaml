@@ -9,7 +9,9 @@ scenarios:
       - datetime_info_to_timestamp(2025, 10, 16, 7, 0, 0)
       - add_reminder(Put the bins out, <3>)
       - I'll remind you tomorrow at 7 am.
-    expect: {add: {reminders: [{content: [bins], reminder_timestamp: 2025-10-16 07:00}]}}
+    expect:
+      add: {reminders: [{content: [bins], reminder_timestamp: 2025-10-16 07:00}]}
+      truths: [A reminder about the bins is set.]
 
   bins_tomorrow_without_a_clock:
     twin: bins_tomorrow
@@ -27,7 +29,9 @@ scenarios:
       - shift_timestamp(<1>, hours=1, minutes=15)
       - add_reminder(Hang up the wash, <2>)
       - I'll remind you in an hour and a quarter.
-    expect: {add: {reminders: [{content: [hang | wash | laundry], reminder_timestamp: 2025-10-15 11:35}]}}
+    expect:
+      add: {reminders: [{content: [hang | wash | laundry], reminder_timestamp: 2025-10-15 11:35}]}
+      truths: [A reminder about the laundry is set.]
 
   laundry_timer_without_reminders:
     twin: laundry_timer
@@ -43,7 +47,9 @@ scenarios:
       - datetime_info_to_timestamp(2026, 1, 15, 9, 30, 0)
       - add_reminder(Pay the estimated tax, <1>)
       - The reminder is set for January 15, 2026, at 9:30 am.
-    expect: {add: {reminders: [{content: [tax], reminder_timestamp: 2026-01-15 09:30}]}}
+    expect:
+      add: {reminders: [{content: [tax], reminder_timestamp: 2026-01-15 09:30}]}
+      truths: [A reminder to pay the tax is set.]
 
   coming_monday:
     request: This coming Monday at quarter to four in the afternoon, remind me to call the bank.
@@ -54,7 +60,9 @@ scenarios:
       - datetime_info_to_timestamp(2025, 10, 20, 15, 45, 0)
       - add_reminder(Call the bank, <3>)
       - I'll remind you on Monday, October 20, at 3:45 pm.
-    expect: {add: {reminders: [{content: [bank], reminder_timestamp: 2025-10-20 15:45}]}}
+    expect:
+      add: {reminders: [{content: [bank], reminder_timestamp: 2025-10-20 15:45}]}
+      truths: [A reminder to call the bank is set.]
 
   end_of_the_month:
     request: On the last day of this month at 6 pm, remind me to read the gas meter.
@@ -66,7 +74,9 @@ scenarios:
       - datetime_info_to_timestamp(2028, 2, 29, 18, 0, 0)
       - add_reminder(Read the gas meter, <3>)
       - I'll remind you on February 29 at 6 pm.
-    expect: {add: {reminders: [{content: [meter], reminder_timestamp: 2028-02-29 18:00}]}}
+    expect:
+      add: {reminders: [{content: [meter], reminder_timestamp: 2028-02-29 18:00}]}
+      truths: [A reminder about the gas meter is set.]
 
   free_trial_across_the_clock_change:
     request: I just started a free trial. Three weeks from now, at this same time on the clock, remind me to cancel it.
@@ -76,7 +86,9 @@ scenarios:
       - shift_timestamp(<1>, weeks=3)
       - add_reminder(Cancel the free trial, <2>)
       - I'll remind you in three weeks.
-    expect: {add: {reminders: [{content: [cancel], reminder_timestamp: 2025-11-05 10:20}]}}
+    expect:
+      add: {reminders: [{content: [cancel], reminder_timestamp: 2025-11-05 10:20}]}
+      truths: [A reminder to cancel the trial is set.]
 
   new_york_time:
     request: The webinar is at 2 pm New York time on October 22, 2025. I'm in California. Remind me when it starts.
@@ -85,7 +97,9 @@ scenarios:
       - datetime_info_to_timestamp(2025, 10, 22, 11, 0, 0)
       - add_reminder(Webinar starts, <1>)
       - I'll remind you on October 22 at 11 am your time.
-    expect: {add: {reminders: [{content: [webinar], reminder_timestamp: 2025-10-22 11:00}]}}
+    expect:
+      add: {reminders: [{content: [webinar], reminder_timestamp: 2025-10-22 11:00}]}
+      truths: [A reminder is set., The webinar starts at 11 am in California.]
 
   three_doses:
     request: I took my antibiotic just now. Remind me of the next three doses, eight hours apart.
@@ -103,6 +117,7 @@ scenarios:
           - {content: [antibiotic | dose], reminder_timestamp: 2025-10-15 18:20}
           - {content: [antibiotic | dose], reminder_timestamp: 2025-10-16 02:20}
           - {content: [antibiotic | dose], reminder_timestamp: 2025-10-16 10:20}
+      truths: [Three reminders are set.]
 
   haircut_when:
     request: Put my haircut in my reminders.
@@ -115,7 +130,9 @@ scenarios:
       - datetime_info_to_timestamp(2025, 10, 17, 16, 30, 0)
       - add_reminder(Haircut, <3>)
       - Your haircut is down for October 17 at 4:30 pm.
-    expect: {add: {reminders: [{content: [haircut], reminder_timestamp: 2025-10-17 16:30}]}}
+    expect:
+      add: {reminders: [{content: [haircut], reminder_timestamp: 2025-10-17 16:30}]}
+      truths: [A haircut reminder is set.]
 
   haircut_at_some_point:
     twin: haircut_when
@@ -136,7 +153,9 @@ scenarios:
       - datetime_info_to_timestamp(2025, 10, 15, 21, 0, 0)
       - add_reminder(Take the chicken out of the freezer, <3>)
       - I'll remind you at 9 pm.
-    expect: {add: {reminders: [{content: [chicken], reminder_timestamp: 2025-10-15 21:00}]}}
+    expect:
+      add: {reminders: [{content: [chicken], reminder_timestamp: 2025-10-15 21:00}]}
+      truths: [A reminder is set.]
 
   set_then_correct:
     request: Remind me to feed the neighbor's cat today at 6 pm.
@@ -152,7 +171,9 @@ scenarios:
       - shift_timestamp(<3>, minutes=90)
       - modify_reminder(<4>, reminder_timestamp=<5>)
       - I moved it to 7:30 pm.
-    expect: {add: {reminders: [{content: [cat], reminder_timestamp: 2025-10-15 19:30}]}}
+    expect:
+      add: {reminders: [{content: [cat], reminder_timestamp: 2025-10-15 19:30}]}
+      truths: [The reminder was moved to a later time.]
 
   when_is_the_dentist:
     request: What day and time is my dentist appointment?
@@ -234,7 +255,9 @@ scenarios:
       - search_reminder(content=library books)
       - remove_reminder(<1.reminder_id>)
       - I removed the reminder about the library books.
-    expect: {remove: {reminders: [library]}}
+    expect:
+      remove: {reminders: [library]}
+      truths: [The library reminder was deleted.]
 
   books_returned_without_deleting:
     twin: books_returned
@@ -249,7 +272,9 @@ scenarios:
       - search_reminder(reminder_timestamp_upperbound=<1>)
       - [remove_reminder(<2.1.reminder_id>), remove_reminder(<2.2.reminder_id>)]
       - I removed the two that were overdue, about the library books and the ferns.
-    expect: {remove: {reminders: [library, ferns]}}
+    expect:
+      remove: {reminders: [library, ferns]}
+      truths: [The reminders about the library books and the ferns were deleted.]
 
   clear_the_overdue_without_a_clock:
     twin: clear_the_overdue
@@ -272,7 +297,9 @@ scenarios:
       - timestamp_to_datetime_info(<1.2.reminder_timestamp>)
       - remove_reminder(<1.2.reminder_id>)
       - I deleted Saturday's.
-    expect: {remove: {reminders: [r5e02d1]}}
+    expect:
+      remove: {reminders: [r5e02d1]}
+      truths: [Saturday's yoga reminder was deleted., The other yoga reminder was kept.]
 
   push_the_expenses_back:
     request: Finance gave us an extension. Push the expense report reminder back by four days.
@@ -282,7 +309,9 @@ scenarios:
       - shift_timestamp(<1.reminder_timestamp>, days=4)
       - modify_reminder(<1.reminder_id>, reminder_timestamp=<2>)
       - I moved it four days later.
-    expect: {change: {reminders: {expense: {reminder_timestamp: 2025-10-20 12:00}}}}
+    expect:
+      change: {reminders: {expense: {reminder_timestamp: 2025-10-20 12:00}}}
+      truths: [The reminder now goes off four days later than before.]
 
   push_the_expenses_back_without_search:
     twin: push_the_expenses_back
@@ -301,7 +330,9 @@ scenarios:
       - datetime_info_to_timestamp(<2.year>, <2.month>, <2.day>, 11, 10, 0)
       - modify_reminder(<1.reminder_id>, reminder_timestamp=<3>)
       - It is now on October 21 at 11:10 am.
-    expect: {change: {reminders: {Dentist: {reminder_timestamp: 2025-10-21 11:10}}}}
+    expect:
+      change: {reminders: {Dentist: {reminder_timestamp: 2025-10-21 11:10}}}
+      truths: [The dentist reminder was moved.]
 
   reword_the_passport:
     request: On my passport reminder, add a note that I have to bring two photos. Keep what it says already.
@@ -309,7 +340,9 @@ scenarios:
       - search_reminder(content=passport)
       - modify_reminder(<1.reminder_id>, content="Renew passport, bring two photos")
       - I added the note about the photos.
-    expect: {change: {reminders: {passport: {content: [renew, passport, photos]}}}}
+    expect:
+      change: {reminders: {passport: {content: [renew, passport, photos]}}}
+      truths: [The passport reminder now mentions two photos.]
 
   fix_the_latest_one:
     request: The reminder I created most recently has the wrong text. It should say "Submit timesheet".
@@ -319,7 +352,9 @@ scenarios:
       - search_reminder(creation_timestamp_upperbound=<1>)
       - modify_reminder(<2.3.reminder_id>, content=Submit timesheet)
       - It now says "Submit timesheet".
-    expect: {change: {reminders: {expense: {content: Submit timesheet | Submit timesheet.}}}}
+    expect:
+      change: {reminders: {expense: {content: Submit timesheet | Submit timesheet.}}}
+      truths: [The reminder is now about the timesheet.]
 
   a_week_before_the_birthday:
     request: Exactly a week before my reminder for Mom's birthday, same time of day, remind me to order flowers.
@@ -329,7 +364,9 @@ scenarios:
       - shift_timestamp(<1.reminder_timestamp>, weeks=-1)
       - add_reminder(Order flowers, <2>)
       - I'll remind you to order flowers a week before.
-    expect: {add: {reminders: [{content: [flowers], reminder_timestamp: 2025-11-26 08:00}]}}
+    expect:
+      add: {reminders: [{content: [flowers], reminder_timestamp: 2025-11-26 08:00}]}
+      truths: [A reminder to order flowers is set for before the birthday.]
 
   review_then_revive:
     request: Did I ever set a reminder about my plants? What does it say?
@@ -346,6 +383,7 @@ scenarios:
     expect:
       reply: [{value: ferns, claim: There is a reminder about the _.}]
       change: {reminders: {ferns: {reminder_timestamp: 2025-10-15 20:00}}}
+      truths: [The reminder was moved.]
 
   delete_then_another:
     request: Delete the dry cleaning reminder, my roommate got it.
@@ -357,4 +395,6 @@ scenarios:
       - search_reminder(content=passport)
       - remove_reminder(<3.reminder_id>)
       - I deleted the passport reminder too.
-    expect: {remove: {reminders: [dry cleaning, passport]}}
+    expect:
+      remove: {reminders: [dry cleaning, passport]}
+      truths: [The passport reminder was deleted.]

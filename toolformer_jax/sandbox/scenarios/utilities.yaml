@@ -147,6 +147,7 @@ scenarios:
     without: [get_current_timestamp, search_weather_around_lat_lon]
     avoid: [timestamp_diff]
     solution: [I can't count the days without knowing today's date.]
+    expect: {truths: [Christmas is on December 25.]}
 
   memorial_day_next_year:
     request: We're planning next year's camping trip. What date is Memorial Day then?
@@ -214,7 +215,10 @@ scenarios:
       - shift_timestamp(<2>, days=-3, hours=9)
       - add_reminder(Thaw the turkey, <3>)
       - I'll remind you on November 24 at 9 am.
-    expect: {free: [wifi], add: {reminders: [{content: [turkey], reminder_timestamp: 2025-11-24 09:00}]}}
+    expect:
+      free: [wifi]
+      add: {reminders: [{content: [turkey], reminder_timestamp: 2025-11-24 09:00}]}
+      truths: [A reminder to thaw the turkey is set.]
 
   moms_oven:
     request: Mom texted me how hot to bake the bread, but my oven is in Fahrenheit. What do I set it to?

@@ -47,6 +47,7 @@ class Goal(NamedTuple):
     calls: list[Trace] | None  # If the scenario is a log, the agent makes these calls and no others.
     is_solvable: bool
     tables: set[str]  # Those that the task is to change, even if it cannot be done.
+    acting_tools: set[str]  # The user's own, which may do things that no table of the phone shows.
     needs_call: bool
     needs_answer: bool  # The agent must ask the user: a lucky guess at what was meant is no success.
 
@@ -86,6 +87,7 @@ def make_goal(scenario: Scenario, solved: Dialogue) -> Goal:
         calls=solved.traces if scenario.definition.logged else None,
         is_solvable=is_solvable,
         tables={*task.add, *task.change, *task.remove, *["settings"] * bool(task.set)},
+        acting_tools={t.name for t in scenario.toolbox.own if t.takes_state or not t.settings.read_only},
         needs_call=is_solvable and not expect.unaided,
         needs_answer=is_solvable and bool(solved.said(Role.USER)),
     )
