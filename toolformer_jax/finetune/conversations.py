@@ -1,13 +1,15 @@
 """Training on conversations, in the model's own template and on the assistant's tokens alone."""
 
 import dataclasses
+import itertools
 import math
 from collections.abc import Iterable, Iterator, Sequence
 
 import numpy as np
 
-from toolformer_jax.agent import transcripts
+from toolformer_jax.agent import chat, transcripts
 from toolformer_jax.agent.chat import Message, Request
+from toolformer_jax.agent.local import LocalModel
 from toolformer_jax.agent.template import TemplateFormat
 from toolformer_jax.data import progress
 from toolformer_jax.data.conversations import Conversation
@@ -20,6 +22,9 @@ from toolformer_jax.finetune.settings import FinetuneSettings
 from toolformer_jax.model.architecture import Architecture
 from toolformer_jax.model.loading import Model
 
+_DECISION_WEIGHT = 5.0
+_ASIDE_EVERY, _MOST_ASIDES = 3, 2048  # One aside is added for so many conversations.
+_ASIDE_TOKENS, _ASIDE_REPLY = 24, 6
 _MULTIPLE = 64
 _ANCHOR_TOKENS = 384  # Room for a tool that the model makes up, a request and a call.
 _LONGEST_ROW = 8192
@@ -78,6 +83,19 @@ def with_prefixes(examples: Sequence[Example], keys: Sequence[object]) -> list[E
         for key, group in groups.items()
     }
     return [example._replace(shared=shared[key]) for key, example in zip(keys, examples, strict=True)]
+
+
+def sharing_with(examples: Sequence[Example], more: Sequence[Example]) -> list[Example]:
+    """Returns both lists, in which more examples share the tokens of any that start as they do."""
+    starts = sorted({each.tokens_T[: each.shared].tobytes() for each in examples}, key=len, reverse=True)
+
+    def shared(each: Example) -> int:
+        unlearnt = each.tokens_T[: each.weights_T.argmax()].tobytes()
+        return (
+            next((len(start) for start in starts if unlearnt.startswith(start)), 0) // each.tokens_T.itemsize
+        )
+
+    return [*examples, *(each._replace(shared=shared(each)) for each in more)]
 
 
 def row_length(examples: Sequence[Example], arch: Architecture, anchor: int) -> int:
@@ -141,6 +159,37 @@ def openings(format: TemplateFormat) -> list[list[int]]:
     return [pair[0][: packing.common_length(pair, min(map(len, pair)))] for pair in pairs]
 
 
+def asides(
+    model: Model, format: TemplateFormat, among: Sequence[Conversation], seed: int
+) -> list[Conversation]:
+    """Returns requests that the base model makes up, with the start of its own replies, beside a log's tools.
+
+    Logs hold few requests that are off their topic, so without these a model calls a tool on most such.
+    """
+    start, count = openings(format)[0], min(len(among) // _ASIDE_EVERY, _MOST_ASIDES)
+    if not (start and count):
+        return []
+    sampled = anchors.sample(model, count, len(start) + _ASIDE_TOKENS, seed + 1, [start])[:, len(start) :]
+    written = (itertools.takewhile(lambda token: token not in format.ends, each) for each in sampled.tolist())
+    asked = [
+        Message("user", text) for each in written if (text := model.tokenizer.decode(list(each)).strip())
+    ]
+    replies = LocalModel(model, format=format).answer(
+        [Request([each], max_tokens=_ASIDE_REPLY) for each in asked]
+    )
+    return [
+        Conversation([chat.to_openai(user), chat.to_openai(reply.message)], log.date, log.tools)
+        for user, reply, log in zip(asked, replies, among, strict=False)
+        if reply.message.content
+    ]
+
+
+def with_decisions(example: Example) -> Example:
+    """Gives more weight to the first token of each message, which decides between a call and words."""
+    is_first_T = np.diff(example.weights_T, prepend=0) > 0
+    return example._replace(weights_T=np.where(is_first_T, np.float32(_DECISION_WEIGHT), example.weights_T))
+
+
 def finetune(
     model: Model,
     documents: Iterable[Conversation],
@@ -157,6 +206,10 @@ def finetune(
         train, dev = (examples_of(format, (conversations[i] for i in part)) for part in parts)
     if not train:
         raise UserError("there is nothing to train on, as every reply has a value that nothing explains")
+    if settings.is_anchored:
+        # An aside's reply is cut short, so its end token is not learnt.
+        more = examples_of(format, asides(model, format, conversations, seed))
+        train = list(map(with_decisions, sharing_with(train, [each.part(0, each.size - 1) for each in more])))
     most = _ANCHOR_TOKENS * settings.is_anchored
     length = settings.sequence_length or row_length(train, arch, most)
     anchor = min(most, length // 4)
