@@ -16,7 +16,7 @@ finetune:
   sequence_length: 1024
   dev_documents: 0
   epochs: 1
-  learning_rate: 3.0e-4
+  learning_rate: 2.0e-4
 evaluate:
   tasks:
     held_out:
