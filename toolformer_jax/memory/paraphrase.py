@@ -95,7 +95,7 @@ class ParaphraseRetriever:
         return Evidence(
             entailment=np.mean(read["entailment"] - np.logaddexp(read["neutral"], read["contradiction"])),
             contradiction=np.mean(read["contradiction"]),
-            cosine=np.dot(*self.embeddings.keys([stored, asked])),
+            cosine=float(np.dot(*self.embeddings.keys([stored, asked]))),
             near_copy=_near_copy(*words),
         )
 
