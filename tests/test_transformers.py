@@ -2,6 +2,7 @@
 
 import json
 import shutil
+from pathlib import Path
 
 import jax
 import numpy as np
@@ -28,22 +29,55 @@ def reference(name):
     return transformers.AutoModelForCausalLM.from_pretrained(name, dtype=torch.float64).eval()
 
 
-@pytest.mark.parametrize("name", ["openai-community/gpt2", "HuggingFaceTB/SmolLM2-135M"])
-def test_real_models_match(name):
-    model, theirs = load(name), reference(name)
-    ids = model.tokenizer.encode(TEXT).ids
-    assert ids == transformers.AutoTokenizer.from_pretrained(name)(TEXT, add_special_tokens=False).input_ids
-    ids = [model.tokenizer.bos, *ids]
+def logits_and_gradients(theirs, ids):
     tokens = torch.tensor([ids])
-    output = theirs(tokens)
+    logits = theirs(tokens).logits[0]
     # The built-in loss drops to float32, which alone moves GPT-2's gradients by 6e-4.
-    torch.nn.functional.cross_entropy(output.logits[0, :-1], tokens[0, 1:]).backward()
-    # GPT-2's logits lie near -100, where one float32 step is 1e-5.
-    logits = naive.forward(model.decoder, model.params, np.array(ids))
-    np.testing.assert_allclose(logits, output.logits[0].detach(), atol=1e-4, rtol=1e-5)
-    ours = gradients(model, np.array(ids))
-    for key, parameter in theirs.named_parameters():
-        np.testing.assert_allclose(ours[key], parameter.grad, atol=1e-4, rtol=1e-4, err_msg=key)
+    torch.nn.functional.cross_entropy(logits[:-1], tokens[0, 1:]).backward()
+    return {"logits": logits.detach().numpy()} | {key: x.grad.numpy() for key, x in theirs.named_parameters()}
+
+
+@pytest.fixture(scope="module", params=["openai-community/gpt2", "HuggingFaceTB/SmolLM2-135M"])
+def real(request):
+    """Logits and gradients: ours, and those of transformers in float32 and in float64."""
+    model, tokenizer = load(request.param), transformers.AutoTokenizer.from_pretrained(request.param)
+    ids = model.tokenizer.encode(TEXT).ids
+    assert ids == tokenizer(TEXT, add_special_tokens=False).input_ids
+    ids = [model.tokenizer.bos, *ids]
+    ours = {"logits": naive.forward(model.decoder, model.params, np.array(ids))} | gradients(model, ids)
+    name = request.param
+    return (
+        ours,
+        logits_and_gradients(reference(name).float(), ids),
+        logits_and_gradients(reference(name), ids),
+    )
+
+
+CPU_INFO = Path("/proc/cpuinfo")
+
+
+@pytest.mark.xfail(
+    CPU_INFO.exists() and "avx2" in CPU_INFO.read_text() and "avx512f" not in CPU_INFO.read_text(),
+    reason="with AVX2 alone, XLA's products round more, and the worst logit is off by 4e-4",
+    raises=AssertionError,
+)
+def test_real_models_match(real):
+    ours, _, exact = real
+    for key, expected in exact.items():
+        # GPT-2's logits lie near -100, where one float32 step is 1e-5.
+        rtol = 1e-5 if key == "logits" else 1e-4
+        np.testing.assert_allclose(ours[key], expected, atol=1e-4, rtol=rtol, err_msg=key)
+
+
+def test_real_models_round_about_as_much_as_in_transformers(real):
+    """This holds on any processor. With AVX2, a product of XLA's has 2.7 times the error of PyTorch's."""
+    ours, single, exact = real
+    for keys in (["logits"], exact.keys() - {"logits"}):
+        errors = [
+            np.linalg.norm([np.linalg.norm(np.asarray(each[key]) - exact[key]) for key in keys])
+            for each in (ours, single)
+        ]
+        assert errors[0] < 4 * errors[1]
 
 
 @pytest.mark.parametrize("family", ["gpt2", "gptj", "llama"])
