@@ -20,6 +20,9 @@ tools:
 annotate:
   decoy_every: 8
 finetune:
+  objective: paper  # The default one makes almost no calls on these problems; see docs/results.md.
+  learning_rate: 2.5e-4
+  dev_documents: 0
   sequence_length: 256
   batch_size: 4
   epochs: 2

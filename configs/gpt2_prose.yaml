@@ -15,6 +15,8 @@ tools:
 annotate:
   unpruned_every: 8
 finetune:
+  objective: paper
+  learning_rate: 1.5e-4
   sequence_length: 256
   batch_size: 4
   epochs: 2

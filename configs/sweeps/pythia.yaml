@@ -8,7 +8,7 @@ corpus:
 finetune:
   epochs: 1
   lora_rank: 32
-  learning_rate: null  # Fitted to each model's size.
+  learning_rate: 1e-3
 evaluate:
   limit: 300
   plain_corpus: false

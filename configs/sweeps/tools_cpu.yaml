@@ -11,6 +11,7 @@ tools:
 annotate:
   screen: false
 finetune:
+  objective: paper
   sequence_length: 256
   batch_size: 2
   epochs: 1
