@@ -86,7 +86,7 @@ def with_prefixes(examples: Sequence[Example], keys: Sequence[object]) -> list[E
 
 
 def sharing_with(examples: Sequence[Example], more: Sequence[Example]) -> list[Example]:
-    """Returns both lists, in which more examples share the tokens of any that start as they do."""
+    """Returns both lists as one. Each of `more` shares the longest of the examples' prefixes that it has."""
     starts = sorted({each.tokens_T[: each.shared].tobytes() for each in examples}, key=len, reverse=True)
 
     def shared(each: Example) -> int:

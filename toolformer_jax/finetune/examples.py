@@ -18,9 +18,8 @@ NO_RESULT = " (unknown)."  # What a model learns to write after a call that gave
 TEXT_WEIGHT = 0.05  # Of a token that no call bears on. The model knows the language already.
 
 _HELPED_TOKENS = 5  # A result counts for this many tokens after it, as it does in the filter.
-_BEFORE_REPLY = re.compile(
-    r"(?:[.?!]\s+|\n)[A-Z]\w*:(?= )|\?(?:\n+|(?= ))"
-)  # A speaker's name, or a question.
+# A reply follows a speaker's name, or a question.
+_BEFORE_REPLY = re.compile(r"(?:[.?!]\s+|\n)[A-Z]\w*:(?= )|\?(?:\n+|(?= ))")
 _LEAD_IN = 120  # The most characters from the start of a reply to a call that can be made there.
 
 
@@ -56,7 +55,9 @@ def next_tokens(sequence: np.ndarray) -> Example:
 
 def tokenize(tokenizer: Tokenizer, document: AnnotatedDocument) -> np.ndarray:
     """Tokenises a document with its calls, as the filter saw the text and as decoding writes a call."""
-    tokens = (token for span in _spans(tokenizer, document, False, False) for token in span.tokens)
+    tokens = (
+        token for span in _spans(tokenizer, document, fails=False, early=False) for token in span.tokens
+    )
     return np.array([tokenizer.bos, *tokens], np.int32)
 
 
@@ -80,7 +81,7 @@ def teach_calls(
 
 
 def reply_start(text: str, call: Call, after: int = 0) -> int:
-    """Returns where the reply with a call starts, if the call could be made there, or else its own offset."""
+    """Returns the start of the reply with a call, or the call's offset if it cannot be made so early."""
 
     def words(part: str) -> set[str]:
         return set(re.findall(r"\w+", part.casefold()))
@@ -88,7 +89,7 @@ def reply_start(text: str, call: Call, after: int = 0) -> int:
     marks = _BEFORE_REPLY.finditer(text, max(after, call.offset - _LEAD_IN), call.offset + 1)
     start = max((mark.end() for mark in marks if mark.end() <= call.offset), default=call.offset)
     needed = words(call.input) & words(text[start : call.offset])
-    return call.offset if needed and not needed <= words(text[:start]) else start
+    return start if not needed or needed <= words(text[:start]) else call.offset
 
 
 def _spans(tokenizer: Tokenizer, document: AnnotatedDocument, fails: bool, early: bool) -> Iterator[_Span]:

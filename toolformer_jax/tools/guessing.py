@@ -55,8 +55,10 @@ def input_guesser(
 def is_grounded(inputs: Callable[[str], Iterable[str]], before: str, input: str) -> bool:
     """Returns whether an input has only words of the text before it, or of what is guessed from that."""
     missing = _words(input) - _words(before)
-    left = itertools.accumulate(map(_words, inputs(before)), set.difference, initial=missing)
-    return not all(left)
+    for guess in inputs(before) if missing else ():
+        if not (missing := missing - _words(guess)):
+            break
+    return not missing
 
 
 def _words(text: str) -> set[str]:
