@@ -86,6 +86,20 @@ def test_no_call_is_penalised_at_the_start_of_a_reply_that_has_one():
     assert taught(tokenizer, late, 0) == " No$"
 
 
+def test_a_call_that_opens_a_reply_stays_due_through_a_lead_in():
+    tokenizer = load_tokenizer(loading.find_model("openai-community/gpt2"), 50256, 50256)
+
+    def teach(text):
+        document = AnnotatedDocument(0, text, [api.Call(text.index(" 5"), "T", "lamp", "5")])
+        return examples.teach_calls(tokenizer, document, lead_in=examples.opening("She has 3 hens."))
+
+    led = teach("What is the lamp? 5.")
+    assert tokenizer.decode(led.tokens_T[1:].tolist()) == "What is the lamp? She has [T(lamp) -> 5] 5."
+    assert taught(tokenizer, led, 1) == " [ [ [T(lamp) ->$ 5.$"
+    assert tokenizer.decode(teach("The lamp is 5.").tokens_T[1:].tolist()) == "The lamp is [T(lamp) -> 5] 5."
+    assert examples.opening("3 hens lay eggs.") == ""
+
+
 @pytest.mark.parametrize("remat", [False, True])
 def test_the_loss_is_weighted_cross_entropy_and_divergence_from_the_base(gptj, remat):
     held = anchors.predict(gptj, anchors.sample(gptj, 3, 16, seed=0))

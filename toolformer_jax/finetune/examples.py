@@ -20,7 +20,8 @@ TEXT_WEIGHT = 0.05  # Of a token that no call bears on. The model knows the lang
 _HELPED_TOKENS = 5  # A result counts for this many tokens after it, as it does in the filter.
 # A reply follows a speaker's name, or a question.
 _BEFORE_REPLY = re.compile(r"(?:[.?!]\s+|\n)[A-Z]\w*:(?= )|\?(?:\n+|(?= ))")
-_LEAD_IN = 120  # The most characters from the start of a reply to a call that can be made there.
+_FARTHEST = 120  # The most characters from the start of a reply to a call that can be made there.
+_OPENING = re.compile(r"(?:[^\W\d]{1,16} ){1,4}")  # A few words with no number, which say little.
 
 
 class Example(NamedTuple):
@@ -45,7 +46,7 @@ class Example(NamedTuple):
 class _Span(NamedTuple):
     tokens: list[int]
     weights: Sequence[float]
-    is_result: bool = False
+    target: int | None = None  # What is taught in place of each token, if not the token itself.
 
 
 def next_tokens(sequence: np.ndarray) -> Example:
@@ -55,29 +56,38 @@ def next_tokens(sequence: np.ndarray) -> Example:
 
 def tokenize(tokenizer: Tokenizer, document: AnnotatedDocument) -> np.ndarray:
     """Tokenises a document with its calls, as the filter saw the text and as decoding writes a call."""
-    tokens = (
-        token for span in _spans(tokenizer, document, fails=False, early=False) for token in span.tokens
-    )
+    tokens = (token for span in _spans(tokenizer, document) for token in span.tokens)
     return np.array([tokenizer.bos, *tokens], np.int32)
 
 
 def teach_calls(
-    tokenizer: Tokenizer, document: AnnotatedDocument, fails: bool = False, early: bool = False
+    tokenizer: Tokenizer,
+    document: AnnotatedDocument,
+    fails: bool = False,
+    early: bool = False,
+    lead_in: str = "",
 ) -> Example:
     """Returns a document that teaches its calls and the use of their results, but never a result itself.
 
     After an arrow the target is the end token, so that the model stops there in any runtime. If it `fails`,
-    the last call gets no result, and the text ends by saying so. If `early`, a call in a reply moves to its
-    start, so that whether it is made does not hang on how the model happens to word the reply.
+    the last call gets no result, and the text ends by saying so.
+
+    Whether a call is made should not hang on how a reply happens to begin. So if `early`, a call within a
+    reply moves to its start. One that is there already follows the `lead_in`, and is due at each word of it.
     """
     tokens, targets, weights = [tokenizer.bos], list[int](), list[float]()
-    for span in _spans(tokenizer, document, fails, early):
+    for span in _spans(tokenizer, document, fails, early, lead_in):
         tokens += span.tokens
-        targets += [tokenizer.eos] * len(span.tokens) if span.is_result else span.tokens
+        targets += span.tokens if span.target is None else [span.target] * len(span.tokens)
         weights += span.weights
     return Example(
         np.array(tokens[:-1], np.int32), np.array(targets, np.int32), np.array(weights, np.float32)
     )
+
+
+def opening(text: str) -> str:
+    """Returns the first few words of a text, to stand as the lead-in of a reply in another."""
+    return f" {words[0].rstrip()}" if (words := _OPENING.match(text)) else ""
 
 
 def reply_start(text: str, call: Call, after: int = 0) -> int:
@@ -86,13 +96,23 @@ def reply_start(text: str, call: Call, after: int = 0) -> int:
     def words(part: str) -> set[str]:
         return set(re.findall(r"\w+", part.casefold()))
 
-    marks = _BEFORE_REPLY.finditer(text, max(after, call.offset - _LEAD_IN), call.offset + 1)
-    start = max((mark.end() for mark in marks if mark.end() <= call.offset), default=call.offset)
+    start = max(_reply_starts(text, after, call.offset), default=call.offset)
     needed = words(call.input) & words(text[start : call.offset])
     return start if not needed or needed <= words(text[:start]) else call.offset
 
 
-def _spans(tokenizer: Tokenizer, document: AnnotatedDocument, fails: bool, early: bool) -> Iterator[_Span]:
+def _reply_starts(text: str, after: int, offset: int) -> list[int]:
+    marks = _BEFORE_REPLY.finditer(text, max(after, offset - _FARTHEST), offset + 1)
+    return [mark.end() for mark in marks if mark.end() <= offset]
+
+
+def _spans(
+    tokenizer: Tokenizer,
+    document: AnnotatedDocument,
+    fails: bool = False,
+    early: bool = False,
+    lead_in: str = "",
+) -> Iterator[_Span]:
     """Yields the text, calls and results that follow the BOS token, in order."""
     ids, ends = long_text.encode(tokenizer, document.text)
     ids, weights, start = [*ids, tokenizer.eos], np.full(len(ids) + 1, TEXT_WEIGHT), 0
@@ -110,11 +130,14 @@ def _spans(tokenizer: Tokenizer, document: AnnotatedDocument, fails: bool, early
             weights[first:own][:1] = 0  # A call would have been right here too.
         at, has_failed = first if early else own, fails and call is document.calls[-1]
         yield _Span(ids[start:at], weights[start:at].tolist())
+        if lead_in and call.offset in _reply_starts(document.text, previous, call.offset):
+            words = tokenizer.encode_continuation(lead_in)
+            yield _Span(words, [1] * len(words), markers.opener_token(tokenizer))
         for input, result in [(call.steps[0][0], "")] if has_failed else call.steps:
             request = markers.request_tokens(tokenizer, call.tool, input)
             response = markers.response_tokens(tokenizer, markers.shortened(tokenizer, result))
             yield _Span(request, [1] * len(request))
-            yield _Span(response, [1] + [0] * (len(response) - 1), is_result=True)
+            yield _Span(response, [1] + [0] * (len(response) - 1), tokenizer.eos)
         if has_failed:
             ending = [*tokenizer.encode_continuation(NO_RESULT), tokenizer.eos]
             yield _Span(ending, [1] * len(ending))

@@ -118,14 +118,16 @@ def _examples(
     model: Model, documents: Sequence[AnnotatedDocument | np.ndarray], settings: FinetuneSettings, seed: int
 ) -> tuple[list[Example], list[Example]]:
     """Returns the examples for training, and those for development."""
+    openings = [examples.opening(each.text) for each in documents if isinstance(each, AnnotatedDocument)]
 
     def example(document: AnnotatedDocument | np.ndarray, n: int, may_fail: bool) -> Example:
         if isinstance(document, np.ndarray):
             return examples.next_tokens(document)
         if settings.is_anchored:
-            # Half of the documents make their calls early, and so do half of those that fail.
-            fails, early = may_fail and n % _FAILING == 1, (n + n // _FAILING) % 2 == 0
-            return examples.teach_calls(model.tokenizer, document, fails, early)
+            # Half of the documents move their calls, and so do half of those that fail.
+            fails, moves = may_fail and n % _FAILING == 1, (n + n // _FAILING) % 2 == 0
+            lead_in = openings[n % len(openings)] if moves else ""
+            return examples.teach_calls(model.tokenizer, document, fails, moves, lead_in)
         return examples.next_tokens(examples.tokenize(model.tokenizer, document))
 
     train, dev = data.split(len(documents), settings.dev_documents, seed)
