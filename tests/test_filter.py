@@ -15,7 +15,9 @@ def calls(records):
     return [call for record in records for call in record["calls"]]
 
 
-@pytest.mark.parametrize(("dtype", "tolerance"), [("float32", 1e-3), ("bfloat16", 0.06)])
+@pytest.mark.parametrize(
+    ("dtype", "tolerance"), [("float32", 1e-3), pytest.param("bfloat16", 0.06, marks=pytest.mark.slow)]
+)
 @pytest.mark.parametrize(
     ("name", "file"),
     [("openai-community/gpt2", "filter_gpt2"), ("HuggingFaceTB/SmolLM2-135M", "filter_smollm2_135m")],

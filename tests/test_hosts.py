@@ -50,6 +50,7 @@ def test_two_hosts_annotate_the_same_bytes_and_train_alike(alone, pair):
         assert "24/24" in log.read_text()  # Each annotated half of the documents.
 
 
+@pytest.mark.slow
 def test_a_model_that_spans_hosts_steps_together(command, alone, tmp_path):
     run, mesh = tmp_path / "run", "model.mesh={fsdp: 2, tensor: 2}"
     with Hosts(command(run, mesh), tmp_path, count=2, devices=2) as hosts:
@@ -76,6 +77,7 @@ def test_of_two_replicas_that_span_hosts_one_has_no_work(command, tmp_path):
     assert len(read_jsonl(tmp_path / "run" / "annotated" / "000000.jsonl")) == 3
 
 
+@pytest.mark.slow
 def test_sigterm_to_one_host_saves_and_ends_both_and_any_number_resume(command, pair, tmp_path):
     run = tmp_path / "run"
     for host, sign in enumerate(["candidates/*.jsonl", "checkpoints/3*"]):
@@ -120,6 +122,7 @@ def test_kills_sigterm_and_a_full_disk_cost_nothing(command, alone, tmp_path):
     assert contents(finished(command, tmp_path)) == contents(alone)
 
 
+@pytest.mark.slow
 def test_a_run_in_an_object_store_survives_kills(command, alone, tmp_path):
     store, url = tmp_path / "store", "gs://bucket/run"
     run = store / "bucket" / "run"

@@ -48,9 +48,13 @@ NOTEBOOKS = {
         ["image/svg+xml", "power law, exponent", "Ten times the compute", "srcdoc"],
     ),
 }
+PATHS = [
+    pytest.param(path, id=path.stem, marks=[pytest.mark.slow] * (path.stem in {"chat_logs", "scaling_sweep"}))
+    for path in sorted(ROOT.glob("notebooks/*.ipynb"))
+]
 
 
-@pytest.mark.parametrize("path", sorted(ROOT.glob("notebooks/*.ipynb")), ids=lambda path: path.stem)
+@pytest.mark.parametrize("path", PATHS)
 def test_a_notebook_is_stored_without_outputs_and_runs(path, tmp_path, monkeypatch):
     nbclient, nbformat = pytest.importorskip("nbclient"), pytest.importorskip("nbformat")
     notebook, (parameters, expected) = nbformat.read(path, as_version=4), NOTEBOOKS[path.stem]
