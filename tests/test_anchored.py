@@ -17,6 +17,7 @@ from toolformer_jax.data import files, run_folder
 from toolformer_jax.data.corpus import SourceDocument
 from toolformer_jax.data.run_folder import AnnotatedDocument, RunFolder
 from toolformer_jax.finetune import anchors, data, examples, loop, trigger
+from toolformer_jax.finetune.examples import Variation
 from toolformer_jax.finetune.loss import summed_loss
 from toolformer_jax.finetune.settings import FinetuneSettings
 from toolformer_jax.model import loading
@@ -47,7 +48,7 @@ def test_a_call_is_taught_to_its_arrow_and_then_the_end(model):
 
 
 def test_no_value_is_taught_after_a_failed_call_or_where_the_filter_was_unsure(gptj):
-    failed = examples.teach_calls(gptj.tokenizer, AnnotatedDocument(0, TEXT, [CALL]), fails=True)
+    failed = examples.teach_calls(gptj.tokenizer, AnnotatedDocument(0, TEXT, [CALL]), Variation(fails=True))
     assert gptj.tokenizer.decode(failed.tokens_T[1:].tolist()) == "So they had [T(1+2) -> ] (unknown)."
     assert taught(gptj.tokenizer, failed, 1) == " [T(1+2) ->$ (unknown).$"
     doubted = examples.teach_calls(
@@ -79,7 +80,7 @@ def test_no_call_is_penalised_at_the_start_of_a_reply_that_has_one():
     tokenizer = load_tokenizer(loading.find_model("openai-community/gpt2"), 50256, 50256)
     text = "Is the lamp dear? No, it is 5."
     document = AnnotatedDocument(0, text, [api.Call(text.index(" 5"), "T", "lamp", "5")])
-    early, late = (examples.teach_calls(tokenizer, document, early=each) for each in (True, False))
+    early, late = (examples.teach_calls(tokenizer, document, Variation(early=each)) for each in (True, False))
     assert tokenizer.decode(early.tokens_T[1:].tolist()) == "Is the lamp dear? [T(lamp) -> 5] No, it is 5."
     assert taught(tokenizer, early, 1) == " [T(lamp) ->$ No, it is 5.$"
     assert taught(tokenizer, late, 1) == " [T(lamp) ->$ 5.$"
@@ -91,13 +92,29 @@ def test_a_call_that_opens_a_reply_stays_due_through_a_lead_in():
 
     def teach(text):
         document = AnnotatedDocument(0, text, [api.Call(text.index(" 5"), "T", "lamp", "5")])
-        return examples.teach_calls(tokenizer, document, lead_in=examples.opening("She has 3 hens."))
+        return examples.teach_calls(tokenizer, document, Variation(lead_in=" She has"))
 
     led = teach("What is the lamp? 5.")
     assert tokenizer.decode(led.tokens_T[1:].tolist()) == "What is the lamp? She has [T(lamp) -> 5] 5."
     assert taught(tokenizer, led, 1) == " [ [ [T(lamp) ->$ 5.$"
     assert tokenizer.decode(teach("The lamp is 5.").tokens_T[1:].tolist()) == "The lamp is [T(lamp) -> 5] 5."
-    assert examples.opening("3 hens lay eggs.") == ""
+
+
+def test_a_preamble_is_read_and_changes_nothing_that_is_taught():
+    tokenizer = load_tokenizer(loading.find_model("openai-community/gpt2"), 50256, 50256)
+    document = AnnotatedDocument(0, TEXT, [CALL], unsure=(TEXT.index(" 77"),))
+    plain, led = (examples.teach_calls(tokenizer, document, Variation(preamble=p)) for p in ("", "Read on: "))
+    assert tokenizer.decode(led.tokens_T[1:].tolist()).startswith("Read on: So they had [T(1+2) -> 3]")
+    assert led.weights_T.tolist() == [0, 0, 0, *plain.weights_T]
+    assert led.targets_T[4:].tolist() == plain.targets_T[1:].tolist()
+
+
+def test_variations_meet_in_every_way_and_borrow_no_number():
+    found = [Variation.numbered(n, "She has had all of 3 hens.") for n in range(48)]
+    assert len({(each.fails, each.early, bool(each.preamble)) for each in found}) == 8
+    assert {each.lead_in for each in found} == {"", " She has had all"}
+    assert {each.preamble.rstrip(":. \n") for each in found} == {"", "She has had all of"}
+    assert Variation.numbered(0, "3 hens lay eggs.") == Variation(early=True)
 
 
 @pytest.mark.parametrize("remat", [False, True])

@@ -1,7 +1,6 @@
 """What a document teaches: the target after each of its tokens, and how much that target counts."""
 
 import bisect
-import functools
 import re
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple
@@ -21,7 +20,10 @@ _HELPED_TOKENS = 5  # A result counts for this many tokens after it, as it does 
 # A reply follows a speaker's name, or a question.
 _BEFORE_REPLY = re.compile(r"(?:[.?!]\s+|\n)[A-Z]\w*:(?= )|\?(?:\n+|(?= ))")
 _FARTHEST = 120  # The most characters from the start of a reply to a call that can be made there.
-_OPENING = re.compile(r"(?:[^\W\d]{1,16} ){1,4}")  # A few words with no number, which say little.
+_OPENING = re.compile(r"(?:[^\W\d]{1,16} ){1,12}")  # Words with no number, which say little.
+_LEAD_IN_WORDS = 4
+_FAILING, _PREFACED = 8, 3  # One document in so many fails, and one in so many has a preamble.
+_SEPARATORS = (": ", ". ", ": ", "\n", ".\n\n")
 
 
 class Example(NamedTuple):
@@ -43,6 +45,27 @@ class Example(NamedTuple):
         return Example(tokens_T, targets_T, weights_T, 0 if start else min(self.shared, stop - 1))
 
 
+class Variation(NamedTuple):
+    """How a document is changed, so that a call does not hang on how a prompt or a reply happens to begin."""
+
+    fails: bool = False  # The last call gets no result, and the text ends by saying so.
+    early: bool = False  # A call within a reply moves to its start.
+    lead_in: str = ""  # A call that opens a reply follows these words, and is due at each of them.
+    preamble: str = ""  # This stands before the text, and is not taught.
+
+    @classmethod
+    def numbered(cls, n: int, other: str) -> "Variation":
+        """Returns that of the nth document, which borrows its stray words from the start of another text."""
+        words = opening[0].split() if (opening := _OPENING.match(other)) else []
+        moves = (n + n // _FAILING) % 2 == 0  # So half of those that fail do too.
+        lead_in = "".join(f" {word}" for word in words[:_LEAD_IN_WORDS]) if moves else ""
+        preamble = " ".join(words) + _SEPARATORS[n % len(_SEPARATORS)] if words and n % _PREFACED == 0 else ""
+        return cls(n % _FAILING == 1, moves, lead_in, preamble)
+
+
+_AS_IT_IS = Variation()
+
+
 class _Span(NamedTuple):
     tokens: list[int]
     weights: Sequence[float]
@@ -56,38 +79,25 @@ def next_tokens(sequence: np.ndarray) -> Example:
 
 def tokenize(tokenizer: Tokenizer, document: AnnotatedDocument) -> np.ndarray:
     """Tokenises a document with its calls, as the filter saw the text and as decoding writes a call."""
-    tokens = (token for span in _spans(tokenizer, document) for token in span.tokens)
+    tokens = (token for span in _spans(tokenizer, document, _AS_IT_IS) for token in span.tokens)
     return np.array([tokenizer.bos, *tokens], np.int32)
 
 
 def teach_calls(
-    tokenizer: Tokenizer,
-    document: AnnotatedDocument,
-    fails: bool = False,
-    early: bool = False,
-    lead_in: str = "",
+    tokenizer: Tokenizer, document: AnnotatedDocument, variation: Variation = _AS_IT_IS
 ) -> Example:
     """Returns a document that teaches its calls and the use of their results, but never a result itself.
 
-    After an arrow the target is the end token, so that the model stops there in any runtime. If it `fails`,
-    the last call gets no result, and the text ends by saying so.
-
-    Whether a call is made should not hang on how a reply happens to begin. So if `early`, a call within a
-    reply moves to its start. One that is there already follows the `lead_in`, and is due at each word of it.
+    After an arrow the target is the end token, so that the model stops there in any runtime.
     """
     tokens, targets, weights = [tokenizer.bos], list[int](), list[float]()
-    for span in _spans(tokenizer, document, fails, early, lead_in):
+    for span in _spans(tokenizer, document, variation):
         tokens += span.tokens
         targets += span.tokens if span.target is None else [span.target] * len(span.tokens)
         weights += span.weights
     return Example(
         np.array(tokens[:-1], np.int32), np.array(targets, np.int32), np.array(weights, np.float32)
     )
-
-
-def opening(text: str) -> str:
-    """Returns the first few words of a text, to stand as the lead-in of a reply in another."""
-    return f" {words[0].rstrip()}" if (words := _OPENING.match(text)) else ""
 
 
 def reply_start(text: str, call: Call, after: int = 0) -> int:
@@ -106,17 +116,18 @@ def _reply_starts(text: str, after: int, offset: int) -> list[int]:
     return [mark.end() for mark in marks if mark.end() <= offset]
 
 
-def _spans(
-    tokenizer: Tokenizer,
-    document: AnnotatedDocument,
-    fails: bool = False,
-    early: bool = False,
-    lead_in: str = "",
-) -> Iterator[_Span]:
+def _spans(tokenizer: Tokenizer, document: AnnotatedDocument, variation: Variation) -> Iterator[_Span]:
     """Yields the text, calls and results that follow the BOS token, in order."""
-    ids, ends = long_text.encode(tokenizer, document.text)
+    fails, early, lead_in, preamble = variation
+    ids, ends = long_text.encode(tokenizer, preamble + document.text)
     ids, weights, start = [*ids, tokenizer.eos], np.full(len(ids) + 1, TEXT_WEIGHT), 0
-    token_at, offsets = functools.partial(bisect.bisect_right, ends), [call.offset for call in document.calls]
+    offsets = [call.offset for call in document.calls]
+
+    def token_at(offset: int) -> int:
+        return bisect.bisect_right(ends, len(preamble) + offset)
+
+    if preamble:
+        weights[: token_at(0)] = 0
     # Where a call may have been right, neither its absence nor the value that it would give is taught.
     for marked, weight in ((document.unsure, 0), (offsets, 1)):
         for offset in marked:

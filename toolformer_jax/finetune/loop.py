@@ -26,7 +26,6 @@ from toolformer_jax.model.loading import Model, save_model
 
 Documents = Iterable[AnnotatedDocument | np.ndarray]  # An array is a document that is tokenised already.
 
-_FAILING = 8  # In one training document of this many, the last call fails.
 _HELD_OUT_ANCHORS = 32
 
 
@@ -118,16 +117,15 @@ def _examples(
     model: Model, documents: Sequence[AnnotatedDocument | np.ndarray], settings: FinetuneSettings, seed: int
 ) -> tuple[list[Example], list[Example]]:
     """Returns the examples for training, and those for development."""
-    openings = [examples.opening(each.text) for each in documents if isinstance(each, AnnotatedDocument)]
+    texts = [each.text for each in documents if isinstance(each, AnnotatedDocument)]
 
     def example(document: AnnotatedDocument | np.ndarray, n: int, may_fail: bool) -> Example:
         if isinstance(document, np.ndarray):
             return examples.next_tokens(document)
         if settings.is_anchored:
-            # Half of the documents move their calls, and so do half of those that fail.
-            fails, moves = may_fail and n % _FAILING == 1, (n + n // _FAILING) % 2 == 0
-            lead_in = openings[n % len(openings)] if moves else ""
-            return examples.teach_calls(model.tokenizer, document, fails, moves, lead_in)
+            variation = examples.Variation.numbered(n, texts[n % len(texts)])
+            variation = variation._replace(fails=may_fail and variation.fails)
+            return examples.teach_calls(model.tokenizer, document, variation)
         return examples.next_tokens(examples.tokenize(model.tokenizer, document))
 
     train, dev = data.split(len(documents), settings.dev_documents, seed)
