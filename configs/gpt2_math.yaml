@@ -7,6 +7,7 @@ corpus:
   fields: [question, answer]
   prepare: solution_excerpts
   max_characters: 300
+  limit: 4096
   held_out: 600
 tools:
   Calculator:
@@ -20,12 +21,10 @@ tools:
 annotate:
   decoy_every: 8
 finetune:
-  objective: paper  # The default one makes almost no calls on these problems; see docs/results.md.
-  learning_rate: 2.5e-4
-  dev_documents: 0
+  learning_rate: 1e-4
   sequence_length: 256
   batch_size: 4
-  epochs: 2
+  epochs: 1
   checkpoint_every: 250
 decode:
   chain: 2

@@ -1,4 +1,4 @@
-# Like `gpt2_math`, with whole solutions as prose, and single, unconstrained calls.
+# Like `gpt2_math_paper`, with whole solutions as prose, and single, unconstrained calls.
 # It needs `toolformer data gsm8k asdiv svamp mawps`.
 model:
   name: openai-community/gpt2

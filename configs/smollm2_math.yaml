@@ -1,5 +1,5 @@
-# `gpt2_math` for a larger model, on half of the corpus and with adapters, to fit two cores.
-extends: gpt2_math
+# `gpt2_math_paper` for a larger model, on half of the corpus and with adapters, to fit two cores.
+extends: gpt2_math_paper
 model:
   name: HuggingFaceTB/SmolLM2-360M
 corpus:

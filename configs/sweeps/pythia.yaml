@@ -1,6 +1,6 @@
 # Accuracy against size on Pythia, whose models share their data, its order and their tokenizer.
 # It needs `toolformer data gsm8k asdiv svamp mawps`.
-extends: gpt2_math
+extends: gpt2_math_paper
 model:
   dtype: float32
 corpus:

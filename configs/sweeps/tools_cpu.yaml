@@ -1,4 +1,4 @@
-# The math panel of the paper's Figure 4: `gpt2_math` cut down to fit two cores, with the paper's decoding.
+# The math panel of the paper's Figure 4: `gpt2_math_paper` cut down to fit two cores, with the paper's decoding.
 # It needs `toolformer data gsm8k asdiv svamp mawps`.
 corpus:
   path: gsm8k/train.jsonl
