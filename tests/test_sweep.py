@@ -16,8 +16,10 @@ import toolformer_jax as api
 from toolformer_jax.agent import markers
 from toolformer_jax.cli import main
 from toolformer_jax.data import stories
-from toolformer_jax.data.run_folder import AnnotatedDocument
+from toolformer_jax.data.run_folder import AnnotatedDocument, RunFolder
+from toolformer_jax.evaluate import table
 from toolformer_jax.evaluate.metrics import wilson_interval
+from toolformer_jax.evaluate.problems import Evaluation
 from toolformer_jax.finetune import examples
 from toolformer_jax.model import architecture, families, loading, tokenizer, weights
 from toolformer_jax.sweep import estimates, report, vocabulary
@@ -57,7 +59,7 @@ def test_the_interval_of_a_mean_holds_the_truth_95_times_in_100(rates):
         results = [
             {"accuracy": k / n, "interval": wilson_interval(k, n)} for k, n in zip(right, counts, strict=True)
         ]
-        low, high = estimates.mean_accuracy(results)["interval"]
+        low, high = estimates.mean(results)["interval"]
         held.append(low < np.mean(rates) < high)
     assert np.mean(held) == pytest.approx(0.95, abs=0.015)
 
@@ -174,7 +176,11 @@ def test_tasks_are_averaged_and_plotted_in_the_papers_groups(tmp_path):
             }
 
         tasks = {"asdiv": on, "svamp": on + 10, "lama_trex": 3, "nq": 4, "templama": 5}
-        return {"parameters": parameters, "tasks": {task: rows(right) for task, right in tasks.items()}}
+        return {
+            "parameters": parameters,
+            "tasks": {task: rows(right) for task, right in tasks.items()},
+            "gains": {},
+        }
 
     models = {"gpt2-124m": model(10**8, 5), "gpt2-355m": model(10**9, 15), "gpt2-774m": model(10**10, 35)}
     report.write(tmp_path, api.load_sweep("tools_pod"), models)
@@ -191,6 +197,16 @@ def test_tasks_are_averaged_and_plotted_in_the_papers_groups(tmp_path):
     assert y_steps[1] == pytest.approx(2 * y_steps[0], abs=0.3) and y_steps[0] < 0
     assert len({y for _, y in marks(tmp_path / "plots/math.svg", "off")}) == 1
     assert "Not in this report yet: gpt2-1600m, gptj-6b" in (tmp_path / "report.html").read_text()
+
+
+def test_two_runs_are_compared_on_the_problems_that_both_were_asked(tmp_path):
+    def run(name, verdicts, prompts="abcdef"):
+        items = [{"prompt": p, "correct": v == "1"} for p, v in zip(prompts, verdicts, strict=False)]
+        Evaluation({}, items).save(tmp_path / name / "evaluation/t.calls_on.json")
+        return RunFolder(tmp_path / name)
+
+    assert table.compare_runs(run("a", "111000"), run("b", "1000"), "t")["difference"] == 0.5
+    assert table.compare_runs(run("c", "11"), run("d", "11", "xy"), "t") is None
 
 
 def test_each_model_runs_the_recipe_with_its_own_settings(tmp_path, capsys, refused):
@@ -212,6 +228,9 @@ def test_each_model_runs_the_recipe_with_its_own_settings(tmp_path, capsys, refu
         own = results(root / "models" / name)["tasks"]["stories"]["calls_on"]
         assert means["calls_on"]["interval"] == pytest.approx(own["interval"])
     assert len(marks(root / "plots/stories.svg", "on")) == 2
+    a, b = results(root)["groups"]["stories"]["models"].values()
+    assert a["gain"] is None
+    assert b["gain"]["difference"] == pytest.approx(b["calls_on"]["accuracy"] - a["calls_on"]["accuracy"])
 
     before = times(root, "models/*/model/*")
     assert main(command) == 0

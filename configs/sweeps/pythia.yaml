@@ -1,11 +1,14 @@
 # Accuracy against size on Pythia, whose models share their data, its order and their tokenizer.
 # It needs `toolformer data gsm8k asdiv svamp mawps`.
 extends: gpt2_math_paper
+drop: [evaluate.tasks.held_out_questions]
 model:
   dtype: float32
 corpus:
-  limit: 4096
+  limit: 1536
+  held_out: 0
 finetune:
+  batch_size: 2
   epochs: 1
   lora_rank: 32
   learning_rate: 1e-3

@@ -37,8 +37,7 @@ class _Cell(NamedTuple):
     limit: int | None
 
     def path(self, run: RunFolder) -> Path:
-        folder = "perplexity" if isinstance(self.task, TextTask) else "evaluation"
-        return run / f"{folder}/{self.task.name}.{self.condition}.json"
+        return _path(run, self.task.name, self.condition, isinstance(self.task, TextTask))
 
     def items(self, run: RunFolder) -> list[dict[str, Any]]:
         return list(files.read_stored_lines(items_path(self.path(run))))
@@ -99,6 +98,22 @@ def write_results(
             },
         }
         files.write_stored(run / "results.json", results)
+
+
+def compare_runs(ours: RunFolder, theirs: RunFolder, task: str) -> dict[str, Any] | None:
+    """Returns how much more often one run is right with calls on, on the problems that both were asked."""
+
+    def verdicts(run: RunFolder) -> dict[tuple[int, str], bool]:
+        items = enumerate(files.read_stored_lines(items_path(_path(run, task, "calls_on"))))
+        return {(n, item["prompt"]): item["correct"] for n, item in items if item.get("answers", True)}
+
+    first, second = verdicts(ours), verdicts(theirs)
+    both = [problem for problem in first if problem in second]
+    return intervals.paired_difference([first[p] for p in both], [second[p] for p in both]) if both else None
+
+
+def _path(run: RunFolder, task: str, condition: str, is_text: bool = False) -> Path:
+    return run / f"{'perplexity' if is_text else 'evaluation'}/{task}.{condition}.json"
 
 
 def _rows(task: AnyTask, decode: DecodeSettings, settings: EvaluateSettings) -> dict[str, _Cell]:

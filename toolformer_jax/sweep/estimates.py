@@ -13,14 +13,14 @@ Interval = tuple[float, float]
 LEAST_SIZES = 3  # A line passes through any two.
 
 
-def mean_accuracy(results: Sequence[Mapping[str, Any]]) -> dict[str, Any]:
-    """Returns the plain mean of tasks. They are independent, so their Wilson intervals add in quadrature."""
-    mean = statistics.fmean(result["accuracy"] for result in results)
+def mean(results: Sequence[Mapping[str, Any]], key: str = "accuracy") -> dict[str, Any]:
+    """Returns the plain mean of tasks. They are independent, so their intervals add in quadrature."""
+    centre = statistics.fmean(result[key] for result in results)
     below, above = (
-        math.hypot(*(result["interval"][end] - result["accuracy"] for result in results)) / len(results)
+        math.hypot(*(result["interval"][end] - result[key] for result in results)) / len(results)
         for end in (0, 1)
     )
-    return {"accuracy": mean, "interval": [mean - below, mean + above]}
+    return {key: centre, "interval": [centre - below, centre + above]}
 
 
 class PowerLaw(NamedTuple):

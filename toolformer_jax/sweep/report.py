@@ -74,13 +74,16 @@ def _groups(models: Models) -> dict[str, Any]:
         group = _GROUPS.get(BENCHMARKS[task].protocol, task) if task in BENCHMARKS else task
         members.setdefault(group, []).append(task)
     return {
-        group: {"tasks": tasks, "models": {name: _means(m["tasks"], tasks) for name, m in models.items()}}
+        group: {"tasks": tasks, "models": {name: _means(m, tasks) for name, m in models.items()}}
         for group, tasks in members.items()
     }
 
 
-def _means(results: Models, tasks: list[str]) -> dict[str, Any]:
-    return {key: estimates.mean_accuracy([results[task][key] for task in tasks]) for key in results[tasks[0]]}
+def _means(model: Mapping[str, Any], tasks: list[str]) -> dict[str, Any]:
+    """Returns the mean accuracy in each condition, and the mean `gain` over the model before, if any."""
+    results, gains = model["tasks"], [model["gains"].get(task) for task in tasks]
+    means = {key: estimates.mean([results[task][key] for task in tasks]) for key in results[tasks[0]]}
+    return means | {"gain": estimates.mean(gains, "difference") if all(gains) else None}
 
 
 def _laws(models: Models) -> dict[str, Any]:
@@ -114,7 +117,12 @@ def _of_group(name: str, group: Mapping[str, Any], models: Models) -> Panel:
     title, means = _TITLES.get(name, name), group["models"]
     conditions = [key for key in summary.CONDITIONS if any(key in each for each in means.values())]
     rows = [
-        [model, f"{models[model]['parameters']:,}", *(_percent(by.get(key)) for key in conditions)]
+        [
+            model,
+            f"{models[model]['parameters']:,}",
+            *(_percent(by.get(key)) for key in conditions),
+            summary.change(by["gain"]),
+        ]
         for model, by in means.items()
     ]
 
@@ -133,7 +141,10 @@ def _of_group(name: str, group: Mapping[str, Any], models: Models) -> Panel:
     reference = None if None in gpt3 else statistics.fmean(gpt3)
     return Panel(
         f"{title}: mean accuracy on {', '.join(group['tasks'])}, % (95% interval)",
-        [["", "parameters", *map(summary.CONDITIONS.__getitem__, conditions)], *rows],
+        [
+            ["", "parameters", *map(summary.CONDITIONS.__getitem__, conditions), "gain over the row above"],
+            *rows,
+        ],
         {
             name: functools.partial(
                 plots.accuracy, f"{title}: accuracy, %", points("calls_on"), points("calls_off"), reference

@@ -1,11 +1,14 @@
 """Runs a sweep from start to end. Every host runs this, and all of them work on one model at a time."""
 
 import gc
+import itertools
 from collections.abc import Callable
 from pathlib import Path
 from typing import Any, cast
 
 from toolformer_jax.data import claim, files, progress
+from toolformer_jax.data.run_folder import RunFolder
+from toolformer_jax.evaluate import table
 from toolformer_jax.hosts import folder, lifetime, team
 from toolformer_jax.model import loading, replicas, runtime, weights
 from toolformer_jax.recipe import inputs, stages
@@ -55,10 +58,12 @@ def _recipes(sweep: Sweep) -> Runner:
     for recipe in (r for r in recipes.values() if not (files.user_path(r.run_dir) / stages.MARKER).exists()):
         inputs.check_tools([find_tool(name, settings) for name, settings in recipe.tools.items()], recipe)
     sizes = {name: weights.count(loading.find_config(r.model.name).arch) for name, r in recipes.items()}
+    before = {b: RunFolder(files.user_path(recipes[a].run_dir)) for a, b in itertools.pairwise(recipes)}
 
     def run(name: str) -> dict[str, Any]:
-        tasks = summary.read_results(run_recipe(recipes[name])).answered
-        return {"parameters": sizes[name], "tasks": tasks}
+        tasks = summary.read_results(own := run_recipe(recipes[name])).answered
+        gains = {task: table.compare_runs(own, before[name], task) for task in tasks if name in before}
+        return {"parameters": sizes[name], "tasks": tasks, "gains": gains}
 
     return run
 
