@@ -16,8 +16,12 @@ from typing import Literal
 import pytest
 
 import toolformer_jax as api
+from toolformer_jax.agent import brackets
+from toolformer_jax.agent.chat import Request
 from toolformer_jax.cli import main
 from toolformer_jax.data.run_folder import RunFolder
+from toolformer_jax.evaluate import tool_use
+from toolformer_jax.evaluate.problems import ExpectedCall
 from toolformer_jax.recipe.agents import load_agent, load_tools
 from toolformer_jax.tools.monitor import FaultMonitor, ToolOutageError
 from toolformer_jax.tools.own import as_tool
@@ -122,6 +126,20 @@ def test_results_are_cached_by_source_input_and_context(tmp_path):
     others.append(stamp())
     write(path, source + "    # Edited.")
     assert len({first, *others, stamp()}) == 6
+
+
+def test_a_date_with_no_year_is_in_that_of_its_context_wherever_it_is_read():
+    def weekday(day: datetime.date):
+        return f"{day:%A %Y}"
+
+    tool, days = as_tool(weekday, cache=True, timeout=None), [datetime.date(y, 1, 31) for y in (2019, 2024)]
+    assert [tool.run("May 3", Context(day)).result for day in days] == ["Friday 2019", "Friday 2024"]
+    assert tool.run("29 February", Context(days[1])).result == "Thursday 2024"
+    call = api.Call(0, tool.name, "May 3", "")
+    shown = brackets.tool_call(Request([], [tool.schema()]), call, "", False, days[0])
+    assert json.loads(shown.arguments) == {"day": "2019-05-03"}
+    expected = ExpectedCall(tool.name, {"day": "2019-05-03"})
+    assert [tool_use.verdict(expected, [call], [tool], day) for day in days] == ["right", "wrong_arguments"]
 
 
 def test_a_failure_is_not_cached_and_closures_do_not_share_results(tmp_path):

@@ -1,6 +1,7 @@
 """The chat format of a base model or a run's model: a transcript with bracket calls in its text."""
 
 import contextlib
+import datetime
 import itertools
 import re
 from collections.abc import Callable, Collection, Iterator, Sequence
@@ -33,8 +34,10 @@ class BracketFormat:
 
     has_opener = True
 
-    def __init__(self, tokenizer: Tokenizer, learned: Collection[str] = ()) -> None:
-        self._tokenizer, self._learned, self.ends = tokenizer, learned, tokenizer.ends
+    def __init__(
+        self, tokenizer: Tokenizer, learned: Collection[str] = (), today: datetime.date | None = None
+    ) -> None:
+        self._tokenizer, self._learned, self._today, self.ends = tokenizer, learned, today, tokenizer.ends
 
     def prompt(self, request: Request) -> list[int]:
         """Returns the transcript's tokens. A result is tokenised apart, as in training and `generate`."""
@@ -69,7 +72,7 @@ class BracketFormat:
         """Returns the reply's line. Only a call that was demanded is text: the state machine holds others."""
         if not (chat.is_forced(request) and (call := _WHOLE_CALL.fullmatch(text))):
             return self.settled(request, text), []
-        given = read_input(call[1], call[2], request.tools)
+        given = read_input(call[1], call[2], request.tools, self._today)
         return "", [(call[1], call[2] if given is None else chat.as_json(given))]
 
 
@@ -116,9 +119,11 @@ def _pieces(
     yield text if is_answering else f"{text}\n{_ASSISTANT}"
 
 
-def tool_call(request: Request, call: syntax.Call, text: str, is_chained: bool) -> ToolCall:
+def tool_call(
+    request: Request, call: syntax.Call, text: str, is_chained: bool, today: datetime.date | None
+) -> ToolCall:
     """Returns a bracket call as a chat's call, which keeps the reply's `text` up to the arrow as written."""
-    given = read_input(call.tool, call.input, request.tools)
+    given = read_input(call.tool, call.input, request.tools, today)
     return ToolCall(
         chat.call_id(request.messages, 0),
         call.tool,
@@ -133,11 +138,13 @@ def as_written(call: ToolCall) -> BracketCall | None:
     return BracketCall(**kept) if kept else None
 
 
-def read_input(name: str, input: str, tools: Sequence[Schema]) -> dict[str, Any] | None:
+def read_input(
+    name: str, input: str, tools: Sequence[Schema], today: datetime.date | None = None
+) -> dict[str, Any] | None:
     """Returns an input's arguments by name, or None if there is no such tool or they do not fit it."""
     if (parameters := _parameters(name, tools)) is not None:
         with contextlib.suppress(arguments.ArgumentError):
-            return arguments.read_input(input, parameters)
+            return arguments.read_input(input, parameters, today)
     return None
 
 

@@ -72,7 +72,7 @@ class LocalModel:
         self.format = (
             format
             or (template.find_format(model) if learned is None else None)
-            or brackets.BracketFormat(model.tokenizer, learned or ())
+            or brackets.BracketFormat(model.tokenizer, learned or (), self.settings.today)
         )
         self._tools, self._costs, self._temperature = tools, costs or {}, temperature
         self.scheduler = Scheduler(model)
@@ -183,7 +183,9 @@ class LocalModel:
         if finish == "length":  # A call may have been cut off.
             calls = ()
         elif last := state.last_call:
-            calls = (brackets.tool_call(request, last.call, generation.text, last.is_chained),)
+            calls = (
+                brackets.tool_call(request, last.call, generation.text, last.is_chained, self.settings.today),
+            )
         message = Message("assistant", "" if _is_draft(request) else content, calls)
         return Reply(message, "calls" if calls else finish, len(state.job.prompt), len(state.tokens))
 

@@ -66,8 +66,8 @@ class Job:
         return self.settings.screen and self.settings.filter and not self.tool.is_matched
 
     def guess(self, window: Window, input: str) -> Guess:
-        """Returns the arguments of a call. It has a context only if the tool takes one, so more are alike."""
-        return Guess(input, window.context if self.tool.signature.supplied else NOWHERE)
+        """Returns the arguments of a call. It has a context only if the tool reads it, so more are alike."""
+        return Guess(input, window.context if self.tool.reads_context else NOWHERE)
 
     def is_unpruned(self, document: int) -> bool:
         """Returns whether every loss is computed for the document's calls."""

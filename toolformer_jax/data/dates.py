@@ -56,11 +56,12 @@ class DateMention(NamedTuple):
     has_year: bool  # Whether the year stands in the mention itself.
 
 
-def read(written: str) -> datetime.date | None:
-    """Returns a date whose month is named, such as `3rd of May 2024`. With no year, it is in this one."""
+def read(written: str, today: datetime.date | None = None) -> datetime.date | None:
+    """Returns a date whose month is named, such as `3rd of May 2024`. With no year, it is in today's."""
     if _WRITTEN.fullmatch(written):
         with contextlib.suppress(ValueError):
-            return dateutil.parser.parse(written).date()
+            default = datetime.datetime.combine(today, datetime.time()) if today else None
+            return dateutil.parser.parse(written, default=default).date()
     return None
 
 

@@ -80,7 +80,10 @@ def evaluate_task(
     for i, (problem, item) in enumerate(zip(problems, items, strict=True)):
         if problem.expected and has_calls:
             item["expected"] = problem.expected._asdict()
-            item["call_verdict"] = tool_use.verdict(problem.expected, generations[i].calls, agent.tools)
+            today = problem.date or agent.settings.today
+            item["call_verdict"] = tool_use.verdict(
+                problem.expected, generations[i].calls, agent.tools, today
+            )
     verdicts = [item["call_verdict"] for item in items if "call_verdict" in item]
     called = [item for item in items if item["calls"]]
     # A call that names no tool of these counts as malformed.

@@ -2,6 +2,7 @@
 
 import collections
 import contextlib
+import datetime
 import json
 from collections.abc import Mapping, Sequence
 from typing import Any
@@ -34,7 +35,9 @@ def check_expected(task: Task, tools: Sequence[Tool]) -> None:
             raise UserError(f"{where}: {error}") from None
 
 
-def verdict(expected: ExpectedCall, calls: Sequence[Call], tools: Sequence[Tool]) -> str:
+def verdict(
+    expected: ExpectedCall, calls: Sequence[Call], tools: Sequence[Tool], today: datetime.date | None
+) -> str:
     """Judges the first of a problem's calls."""
     if expected.tool is None:
         return "needless" if calls else "quiet"
@@ -47,7 +50,8 @@ def verdict(expected: ExpectedCall, calls: Sequence[Call], tools: Sequence[Tool]
         return "wrong_tool"
     tool = next(tool for tool in tools if tool.name == call.tool)
     is_right = tool.fits(call.input) and (
-        expected.arguments is None or _values(tool, call.input) == _values(tool, expected.arguments)
+        expected.arguments is None
+        or _values(tool, call.input, today) == _values(tool, expected.arguments, today)
     )
     return "right" if is_right else "wrong_arguments"
 
@@ -69,20 +73,20 @@ def json_verdict(expected: Sequence[ToolCall], calls: Sequence[ToolCall], tools:
     return "right" if sorted(map(meaning, expected)) == sorted(map(meaning, calls)) else "wrong_arguments"
 
 
-def _values(tool: Tool, arguments: str | Mapping[str, Any]) -> Any:
+def _values(tool: Tool, arguments: str | Mapping[str, Any], today: datetime.date | None = None) -> Any:
     """Returns what the function would be given. Named arguments are read as leniently as a model's are."""
     if not isinstance(arguments, str):
         parameters = tool.schema()["function"]["parameters"]
-        arguments = {name: _read(name, value, parameters) for name, value in arguments.items()}
-    return _folded(tool.signature.validate(arguments))
+        arguments = {name: _read(name, value, parameters, today) for name, value in arguments.items()}
+    return _folded(tool.signature.validate(arguments, today))
 
 
-def _read(name: str, value: Any, parameters: Mapping[str, Any]) -> Any:
+def _read(name: str, value: Any, parameters: Mapping[str, Any], today: datetime.date | None) -> Any:
     """Reads a value as if it were the whole input of a tool that has only this parameter."""
     if value is None or name not in parameters.get("properties", ()):
         return value
     alone = {**parameters, "properties": {name: parameters["properties"][name]}}
-    return read_input(value if isinstance(value, str) else json.dumps(value), alone).get(name, value)
+    return read_input(value if isinstance(value, str) else json.dumps(value), alone, today).get(name, value)
 
 
 def _folded(value: Any) -> Any:

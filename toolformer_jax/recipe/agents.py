@@ -191,5 +191,5 @@ def open_chat_model(
             tools, _ = load_tools(run.parent)
         except UserError as error:
             progress.say(f"the run's own tools did not load, so they cannot guide calls: {error}")
-    format = BracketFormat(model.tokenizer, learned=costs)
+    format = BracketFormat(model.tokenizer, costs, decode.today)
     return LocalModel(model, name, format, settings=decode, tools=tools, costs=costs, temperature=temperature)

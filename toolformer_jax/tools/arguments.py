@@ -5,6 +5,7 @@ Whatever `write_input` writes, `read_input` reads back the same, but for a date,
 """
 
 import contextlib
+import datetime
 import json
 import re
 from collections.abc import Iterator, Mapping
@@ -43,7 +44,7 @@ class ArgumentError(TypeError):
     """Arguments that do not fit a tool. The message is written for the model that gave them."""
 
 
-def read_input(input: str, parameters: Schema) -> dict[str, Any]:
+def read_input(input: str, parameters: Schema, today: datetime.date | None = None) -> dict[str, Any]:
     """Returns the JSON arguments in a call's input, by name. They are not validated.
 
     Values stand in the order of the parameters or after a name, with commas between them. A tool with
@@ -54,7 +55,7 @@ def read_input(input: str, parameters: Schema) -> dict[str, Any]:
     if not input:
         return {}
     if len(names) == 1 and not _is_named(input, names[0], types[names[0]]):
-        return {names[0]: _read_value(input, types[names[0]])}
+        return {names[0]: _read_value(input, types[names[0]], today)}
     pieces, arguments = list(_split(input)), dict[str, Any]()
     if len(pieces) > len(names):
         pieces = _with_years(pieces)
@@ -68,8 +69,13 @@ def read_input(input: str, parameters: Schema) -> dict[str, Any]:
             raise ArgumentError(f"it takes {len(names)} arguments, not {len(pieces)}")
         if name in arguments:
             raise ArgumentError(f"the argument {name!r} is given twice")
-        arguments[name] = _read_value(piece, types.get(name) or _types({}, {}))
+        arguments[name] = _read_value(piece, types.get(name) or _types({}, {}), today)
     return arguments
+
+
+def takes_date(parameters: Schema) -> bool:
+    """Returns whether any parameter is a date, so that an input's meaning may depend on today's year."""
+    return any(_DATE in _types(each, parameters) for each in parameters.get("properties", {}).values())
 
 
 def write_input(arguments: Mapping[str, Any], parameters: Schema) -> str:
@@ -140,13 +146,13 @@ def _with_years(pieces: list[str]) -> list[str]:
     return joined
 
 
-def _read_value(written: str, types: set[str]) -> Any:
+def _read_value(written: str, types: set[str], today: datetime.date | None) -> Any:
     """Returns a value of one of the JSON types. Where only text fits, `12` stays text.
 
     A date may be written with its month's name, as copying one is easier for a model than converting it.
     """
     text = unquoted(written)
-    if _DATE in types and (day := dates.read(text)):
+    if _DATE in types and (day := dates.read(text, today)):
         return str(day)
     if text == written and types - {_DATE} != {"string"}:
         with contextlib.suppress(ValueError, RecursionError):

@@ -2,6 +2,7 @@
 
 import contextlib
 import copy
+import datetime
 import functools
 import inspect
 import json
@@ -88,12 +89,14 @@ class Signature:
         function = {"name": self.name, "description": self.description, "parameters": parameters}
         return {"type": "function", "function": function}
 
-    def validate(self, arguments: str | Mapping[str, Any]) -> dict[str, Any]:
+    def validate(
+        self, arguments: str | Mapping[str, Any], today: datetime.date | None = None
+    ) -> dict[str, Any]:
         """Returns every argument, defaults included, from JSON arguments or from a bracket call's input.
 
         JSON is not coerced, but for 3 and 3.0 being one number. Raises ArgumentError if they do not fit.
         """
-        given = self._read(arguments)
+        given = self._read(arguments, today)
         # The schema shows a default even where it does not fit its type, as in `limit: int = None`.
         defaults = self._defaults
         text = json.dumps(
@@ -107,10 +110,10 @@ class Signature:
             raise ArgumentError(f"{self.name}{where}: {fault['msg']}") from None
         return {name: value for name, (_, value) in zip(self.parameters, valid, strict=True)}
 
-    def _read(self, arguments: str | Mapping[str, Any]) -> Mapping[str, Any]:
+    def _read(self, arguments: str | Mapping[str, Any], today: datetime.date | None) -> Mapping[str, Any]:
         """Returns the arguments by name, and refuses one that the schema does not have."""
         try:
-            given = read_input(arguments, self._schema) if isinstance(arguments, str) else arguments
+            given = read_input(arguments, self._schema, today) if isinstance(arguments, str) else arguments
         except ArgumentError as error:
             raise ArgumentError(f"{self.name}: {error}") from None
         for name in () if self._schema.get("additionalProperties") else given:
@@ -161,11 +164,13 @@ class SchemaSignature(Signature):
             self._schema, registry=referencing.Registry(), format_checker=jsonschema.FormatChecker(["date"])
         )
 
-    def validate(self, arguments: str | Mapping[str, Any]) -> dict[str, Any]:
+    def validate(
+        self, arguments: str | Mapping[str, Any], today: datetime.date | None = None
+    ) -> dict[str, Any]:
         """Returns the arguments as JSON. Raises ArgumentError if they do not fit."""
         from referencing.exceptions import Unresolvable
 
-        given = dict(self._read(arguments))
+        given = dict(self._read(arguments, today))
         try:
             json.dumps(given, allow_nan=False)
             fault = next(self._validator.iter_errors(given), None)

@@ -13,7 +13,7 @@ import pydantic_core
 from toolformer_jax.data import files
 from toolformer_jax.errors import UserError, suggestion
 from toolformer_jax.tools import outcome, sources
-from toolformer_jax.tools.arguments import ArgumentError
+from toolformer_jax.tools.arguments import ArgumentError, takes_date
 from toolformer_jax.tools.cache import DiskCache, MemoryCache
 from toolformer_jax.tools.outcome import Outcome
 from toolformer_jax.tools.runner import Runner
@@ -120,6 +120,11 @@ class Tool:
         """Whether the function has a parameter for the sandbox's `World`."""
         return any(issubclass(kind, WorldBase) for kind in self.signature.supplied.values())
 
+    @functools.cached_property
+    def reads_context(self) -> bool:
+        """Whether a result may depend on where the call is made, as the year of `May 3` does."""
+        return bool(self.signature.supplied) or takes_date(self.schema()["function"]["parameters"])
+
     @property
     def is_matched(self) -> bool:
         """Whether annotation runs the guide's inputs, and looks for their results in the text."""
@@ -144,7 +149,7 @@ class Tool:
 
         Args:
             arguments: The input of a bracket call, such as `26, miles`, or JSON arguments by name.
-            context: What a parameter of type `Context` gets.
+            context: What a parameter of type `Context` gets. It also gives a year to a date that has none.
             state: What a parameter of type `World` gets.
 
         Returns:
@@ -153,14 +158,15 @@ class Tool:
         if self.takes_state and state is None:
             raise UserError(f"{self.name} takes a World, which only the sandbox has")
         try:
-            valid = self.signature.validate(arguments)
+            valid = self.signature.validate(arguments, context.date)
         except ArgumentError as error:
             return _finished(Outcome("", outcome.BAD_ARGUMENTS, str(error)))
         hidden = {
             key: state if issubclass(kind, WorldBase) else context
             for key, kind in self.signature.supplied.items()
         }
-        return self._runner.submit(valid | hidden, repr((arguments, hidden)))
+        year = [(context.date or datetime.date.today()).year] if self.reads_context else []
+        return self._runner.submit(valid | hidden, repr((arguments, hidden, *year)))
 
     def run(self, arguments: str | Mapping[str, Any], context: Context = NOWHERE) -> Outcome:
         """Makes a call as `submit` does, and waits for its outcome."""
