@@ -48,9 +48,10 @@ class Cpu(Backend):
         return super().product(a, b, transpose_b)
 
     def inference_product(self, a: jax.Array, b: jax.Array, transpose_b: bool) -> jax.Array:
-        if transpose_b and a.ndim == 2 and 1 < len(a) <= _FEW_ROWS and a.dtype == jnp.float32:
-            # The right operand is copied into a packed form first, so the small one goes there.
-            return self.row_major(super().product(b, self.row_major(a.T), False)).T
+        if transpose_b and 1 < a.shape[-2] <= _FEW_ROWS and a.dtype == jnp.float32:
+            # The right operand is copied into a packed form first, so the small one goes there: a step's
+            # tokens rather than the weights, and the queries that share keys rather than those keys.
+            return self.row_major(super().product(b, self.row_major(a.mT), False)).mT
         return self.product(a, b, transpose_b)
 
     def row_major(self, x: jax.Array) -> jax.Array:
