@@ -5,7 +5,7 @@ drop: [evaluate.tasks.held_out_questions]
 model:
   dtype: float32
 corpus:
-  limit: 1536
+  limit: 1280
   held_out: 0
 finetune:
   batch_size: 2
