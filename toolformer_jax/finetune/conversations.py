@@ -30,7 +30,7 @@ _ANCHOR_TOKENS = 384  # Room for a tool that the model makes up, a request and a
 _LONGEST_ROW = 8192
 _FITTED = 99  # The percentage of conversations that a row holds whole.
 _LEAST_STEPS = 100
-_ATTENTION_BYTES = 2**31
+_ACTIVATION_BYTES = 6 * 2**30
 
 
 def teach(format: TemplateFormat, conversation: Conversation) -> Iterator[Example]:
@@ -107,8 +107,8 @@ def row_length(examples: Sequence[Example], arch: Architecture, anchor: int) -> 
 
 
 def needs_remat(arch: Architecture, length: int) -> bool:
-    """Returns whether a row's attention weights are too large to keep for the backward pass."""
-    return 4 * arch.layers * arch.heads * length**2 > _ATTENTION_BYTES
+    """Returns whether the results of a row's products are too large to keep for the backward pass."""
+    return 4 * arch.layers * length * (5 * arch.width + 2 * arch.mlp_width) > _ACTIVATION_BYTES
 
 
 def fit_into(example: Example, length: int, ends: Iterable[int]) -> Example | None:

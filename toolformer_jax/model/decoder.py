@@ -273,7 +273,11 @@ class Decoder:
         """Returns the final hidden states. This is the whole forward pass as one differentiable function."""
         # Under its own `jit`, the block is traced only once even where the layers are unrolled.
         step: Callable[..., jax.Array] = jax.jit(lambda layer, x, inputs: self.block(layer, x, inputs)[0])
-        step = jax.checkpoint(step) if self.remat else step
+        step = (
+            jax.checkpoint(step)
+            if self.remat
+            else self.backend.differentiable(step, inputs.tokens_BxT.shape[1])
+        )
         x = self.embed(params, inputs)
         if self.scan:
             stacked = jax.tree.map_with_path(self._stack, *self.layers(params))

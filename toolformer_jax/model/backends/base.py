@@ -60,6 +60,10 @@ class Backend:
         """Marks the result of a micro-batch, which a backend may wait for before the next is queued."""
         return result
 
+    def differentiable(self, block: Callable[..., jax.Array], length: int) -> Callable[..., jax.Array]:
+        """Wraps a block over rows of this length, to choose what its backward pass keeps without `remat`."""
+        return block
+
     def self_attention(self, queries_BxHxTxK: jax.Array, seen: KeyValues, mask_BxTxT: jax.Array) -> jax.Array:
         """Attends within packed rows, where no token sees a later one."""
         return attention.attend_causally(queries_BxHxTxK, seen, mask_BxTxT, self.matmul)

@@ -1,10 +1,11 @@
 """Everything that is done only because XLA on a CPU is faster with it."""
 
 import ctypes
+import functools
 import math
 import platform
 import threading
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from pathlib import Path
 from typing import Any, ClassVar
 
@@ -12,11 +13,14 @@ import jax
 import jax.numpy as jnp
 from jax.experimental.layout import Layout, with_layout_constraint
 
+from toolformer_jax.model.attention import KeyValues
+from toolformer_jax.model.backends import tiled
 from toolformer_jax.model.backends.base import Backend, Workload
 
 # From glibc's malloc.h.
 _M_MXFAST, _M_TRIM_THRESHOLD, _M_MMAP_MAX, _M_ARENA_MAX = 1, -1, -4, -8
 _FEW_ROWS = 32
+_LONG_ROW = 1024
 _ALLOCATED_AFTER = 0.05  # Seconds, by which a program has its scratch memory and has touched little of it.
 
 
@@ -67,6 +71,20 @@ class Cpu(Backend):
     def gelu(self, x: jax.Array) -> jax.Array:
         """Written with a sigmoid, the tanh approximation takes half the time."""
         return x * jax.nn.sigmoid(math.sqrt(8 / math.pi) * x * (1 + 0.044715 * x * x))
+
+    def self_attention(self, queries_BxHxTxK: jax.Array, seen: KeyValues, mask_BxTxT: jax.Array) -> jax.Array:
+        if mask_BxTxT.shape[-1] <= _LONG_ROW:
+            return super().self_attention(queries_BxHxTxK, seen, mask_BxTxT)
+        kernel = functools.partial(tiled.attend, self.matmul)
+        return self.fused_attention(kernel, tiled.TILE, queries_BxHxTxK, seen, mask_BxTxT)
+
+    def differentiable(self, block: Callable[..., jax.Array], length: int) -> Callable[..., jax.Array]:
+        """A long row keeps only the results of its products. They are a third of its activations."""
+        policies = jax.checkpoint_policies
+        products = policies.save_from_both_policies(
+            policies.dots_with_no_batch_dims_saveable, policies.save_only_these_names(tiled.RESULTS)
+        )
+        return jax.checkpoint(block, policy=products) if length > _LONG_ROW else block
 
     def pace(self, result: jax.Array) -> jax.Array:
         """Waits for the program, and meanwhile hands the heap's holes back to the kernel.
