@@ -10,7 +10,6 @@ import argparse
 import collections
 import contextlib
 import itertools
-import random
 import re
 from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
@@ -174,7 +173,6 @@ def main() -> None:
     labelled = given.folder / f"labelled/{given.split}.jsonl"
     recipe = api.load_recipe(given.folder / "recipe.yaml", [f"corpus.path={labelled}"])
     stream = list(read_conversations(labelled))
-    random.Random(0).shuffle(stream)  # SGD is sorted by service.
     results = compare(
         api.open_chat_model(recipe.model.name, recipe.model.dtype),
         find_tools(recipe),

@@ -7,6 +7,7 @@ import collections
 import graphlib
 import itertools
 import json
+import random
 import shutil
 from collections.abc import Iterator
 from pathlib import Path
@@ -92,4 +93,5 @@ def prepare(source: str, folder: Path) -> None:
         written[f"logs/{split}"].append({"date": TODAY, "messages": [message for message, _, _ in turns]})
         written[f"labelled/{split}"].append({"date": TODAY, "messages": labelled})
     for name, conversations in written.items():
+        random.Random(0).shuffle(conversations)  # SGD is sorted by service, and runs take the first few.
         files.write_stored_lines(folder / f"{name}.jsonl", conversations)
