@@ -63,6 +63,25 @@ def test_bfloat16_gradients_point_the_same_way(family):
         assert np.linalg.norm(gradient - exact) < 0.05 * np.linalg.norm(exact), name
 
 
+@pytest.mark.parametrize(
+    ("dtype", "mesh", "error"), [("float32", {"fsdp": 2, "tensor": 2}, 1e-4), ("bfloat16", {"fsdp": 1}, 0.05)]
+)
+def test_a_long_row_has_the_gradients_of_its_sequences_in_short_rows(dtype, mesh, error):
+    """Only the long row is attended to in tiles. Its sequences share a start, and hide most tiles."""
+    model = api.load_model(FIXTURES / "llama", dtype, api.MeshSettings(**mesh), param_dtype="float32")
+    rng, pieces = np.random.default_rng(0), []
+    for size in rng.integers(30, 60, size=32):
+        piece = examples.next_tokens(np.r_[np.arange(10), rng.integers(400, size=size - 10)])
+        pieces.append(piece._replace(weights_T=np.float32(np.arange(piece.size) >= 9), shared=9))
+    gradient = jax.jit(jax.grad(summed_loss, 1), static_argnums=0)
+    long, short = (
+        jax.tree.leaves(gradient(model.decoder, model.params, batch))
+        for batch in (data.lay_out([pieces], 2, 1400), data.lay_out([[each] for each in pieces], 32, 64))
+    )
+    for ours, plain in zip(long, short, strict=True):
+        assert np.linalg.norm(ours - plain) <= error * np.linalg.norm(plain)
+
+
 def test_sharded_model_gives_the_same_logits_and_no_device_holds_it_whole(model):
     sharded, reference = load(model.arch.family, data=2, fsdp=2, tensor=2), expected(model)
     logits = naive.forward(sharded.decoder, sharded.params, reference["tokens"])

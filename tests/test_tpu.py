@@ -16,6 +16,7 @@ from toolformer_jax.engine import packing
 from toolformer_jax.finetune import data, examples, lora, trainer
 from toolformer_jax.finetune.settings import FinetuneSettings
 from toolformer_jax.model import architecture, attention, families, runtime, sharding
+from toolformer_jax.model.backends import tiled
 from toolformer_jax.model.decoder import Decoder, abstract_params
 
 from conftest import load
@@ -29,7 +30,7 @@ from conftest import load
         (192, 3, 3, 1, 64, {"fsdp": 4, "tensor": 2}),  # Nothing divides evenly.
     ],
 )
-@pytest.mark.parametrize("platform", ["tpu", "gpu"])
+@pytest.mark.parametrize("platform", ["tpu", "gpu", "cpu"])
 def test_fused_attention_is_plain_attention_forwards_and_backwards(
     platform, length, shared, heads, kv_heads, head_size, mesh
 ):
@@ -52,7 +53,9 @@ def test_fused_attention_is_plain_attention_forwards_and_backwards(
         return jax.tree.leaves((mixed, backward(cotangent)))
 
     backend = runtime.BACKENDS[platform](jnp.float32, sharding.make_mesh(api.MeshSettings(**mesh)))
-    kernel = functools.partial(backend.fused_attention, backend.kernel, 128)
+    kernel = functools.partial(
+        backend.fused_attention, backend.kernel, tiled.TILE if platform == "cpu" else 128
+    )
     reference = functools.partial(attention.attend, matmul=backend.matmul)
     arrays = queries, keys, values, mask, cotangent
     results = (jax.jit(both_ways, static_argnums=0)(attend, *arrays) for attend in (kernel, reference))

@@ -1,6 +1,6 @@
 """Times training against TRL's SFTTrainer: the same conversations, tokens, loss and trained parameters.
 
-Neither side has anchors. Each trains twice on the conversations, and the second pass is timed.
+Neither side has anchors. Each takes one step to warm up, and then a pass over the conversations is timed.
 """
 
 import itertools
@@ -34,7 +34,8 @@ def ours(recipe: api.Recipe, count: int) -> tuple[list[Example], float]:
     format = template.find_format(model)
     assert format
     examples = conversations.examples_of(format, (each._replace(tools=schemas) for each in logs))
-    length = recipe.finetune.sequence_length or conversations.row_length(examples, model.arch, 0)
+    steps = -(-len(examples) // _A_STEP)
+    length = recipe.finetune.sequence_length or conversations.row_length(examples, model.arch, 0, steps)
     rows = data.pack(examples, length := max(length, *(each.size for each in examples)))
     size = -(-len(rows) * _A_STEP // len(examples))
     remat = (
@@ -44,10 +45,10 @@ def ours(recipe: api.Recipe, count: int) -> tuple[list[Example], float]:
     )
     settings = FinetuneSettings(sequence_length=length, batch_size=size, learning_rate=_RATE, remat=remat)
     trainer = Trainer(model, settings, 1000, 0, data.Shape.of(rows, length))
-    for _ in range(2):
-        start = time.perf_counter()
-        for batch in streams.chunks(rows, size):
-            float(trainer.step(batch)["grad_norm"])
+    float(trainer.step(rows[:1])["grad_norm"])
+    start = time.perf_counter()
+    for batch in streams.chunks(rows, size):
+        float(trainer.step(batch)["grad_norm"])
     return examples, time.perf_counter() - start
 
 
@@ -60,7 +61,7 @@ def trl(name: str, examples: list[Example], checkpointing: bool) -> float:
     from toolformer_jax.model.backends import cpu
 
     cpu.keep_freed_memory()
-    model, starts = transformers.AutoModelForCausalLM.from_pretrained(name, dtype="float32"), []
+    model = transformers.AutoModelForCausalLM.from_pretrained(name, dtype="float32")
     for key, parameter in model.named_parameters():
         parameter.requires_grad_(any(map(str.isdigit, key.split("."))))  # Those of the blocks.
     records = [
@@ -71,24 +72,19 @@ def trl(name: str, examples: list[Example], checkpointing: bool) -> float:
         for tokens, targets, weights, _ in examples
     ]
 
-    class Clock(transformers.TrainerCallback):
-        def on_epoch_end(self, *_: object, **__: object) -> None:
-            starts.append(time.perf_counter())
-
+    options = {
+        "per_device_train_batch_size": 1,
+        "gradient_accumulation_steps": _A_STEP,
+        "num_train_epochs": 1,
+    }
+    options |= {"bf16": False, "max_length": None, "completion_only_loss": True, "learning_rate": _RATE}
     with tempfile.TemporaryDirectory() as folder:
-        options = {
-            "per_device_train_batch_size": 1,
-            "gradient_accumulation_steps": _A_STEP,
-            "num_train_epochs": 2,
-        }
-        options |= {"bf16": False, "max_length": None, "completion_only_loss": True, "learning_rate": _RATE}
         config = trl.SFTConfig(
             folder, gradient_checkpointing=checkpointing, save_strategy="no", report_to="none", **options
         )
-        trl.SFTTrainer(
-            model, config, train_dataset=datasets.Dataset.from_list(records), callbacks=[Clock()]
-        ).train()
-    return starts[1] - starts[0]
+        for part in (records[:1], records):
+            done = trl.SFTTrainer(model, config, train_dataset=datasets.Dataset.from_list(part)).train()
+    return done.metrics["train_runtime"]
 
 
 def compare(recipe: api.Recipe, count: int) -> None:

@@ -98,10 +98,17 @@ def sharing_with(examples: Sequence[Example], more: Sequence[Example]) -> list[E
     return [*examples, *(each._replace(shared=shared(each)) for each in more)]
 
 
-def row_length(examples: Sequence[Example], arch: Architecture, anchor: int) -> int:
-    """Returns the length at which rows cost least. A longer one shares more, but its attention is slower."""
+def row_length(
+    examples: Sequence[Example], arch: Architecture, anchor: int, steps: int = _LEAST_STEPS
+) -> int:
+    """Returns the length at which rows cost least, and are still enough for so many steps.
+
+    A longer row shares more. On an accelerator its attention is slower, which about cancels the saving.
+    """
     shared = float(np.median([each.shared for each in examples])) + anchor
-    cheapest = shared + math.sqrt(shared * (shared + 2 * arch.width))
+    balanced = math.sqrt(shared * (shared + 2 * arch.width))
+    a_step = sum(each.size - each.shared for each in examples) / steps
+    cheapest = shared + np.clip(a_step, balanced, 2 * balanced)
     needed = np.percentile([each.size for each in examples], _FITTED) + anchor
     return min(_MULTIPLE * math.ceil(max(cheapest, needed) / _MULTIPLE), _LONGEST_ROW, arch.max_seq_len)
 

@@ -1,7 +1,6 @@
 """Everything that is done only because XLA on a CPU is faster with it."""
 
 import ctypes
-import functools
 import math
 import platform
 import threading
@@ -20,7 +19,7 @@ from toolformer_jax.model.backends.base import Backend, Workload
 # From glibc's malloc.h.
 _M_MXFAST, _M_TRIM_THRESHOLD, _M_MMAP_MAX, _M_ARENA_MAX = 1, -1, -4, -8
 _FEW_ROWS = 32
-_LONG_ROW = 1024
+_LONG_ROW = 1024  # Up to here, the scores of a whole row are quicker to keep than to make again.
 _ALLOCATED_AFTER = 0.05  # Seconds, by which a program has its scratch memory and has touched little of it.
 
 
@@ -75,11 +74,13 @@ class Cpu(Backend):
     def self_attention(self, queries_BxHxTxK: jax.Array, seen: KeyValues, mask_BxTxT: jax.Array) -> jax.Array:
         if mask_BxTxT.shape[-1] <= _LONG_ROW:
             return super().self_attention(queries_BxHxTxK, seen, mask_BxTxT)
-        kernel = functools.partial(tiled.attend, self.matmul)
-        return self.fused_attention(kernel, tiled.TILE, queries_BxHxTxK, seen, mask_BxTxT)
+        return self.fused_attention(self.kernel, tiled.TILE, queries_BxHxTxK, seen, mask_BxTxT)
+
+    def kernel(self, queries: jax.Array, keys: jax.Array, values: jax.Array, mask: jax.Array) -> jax.Array:
+        return tiled.attend(self.matmul, queries, keys, values, mask)
 
     def differentiable(self, block: Callable[..., jax.Array], length: int) -> Callable[..., jax.Array]:
-        """A long row keeps only the results of its products. They are a third of its activations."""
+        """A long row keeps only the results of its products. The rest is as quick to compute again."""
         policies = jax.checkpoint_policies
         products = policies.save_from_both_policies(
             policies.dots_with_no_batch_dims_saveable, policies.save_only_these_names(tiled.RESULTS)
