@@ -8,9 +8,13 @@ import sys
 import time
 from pathlib import Path
 
+import numpy as np
+import pytest
+import safetensors.numpy
+
 from toolformer_jax.data import stories
 
-from conftest import FIXTURES, write_jsonl
+from conftest import FIXTURES, read_jsonl, write_jsonl
 
 OUTPUTS = (
     "candidates/*.jsonl",
@@ -94,3 +98,11 @@ def contents(run, patterns=OUTPUTS):
     return {
         str(path.relative_to(run)): path.read_bytes() for pattern in patterns for path in run.glob(pattern)
     }
+
+
+def assert_trained_alike(run, reference):
+    ours, theirs = (read_jsonl(folder / "metrics.jsonl") for folder in (run, reference))
+    assert ours == [pytest.approx(entry, abs=1e-4, rel=1e-6) for entry in theirs]
+    ours, theirs = (safetensors.numpy.load_file(f / "model" / "model.safetensors") for f in (run, reference))
+    for name, weights in theirs.items():
+        np.testing.assert_allclose(ours[name], weights, atol=1e-4)

@@ -34,6 +34,7 @@ from toolformer_jax.model import loading
 from toolformer_jax.tools import evidence, runner
 
 from conftest import FIXTURES, load, read_jsonl, write_jsonl
+from processes import Hosts, assert_trained_alike, contents
 
 ROOT = Path(__file__).parents[1]
 FERRIES = runpy.run_path(str(ROOT / "examples/ferries/make_logs.py"))
@@ -438,3 +439,17 @@ def test_trl_trains_on_the_annotated_files_and_reads_them_as_we_do(tmp_path):
     format = template.TemplateFormat(folder, template.find_templates(folder), frozenset())
     logs = [each._replace(date=None) for each in api.RunFolder(run).conversations()]
     assert theirs == [format.prompt(Request(transcripts.read(each)[0], each.tools), False) for each in logs]
+
+
+@pytest.mark.slow
+def test_two_hosts_recover_the_same_calls_and_train_alike(base, tmp_path):
+    small = "corpus.limit=24", "annotate.shard_documents=8", "evaluate.limit=2", "finetune.max_steps=2"
+    for count in (1, 2):
+        (folder := tmp_path / str(count)).mkdir()
+        settings = ferries(base, folder / "run", *small, "finetune.batch_size=2", f"model.mesh.fsdp={count}")
+        with Hosts(["train", *settings], folder, count) as hosts:
+            hosts.finish()
+    alone, pair = (tmp_path / f"{count}/run" for count in (1, 2))
+    assert len(found := contents(pair, ["annotated/*"])) == 3 and found == contents(alone, ["annotated/*"])
+    assert b"tool_calls" in b"".join(found.values())
+    assert_trained_alike(pair, alone)

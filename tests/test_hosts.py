@@ -4,12 +4,10 @@ import functools
 import shutil
 import signal
 
-import numpy as np
 import pytest
-import safetensors.numpy
 
 from conftest import read_jsonl
-from processes import OUTPUTS, Hosts, arguments, contents, write_corpus
+from processes import OUTPUTS, Hosts, arguments, assert_trained_alike, contents, write_corpus
 
 
 @pytest.fixture(scope="module")
@@ -31,14 +29,6 @@ def alone(command, tmp_path_factory):
 @pytest.fixture(scope="module")
 def pair(command, tmp_path_factory):
     return finished(command, tmp_path_factory.mktemp("pair"), count=2)
-
-
-def assert_trained_alike(run, reference):
-    ours, theirs = (read_jsonl(folder / "metrics.jsonl") for folder in (run, reference))
-    assert ours == [pytest.approx(entry, abs=1e-4, rel=1e-6) for entry in theirs]
-    ours, theirs = (safetensors.numpy.load_file(f / "model" / "model.safetensors") for f in (run, reference))
-    for name, weights in theirs.items():
-        np.testing.assert_allclose(ours[name], weights, atol=1e-4)
 
 
 def test_two_hosts_annotate_the_same_bytes_and_train_alike(alone, pair):

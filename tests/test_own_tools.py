@@ -140,6 +140,8 @@ def test_a_date_with_no_year_is_in_that_of_its_context_wherever_it_is_read():
     assert json.loads(shown.arguments) == {"day": "2019-05-03"}
     expected = ExpectedCall(tool.name, {"day": "2019-05-03"})
     assert [tool_use.verdict(expected, [call], [tool], day) for day in days] == ["right", "wrong_arguments"]
+    leap, expected = api.Call(0, tool.name, "29 February", ""), ExpectedCall(tool.name, None)
+    assert [tool_use.verdict(expected, [leap], [tool], day) for day in days] == ["wrong_arguments", "right"]
 
 
 def test_a_failure_is_not_cached_and_closures_do_not_share_results(tmp_path):

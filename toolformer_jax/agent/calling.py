@@ -1,5 +1,6 @@
 """Tools as the state machine sees them, and how a call starts when the model spans hosts."""
 
+import datetime
 from collections.abc import Callable, Mapping
 from typing import Any, NamedTuple
 
@@ -13,7 +14,7 @@ Pending = Callable[[], Outcome]  # Waits for a call's outcome.
 class Callee(NamedTuple):
     """A tool that the model may call. Of a client's tool, only the schema is known."""
 
-    fits: Callable[[str], bool]  # Whether an input gives it valid arguments.
+    fits: Callable[[str, datetime.date | None], bool]  # Whether an input gives it valid arguments on a day.
     cost: float = 0.0
     guide: Guide | None = None
     tool: Tool | None = None

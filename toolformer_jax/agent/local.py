@@ -1,6 +1,7 @@
 """A local model behind the chat interface: a format renders the conversation, and the machine decodes."""
 
 import dataclasses
+import datetime
 import functools
 import statistics
 from collections.abc import Callable, Mapping, Sequence, Set
@@ -198,8 +199,10 @@ def _is_draft(request: Request) -> bool:
     return bool(request.tools) and request.tool_choice == "auto" and chat.answer_schema(request) is not None
 
 
-def _checker(schema: Schema) -> Callable[[str], bool]:
+def _checker(schema: Schema) -> Callable[[str, datetime.date | None], bool]:
     """Returns a test of whether an input names the arguments that a schema requires, and no others."""
     read = functools.partial(brackets.read_input, schema["function"]["name"], tools=[schema])
     required = set(schema["function"].get("parameters", {}).get("required", ()))
-    return lambda input: (arguments := read(input)) is not None and required <= set(arguments)
+    return lambda input, today: (
+        (arguments := read(input, today=today)) is not None and required <= set(arguments)
+    )

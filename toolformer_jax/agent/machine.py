@@ -237,7 +237,9 @@ class DecodeState:
         return self.job.text + self._read(self._plain) + result
 
     def _is_sound(self, call: _OpenCall, parsed: tuple[str, str] | None) -> bool:
-        if parsed is None or (callee := call.callees.get(parsed[0])) is None or not callee.fits(parsed[1]):
+        if parsed is None or (callee := call.callees.get(parsed[0])) is None:
+            return False
+        if not callee.fits(parsed[1], self.job.context.date):
             return False
         accepts = callee.guide and callee.guide.accepts
         return not accepts or accepts(self._text_before(call), parsed[1])
@@ -278,7 +280,7 @@ class DecodeState:
             self.finish = "stop"
         elif self.job.stops_at_call:
             self.finish = "calls"
-        elif callee and callee.tool and callee.fits(input):
+        elif callee and callee.tool and callee.fits(input, self.job.context.date):
             pending = calling.start(team.of(self._model.decoder.mesh), callee.tool, input, self.job.context)
             self.last_call = WrittenCall(
                 call, opened.is_chained, pending, callee.tool.settings.timeout is None

@@ -255,7 +255,7 @@ def _start(
     distinct: dict[tuple[int, int, tuple[str, ...]], _Started | None] = {}
     for position, input, count, earlier in proposed:
         funnel["sampled"] += count
-        if input is None or not job.tool.fits(input):
+        if input is None or not job.tool.fits(input, position.window.context.date):
             continue
         funnel["parsed"] += count
         number, offset = position.window.document, position.window.start + position.offset

@@ -49,7 +49,7 @@ def verdict(
     if call.tool != expected.tool:
         return "wrong_tool"
     tool = next(tool for tool in tools if tool.name == call.tool)
-    is_right = tool.fits(call.input) and (
+    is_right = tool.fits(call.input, today) and (
         expected.arguments is None
         or _values(tool, call.input, today) == _values(tool, expected.arguments, today)
     )

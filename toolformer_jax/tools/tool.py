@@ -134,10 +134,10 @@ class Tool:
         """Returns the tool in OpenAI's format."""
         return self.signature.schema()
 
-    def fits(self, arguments: str | Mapping[str, Any]) -> bool:
-        """Returns whether the function would be run on these arguments."""
+    def fits(self, arguments: str | Mapping[str, Any], today: datetime.date | None = None) -> bool:
+        """Returns whether the function would be run on these arguments, on that day."""
         try:
-            self.signature.validate(arguments)
+            self.signature.validate(arguments, today)
         except ArgumentError:
             return False
         return True
