@@ -9,7 +9,6 @@ R queries of a tile that share their keys.
 
 import functools
 from collections.abc import Callable
-from typing import TypeVar
 
 import jax
 import jax.numpy as jnp
@@ -17,7 +16,6 @@ from jax.ad_checkpoint import checkpoint_name
 
 from toolformer_jax.model.attention import MASKED, Matmul
 
-Carry = TypeVar("Carry")
 Arrays = tuple[jax.Array, ...]
 
 TILE = 256
@@ -36,7 +34,9 @@ def attend(
     return jnp.moveaxis(mixed.reshape(N, B, H, TILE, K), 0, 2).reshape(B, H, T, K)
 
 
-def _over_visible(mask_NxBxCxC: jax.Array, step: Callable[[jax.Array, Carry], Carry], first: Carry) -> Carry:
+def _over_visible(
+    mask_NxBxCxC: jax.Array, step: Callable[[jax.Array, Arrays], Arrays], first: Arrays
+) -> Arrays:
     """Folds `step` over the numbers of the tiles in which some query sees some key."""
     is_seen_N = mask_NxBxCxC.any((1, 2, 3))
     (seen_N,) = jnp.nonzero(is_seen_N, size=len(is_seen_N))
@@ -58,6 +58,8 @@ def _attend(
 def _forward(
     matmul: Matmul, queries: jax.Array, keys: jax.Array, values: jax.Array, mask: jax.Array
 ) -> tuple[jax.Array, Arrays]:
+    """Keeps a running softmax for each query: its weighted values, its total weight and its highest score."""
+
     def of_queries(tile: Arrays) -> Arrays:
         q, mask_NxBxCxC = tile
 
@@ -81,6 +83,7 @@ def _forward(
 
 
 def _backward(matmul: Matmul, kept: Arrays, d_mixed: jax.Array) -> tuple[jax.Array | None, ...]:
+    """Makes each tile of weights again, from its scores and the logarithm of its queries' totals."""
     queries, keys, values, mask, mixed, log_total = kept
 
     def of_queries(d_seen: Arrays, tile: Arrays) -> tuple[Arrays, jax.Array]:
@@ -100,8 +103,10 @@ def _backward(matmul: Matmul, kept: Arrays, d_mixed: jax.Array) -> tuple[jax.Arr
         d_q, *more = _over_visible(mask_NxBxCxC, step, (jnp.zeros(q.shape), *d_seen))
         return tuple(more), d_q
 
-    tiles = queries, mask, log_total, d_mixed, (d_mixed * mixed).sum(-1, keepdims=True)
-    (d_keys, d_values), d_queries = jax.lax.scan(of_queries, (jnp.zeros(keys.mT.shape),) * 2, tiles)
+    # The gradients of keys and values are summed transposed, so that no tile of weights need be.
+    zeros: Arrays = (jnp.zeros(keys.mT.shape),) * 2
+    tiles: Arrays = queries, mask, log_total, d_mixed, (d_mixed * mixed).sum(-1, keepdims=True)
+    (d_keys, d_values), d_queries = jax.lax.scan(of_queries, zeros, tiles)
     return *(x.astype(queries.dtype) for x in (d_queries, d_keys.mT, d_values.mT)), None
 
 
