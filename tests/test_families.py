@@ -233,6 +233,11 @@ def test_mixed_layers_in_decoding_after_a_shared_prefix(gemma, monkeypatch):
     test_engine.test_batched_decoding_equals_decoding_each_alone(gemma, 20, 30, monkeypatch)
 
 
+def test_granite_alone_starts_a_text_with_a_line_break(saved):
+    granite, llama = (loading.open_folder(saved(variant))[1] for variant in ("granitemoehybrid", "llama"))
+    assert (granite.decode([granite.bos]), llama.bos) == ("\n", 1)
+
+
 @pytest.mark.slow
 @pytest.mark.parametrize(
     "name", ["ibm-granite/granite-4.0-350m", *(f"EleutherAI/pythia-{size}m" for size in (70, 160, 410))]
@@ -247,6 +252,9 @@ def test_real_weights_match(name):
     rounded, rounded_gradients = their_results(loading.find_model(name), tokens, ".layers.0.", torch.float32)
     model = load(name)
     assert model.tokenizer.encode(text).ids == tokens
+    prose = model.tokenizer.encode("The river rises in the hills and flows south to the sea.").ids
+    logs = jax.nn.log_softmax(model([model.tokenizer.bos, *prose]))
+    assert -logs[np.arange(len(prose)), np.array(prose)].mean() < np.log(150)  # It can read after that token.
     logits, ours = our_results(model, np.array(tokens), ".layers.0.")
 
     def error(found, exact):

@@ -80,7 +80,7 @@ def _generation_config(source: Path, tokenizer: Tokenizer, templates: dict[str, 
     ends = template.TemplateFormat(source, templates, tokenizer.ends).ends if templates else tokenizer.ends
     given.pop("_from_model_config", None)  # With it, config.json may overrule this file.
     others = sorted(ends - {tokenizer.eos})
-    return {"bos_token_id": tokenizer.bos, **given, "eos_token_id": [tokenizer.eos, *others]}
+    return {**given, "bos_token_id": tokenizer.bos, "eos_token_id": [tokenizer.eos, *others]}
 
 
 def _schemas(run: RunFolder) -> list[Json]:

@@ -39,6 +39,7 @@ class Family(NamedTuple):
     read: Callable[[Config], Architecture]
     layout: Layout
     defaults: Config  # What transformers assumes of keys that a configuration leaves out.
+    reads_bos: bool = True  # Granite 4 does not: after that token its perplexity is a hundred times higher.
 
 
 def from_transformers(config: Config) -> Architecture:
@@ -326,8 +327,11 @@ FAMILIES = {
     "qwen3": Family(lambda config: _qwen(config, query_key_norm=True), _LLAMA, _QWEN | {"head_dim": 128}),
     "smollm3": Family(_smollm3, _LLAMA, _TIED | {"rope_theta": 2e6, "no_rope_layer_interval": 4}),
     "gemma3_text": Family(_gemma3, _GEMMA3, _TIED | _GEMMA),
-    "granite": Family(_granite, _LLAMA, {}),
+    "granite": Family(_granite, _LLAMA, {}, reads_bos=False),
     "granitemoehybrid": Family(
-        _dense_granite_hybrid, _GRANITE_HYBRID, {"num_local_experts": 8, "position_embedding_type": None}
+        _dense_granite_hybrid,
+        _GRANITE_HYBRID,
+        {"num_local_experts": 8, "position_embedding_type": None},
+        reads_bos=False,
     ),
 }

@@ -40,7 +40,7 @@ class Config(NamedTuple):
     """What a model's configuration files say."""
 
     arch: architecture.Architecture
-    bos: int
+    bos: int | None  # None if a text should start with a line break.
     eos: int
     ends: frozenset[int]  # Every token that ends a generation.
 
@@ -149,7 +149,8 @@ def read_config(folder: Path) -> Config:
     bos = next(iter(ends), None) if config.get("bos_token_id") is None else config["bos_token_id"]
     if not (ends and all(isinstance(token, int) and 0 <= token < arch.vocab_size for token in (bos, *ends))):
         raise UserError(f"{path}: eos_token_id and bos_token_id must be tokens of the vocabulary")
-    return Config(arch, int(bos or 0), ends[0], frozenset(ends))
+    reads_bos = families.FAMILIES[arch.family].reads_bos
+    return Config(arch, bos if reads_bos else None, ends[0], frozenset(ends))
 
 
 def read_trigger(folder: Path) -> float | None:

@@ -36,7 +36,7 @@ class Encoding(NamedTuple):
 class Tokenizer(abc.ABC):
     """Turns text into tokens and back. It adds no special tokens, and reads their spellings as text."""
 
-    bos: int
+    bos: int  # What the model reads before a plain text.
     eos: int
     ends: frozenset[int]  # Every token that ends a generation, `eos` among them.
     size: int  # A model may have more rows than this, and never writes those.
@@ -125,8 +125,11 @@ class SentencePieceTokenizer(Tokenizer):
         return self._added.get(token) or self._inner.id_to_piece(token)
 
 
-def load_tokenizer(folder: Path, bos: int, eos: int, ends: Iterable[int] = ()) -> Tokenizer:
-    """Loads a folder's tokenizer, with the special tokens that the model's configuration names."""
+def load_tokenizer(folder: Path, bos: int | None, eos: int, ends: Iterable[int] = ()) -> Tokenizer:
+    """Loads a folder's tokenizer, with the special tokens that the model's configuration names.
+
+    Without a `bos`, a line break takes its place.
+    """
     path = next((folder / name for name in FILES if (folder / name).exists()), None)
     if path is None:
         raise UserError(f"{folder} has no tokenizer: expected one of {', '.join(FILES)}")
@@ -136,7 +139,8 @@ def load_tokenizer(folder: Path, bos: int, eos: int, ends: Iterable[int] = ()) -
         )
     except Exception as error:  # tokenizers raises the base class.
         raise UserError(f"{path}: not a readable tokenizer: {error}") from None
-    found.bos, found.eos, found.ends = bos, eos, frozenset([eos, *ends])
+    found.bos = found.encode("\n").ids[-1] if bos is None else bos
+    found.eos, found.ends = eos, frozenset([eos, *ends])
     found.size = max(found.size, max(found.ends) + 1)
     return found
 
