@@ -20,6 +20,7 @@ from hypothesis import strategies as st
 import toolformer_jax as api
 from toolformer_jax.agent import template, transcripts
 from toolformer_jax.agent.chat import Message, Reply, Request, ToolCall
+from toolformer_jax.agent.local import LocalModel
 from toolformer_jax.annotate.settings import AnnotateSettings
 from toolformer_jax.annotate.turns import output
 from toolformer_jax.annotate.turns.shards import Annotator
@@ -387,6 +388,21 @@ def test_turns_are_judged_with_labels_and_without():
         0.4,
     )
     assert verdicts(plain) == (["explained", "unexplained", "unexplained", "needless", "quiet"], 0.4)
+
+
+def test_labelled_turns_are_asked_at_once_and_answered_as_one_by_one(base, monkeypatch):
+    model, tools = LocalModel(load(base)), [api.as_tool(weather)]
+    logs = [chat(*(f"Say {n * turn} to {n}." for turn in range(6))) for n in range(7)]
+    alone = [
+        model.answer([Request(transcripts.read(each)[0][:n], [tools[0].schema()], 4)])[0].message.content
+        for each in logs
+        for n in (1, 3, 5)
+    ]
+    monkeypatch.setattr(model.scheduler, "decode", None)
+    items = turns.evaluate(model, tools, turns.ConversationTask("a", logs, True, 4)).items
+    assert [(item["conversation"], item["output"]) for item in items] == [
+        (n // 3, x) for n, x in enumerate(alone)
+    ]
 
 
 @pytest.mark.slow

@@ -3,6 +3,7 @@
 import dataclasses
 import datetime
 import functools
+import itertools
 import statistics
 from collections.abc import Callable, Mapping, Sequence, Set
 from typing import Protocol
@@ -107,12 +108,7 @@ class LocalModel:
                     replies[i] = chat.failure("rejected", reason, is_context_full=True)
             except UserError as error:
                 replies[i] = chat.failure("rejected", str(error))
-        # Many short conversations that have just begun are read faster in packed rows, and cheaply again.
-        is_bulk = (
-            len(jobs) > BATCH_SIZES[-1]
-            and all(message.role != "assistant" for request in requests for message in request.messages)
-            and statistics.mean(len(job.prompt) for job in jobs.values()) <= _SHORT_OPENING
-        )
+        is_bulk = _is_bulk(requests, [job.prompt for job in jobs.values()])
         order, scheduler = list(jobs), None if is_bulk else self.scheduler
         for n, state in machine.run(self.model, list(jobs.values()), self.format.has_opener, scheduler):
             replies[order[n]] = self._reply(requests[order[n]], state)
@@ -197,6 +193,20 @@ def _is_draft(request: Request) -> bool:
     If it had only JSON and a call to choose from, a model that wanted to write words would often call.
     """
     return bool(request.tools) and request.tool_choice == "auto" and chat.answer_schema(request) is not None
+
+
+def _is_bulk(requests: Sequence[Request], prompts: Sequence[list[int]]) -> bool:
+    """Returns whether the prompts are read faster in packed rows than through the cache of prefixes.
+
+    Many short conversations that have just begun are, and are cheap to read again. So are the turns of
+    conversations that are asked at once, as a row holds them all.
+    """
+    if len(prompts) <= BATCH_SIZES[-1]:
+        return False
+    if all(message.role != "assistant" for request in requests for message in request.messages):
+        return statistics.mean(map(len, prompts)) <= _SHORT_OPENING
+    continued = sum(a != b and a == b[: len(a)] for a, b in itertools.pairwise(sorted(prompts)))
+    return 2 * continued >= len(prompts)
 
 
 def _checker(schema: Schema) -> Callable[[str, datetime.date | None], bool]:

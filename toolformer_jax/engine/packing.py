@@ -159,7 +159,9 @@ def _families(
             common = common_length([previous, sequences[i]], min(len(previous), shareable[i]))
             size = sizes[-1] + len(sequences[i]) - common
             least = _SAVED_IN_SMALL if size <= _SMALL_FAMILY else _SAVED_IN_LARGE
-            if common - shared >= least and size <= bucket(sizes[-1], _SHORTEST_ROW):
+            # A sequence that only continues its family needs so long a row anyway.
+            is_nested = size == len(sequences[i])
+            if common - shared >= least and (is_nested or size <= bucket(sizes[-1], _SHORTEST_ROW)):
                 families[-1].append(i)
                 sizes[-1], borrowed[i] = size, common
                 continue

@@ -24,6 +24,7 @@ from toolformer_jax.tools.tool import Context, Tool, read_json_arguments
 TASK = "conversations"
 
 _TOGETHER = 16  # Conversations whose prefixes stay cached from one turn to the next.
+_LABELLED_TOGETHER = 64  # Their turns are all asked at once, as no reply changes a later request.
 _LEAST_NATS = 2.0  # What a result must add to count as explaining a reply.
 
 # Yields requests and is sent their replies. It returns an item for each turn.
@@ -53,9 +54,10 @@ def evaluate(
     judge, items = _Judge(model, tools, task), list[Json]()
     numbered = list(enumerate(task.conversations[:limit]))
     with progress.ticking(progress.bar(label or task.name, len(numbered), "conversation")) as bar:
-        for group in streams.chunks(numbered, _TOGETHER):
-            found = _run_together(model, {number: judge.script(each) for number, each in group})
-            items += ({"conversation": number, **item} for number in sorted(found) for item in found[number])
+        for group in streams.chunks(numbered, _LABELLED_TOGETHER if task.is_labelled else _TOGETHER):
+            numbers = {script: number for number, each in group for script in judge.scripts(each)}
+            for number, found in zip(numbers.values(), _run_together(model, list(numbers)), strict=True):
+                items += ({"conversation": number, **item} for item in found)
             bar.update(len(group))
     errors = [item["error"] for item in items if item["error"]]
     if len(errors) == len(items):
@@ -78,8 +80,8 @@ def evaluate(
     return Evaluation(summary | rates | {"nats": sum(item["nats"] for item in items) / len(items)}, items)
 
 
-def _run_together(model: ChatModel, scripts: dict[int, _Script]) -> dict[int, list[Json]]:
-    found, replies = dict[int, list[Json]](), dict.fromkeys(scripts)
+def _run_together(model: ChatModel, scripts: Sequence[_Script]) -> list[list[Json]]:
+    found, replies = dict[int, list[Json]](), dict.fromkeys(range(len(scripts)))
     while replies:
         requests = {}
         for number, reply in replies.items():
@@ -90,7 +92,13 @@ def _run_together(model: ChatModel, scripts: dict[int, _Script]) -> dict[int, li
         replies = dict(zip(requests, model.answer(list(requests.values())) if requests else [], strict=True))
         if outage := next((each for each in replies.values() if each and each.finish == "outage"), None):
             raise UserError(f"{outage.error}; no score was stored, so run it again once the endpoint works")
-    return found
+    return [found[number] for number in range(len(scripts))]
+
+
+def _is_turn(history: Sequence[Message], message: Message) -> bool:
+    """Returns whether the model is asked in the place of a logged message."""
+    after = history[-1].role if history else "system"
+    return message.role == "assistant" and (after == "user" or (after == "tool" and bool(message.calls)))
 
 
 class _Judge:
@@ -102,35 +110,40 @@ class _Judge:
         self._frequencies, self._monitor = evidence.Frequencies(task.conversations), monitor.FaultMonitor()
         self._hosts = team.of(model.model.decoder.mesh) if isinstance(model, LocalModel) else team.everyone()
 
-    def script(self, conversation: Conversation) -> _Script:
-        (logged, _), schemas = transcripts.read(conversation), conversation.schemas(self._schemas)
+    def scripts(self, conversation: Conversation) -> list[_Script]:
+        """Returns a script for each turn, or one for all if the model's own calls may join the history."""
+        logged, _ = transcripts.read(conversation)
+        if not self._task.is_labelled:
+            return [self._in_order(conversation, logged)]
+        pairs = ((logged[:n], message) for n, message in enumerate(logged))
+        return [self._turn(conversation, *pair) for pair in pairs if _is_turn(*pair)]
+
+    def _in_order(self, conversation: Conversation, logged: Sequence[Message]) -> _Script:
         history, items = list[Message](), list[Json]()
         for message in logged:
-            after = history[-1].role if history else "system"
-            if message.role == "assistant" and (after == "user" or (after == "tool" and message.calls)):
-                reply = yield Request(tuple(history), schemas, self._task.max_tokens)
-                calls = reply.message.calls
-                if reply.finish == "length" and not reply.message.content:  # It was cut off within a call.
-                    calls = (ToolCall("", "", ""),)
-                item = {
-                    "prompt": history[-1].content,
-                    "output": reply.message.content,
-                    "calls": [{"name": call.name, "arguments": call.arguments} for call in calls],
-                    "logged": message.content,
-                    "error": reply.error,
-                }
-                if self._task.is_labelled:
-                    item["expected"] = [
-                        {"name": call.name, "arguments": call.arguments} for call in message.calls
-                    ]
-                    item["verdict"] = tool_use.json_verdict(message.calls, calls, self._tools)
-                else:
-                    item |= self._explain(conversation, history, calls, message.content)
-                items.append(
-                    item | {"correct": item["verdict"] in ("right", "quiet", "explained") and not reply.error}
-                )
+            if _is_turn(history, message):
+                items += yield from self._turn(conversation, history, message)
             history.append(message)
         return items
+
+    def _turn(self, conversation: Conversation, history: list[Message], logged: Message) -> _Script:
+        reply = yield Request(tuple(history), conversation.schemas(self._schemas), self._task.max_tokens)
+        calls = reply.message.calls
+        if reply.finish == "length" and not reply.message.content:  # It was cut off within a call.
+            calls = (ToolCall("", "", ""),)
+        item = {
+            "prompt": history[-1].content,
+            "output": reply.message.content,
+            "calls": [{"name": call.name, "arguments": call.arguments} for call in calls],
+            "logged": logged.content,
+            "error": reply.error,
+        }
+        if self._task.is_labelled:
+            item["expected"] = [{"name": call.name, "arguments": call.arguments} for call in logged.calls]
+            item["verdict"] = tool_use.json_verdict(logged.calls, calls, self._tools)
+        else:
+            item |= self._explain(conversation, history, calls, logged.content)
+        return [item | {"correct": item["verdict"] in ("right", "quiet", "explained") and not reply.error}]
 
     def _explain(
         self, conversation: Conversation, history: list[Message], calls: Sequence[ToolCall], text: str
