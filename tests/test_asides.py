@@ -1,8 +1,10 @@
-"""What teaches a chat model when not to call."""
+"""What teaches a chat model when not to call, and keeps it from forgetting how to."""
 
+import jsonschema
 import numpy as np
 
-from toolformer_jax.finetune import conversations
+from toolformer_jax.agent.chat import Message, Reply, ToolCall
+from toolformer_jax.finetune import conversations, rehearsal
 from toolformer_jax.finetune.examples import Example
 
 
@@ -24,3 +26,25 @@ def test_an_aside_shares_the_longest_start_that_it_does_not_learn():
         example([1, 9, 3, 9, 9], [0, 0, 0, 0, 1]),
     ]
     assert [each.shared for each in conversations.sharing_with(logs, asides)] == [2, 3, 3, 2, 0]
+
+
+class TwoCalls:
+    """A chat model that makes two calls, whatever it is asked."""
+
+    def answer(self, requests):
+        self.requests = requests
+        return [Reply(Message("assistant", "", (ToolCall("a", "f", "{}"),) * 2), "calls") for _ in requests]
+
+
+def test_only_replies_with_the_right_number_of_calls_are_drilled():
+    model = TwoCalls()
+    drills = rehearsal.drills(model, 27)
+    assert len(model.requests) == len(drills) == 9
+    asked = [each.messages[0]["content"] for each in drills]
+    assert [text.split()[0] for text in asked] == (["How", "Renew"] * 5)[:9]
+    assert rehearsal.drills(model, 2) == []
+    assert len(rehearsal.drills(model, 10**6)) == 512
+    for request in model.requests:
+        parameters = request.tools[0]["function"]["parameters"]
+        jsonschema.Draft202012Validator.check_schema(parameters)
+        assert parameters["required"] and not any("?" in name for name in parameters["properties"])

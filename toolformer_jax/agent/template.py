@@ -90,6 +90,11 @@ class TemplateFormat:
         except jinja2.TemplateError as error:
             raise UserError(f"{folder}: the chat template is not valid: {error}") from None
 
+    @property
+    def knows_tools(self) -> bool:
+        """Whether the template has a place for tools, which shows that the model was trained to call them."""
+        return self._tool_use.knows_tools
+
     def prompt(self, request: Request, add_generation_prompt: bool = True) -> list[int]:
         """Returns the tokens of the conversation, by default up to the start of the assistant's reply."""
         messages, tools = list(request.messages), request.tools

@@ -1,13 +1,12 @@
 """Training on conversations, in the model's own template and on the assistant's tokens alone."""
 
 import dataclasses
-import itertools
 import math
 from collections.abc import Iterable, Iterator, Sequence
 
 import numpy as np
 
-from toolformer_jax.agent import chat, transcripts
+from toolformer_jax.agent import transcripts
 from toolformer_jax.agent.chat import Message, Request
 from toolformer_jax.agent.local import LocalModel
 from toolformer_jax.agent.template import TemplateFormat
@@ -16,15 +15,13 @@ from toolformer_jax.data.conversations import Conversation
 from toolformer_jax.data.run_folder import RunFolder
 from toolformer_jax.engine import packing
 from toolformer_jax.errors import UserError
-from toolformer_jax.finetune import anchors, data, loop
+from toolformer_jax.finetune import anchors, data, loop, rehearsal
 from toolformer_jax.finetune.examples import Example
 from toolformer_jax.finetune.settings import FinetuneSettings
 from toolformer_jax.model.architecture import Architecture
 from toolformer_jax.model.loading import Model
 
 _DECISION_WEIGHT = 5.0
-_ASIDE_EVERY, _MOST_ASIDES = 3, 2048  # One aside is added for so many conversations.
-_ASIDE_TOKENS, _ASIDE_REPLY = 24, 6
 _MULTIPLE = 64
 _ANCHOR_TOKENS = 384  # Room for a tool that the model makes up, a request and a call.
 _LONGEST_ROW = 8192
@@ -166,28 +163,18 @@ def openings(format: TemplateFormat) -> list[list[int]]:
     return [pair[0][: packing.common_length(pair, min(map(len, pair)))] for pair in pairs]
 
 
-def asides(
-    model: Model, format: TemplateFormat, among: Sequence[Conversation], seed: int
-) -> list[Conversation]:
-    """Returns requests that the base model makes up, with the start of its own replies, beside a log's tools.
-
-    Logs hold few requests that are off their topic, so without these a model calls a tool on most such.
-    """
-    start, count = openings(format)[0], min(len(among) // _ASIDE_EVERY, _MOST_ASIDES)
-    if not (start and count):
-        return []
-    sampled = anchors.sample(model, count, len(start) + _ASIDE_TOKENS, seed + 1, [start])[:, len(start) :]
-    written = (itertools.takewhile(lambda token: token not in format.ends, each) for each in sampled.tolist())
-    asked = [
-        Message("user", text) for each in written if (text := model.tokenizer.decode(list(each)).strip())
-    ]
-    replies = LocalModel(model, format=format).answer(
-        [Request([each], max_tokens=_ASIDE_REPLY) for each in asked]
-    )
+def rehearsed(model: Model, format: TemplateFormat, logs: Sequence[Conversation], seed: int) -> list[Example]:
+    """Returns what the base model's own replies teach. Words are cut short, so their end is not learnt."""
+    base = LocalModel(model, format=format)
+    asked = rehearsal.made_up_requests(model, openings(format)[0], format.ends, len(logs), seed + 1)
+    found = rehearsal.asides(base, asked, logs)
+    if format.knows_tools:
+        with progress.waiting("rehearse calls"):
+            found += rehearsal.drills(base, len(logs))
     return [
-        Conversation([chat.to_openai(user), chat.to_openai(reply.message)], log.date, log.tools)
-        for user, reply, log in zip(asked, replies, among, strict=False)
-        if reply.message.content
+        example if "tool_calls" in each.messages[-1] else example.part(0, example.size - 1)
+        for each in found
+        for example in teach(format, each)
     ]
 
 
@@ -214,9 +201,7 @@ def finetune(
     if not train:
         raise UserError("there is nothing to train on, as every reply has a value that nothing explains")
     if settings.is_anchored:
-        # An aside's reply is cut short, so its end token is not learnt.
-        more = examples_of(format, asides(model, format, conversations, seed))
-        train = list(map(with_decisions, sharing_with(train, [each.part(0, each.size - 1) for each in more])))
+        train = list(map(with_decisions, sharing_with(train, rehearsed(model, format, conversations, seed))))
     most = _ANCHOR_TOKENS * settings.is_anchored
     length = settings.sequence_length or row_length(train, arch, most)
     anchor = min(most, length // 4)
