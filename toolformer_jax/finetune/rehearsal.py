@@ -53,7 +53,9 @@ def drills(base: ChatModel, logs: int) -> list[Conversation]:
     asked = list(itertools.islice(_built_in(), count))
     replies = base.answer([request for request, _ in asked])
     kept = [
-        Conversation([*map(chat.to_openai, (*request.messages, reply.message))], None, request.tools)
+        Conversation(
+            [*map(chat.to_openai, (*request.messages, reply.message))], None, [*map(dict, request.tools)]
+        )
         for (request, calls), reply in zip(asked, replies, strict=True)
         if len(reply.message.calls) == calls and (calls or reply.message.content)
     ]
