@@ -80,8 +80,8 @@ def row(folder: Path, name: str, split: str, limit: int, overrides: Sequence[str
             model_name, given.model.dtype, decode=api.DecodeSettings(constrained=False)
         )
         for each in BFCL:
-            if not (path := folder / f"rows/{name}.{each}.json").exists():  # It is the same for both splits.
-                api.evaluate_task(model, api.load_task(each, data_dir=given.data_dir), limit).save(path)
+            measured = api.evaluate_task(model, api.load_task(each, data_dir=given.data_dir), limit)
+            measured.save(folder / f"rows/{name}.{each}.json")
 
 
 def rows(folder: Path, split: str) -> Iterator[list[str]]:
