@@ -1,11 +1,13 @@
 import json
 import os
+import shutil
 from pathlib import Path
 
 import huggingface_hub.constants
 import jax
 import pytest
 from hypothesis import settings
+from logs import TEMPLATE
 
 import toolformer_jax as api
 from toolformer_jax.cli import main
@@ -46,6 +48,17 @@ def model(request):
 @pytest.fixture(scope="session")
 def gptj():
     return load("gptj")
+
+
+@pytest.fixture(scope="session")
+def chat_base(tmp_path_factory):
+    """The folder of a tiny model with a chat template."""
+    folder = shutil.copytree(FIXTURES / "gptj", tmp_path_factory.mktemp("chat") / "base")
+    config, tokenizer = json.loads((folder / "config.json").read_text()), load("gptj").tokenizer
+    (folder / "config.json").write_text(json.dumps(config | {"n_positions": 1024}))
+    named = {"chat_template": TEMPLATE, "eos_token": tokenizer.decode([tokenizer.eos])}
+    (folder / "tokenizer_config.json").write_text(json.dumps(named))
+    return folder
 
 
 @pytest.fixture(scope="session")

@@ -313,9 +313,8 @@ def test_prompts_that_wait_for_a_tool_get_what_they_would_alone(gptj, monkeypatc
     def shout(text: str):
         return text.upper() or "nothing"
 
-    monkeypatch.setattr(
-        syntax, "parse_request", lambda written: ("shout", written)
-    )  # The weights are random.
+    # The weights are random, so whatever they write counts as a call.
+    monkeypatch.setattr(syntax, "parse_request", lambda written: ("shout", written))
     settings = api.DecodeSettings(top_k=gptj.arch.vocab_size // 3, max_calls=2, max_tokens=8, call_tokens=3)
     agent = api.Agent(gptj, settings, [as_tool(shout, cache=False)])
     prompts = [f"Problem {n}: " + "and so on " * (n % 4) for n in range(12)]

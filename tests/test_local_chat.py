@@ -1,7 +1,9 @@
 """Local models behind the chat interface. Where the rules are tested, the test says what is predicted."""
 
+import io
 import json
 import shutil
+import sys
 
 import pytest
 import tokenizers
@@ -12,6 +14,7 @@ from toolformer_jax.agent.chat import Message, Request, ToolCall
 from toolformer_jax.agent.local import LocalModel
 from toolformer_jax.agent.settings import DecodeSettings
 from toolformer_jax.agent.template import TemplateFormat
+from toolformer_jax.cli import main
 from toolformer_jax.engine import decoding
 from toolformer_jax.engine.vocabulary import Prediction
 from toolformer_jax.recipe.agents import open_chat_model
@@ -173,6 +176,22 @@ def test_calls_are_read_as_data(chat_model, say, written, content, calls):
     finish = "calls" if calls else "stop"
     assert say(chat_model, Request(HISTORY, TOOLS), written) == (content, calls, finish)
     assert say(chat_model, Request(HISTORY[:1]), written) == (written, [], "stop")
+
+
+@pytest.mark.parametrize(("option", "is_constrained"), [([], True), (["--no-constrained"], False)])
+def test_chat_constrains_calls_unless_told_not_to(folder, option, is_constrained, tmp_path, monkeypatch):
+    constraints, decode = [], decoding.decode
+
+    def watched(model, scripts, opener, limit, sampling, scheduler):
+        constraints.extend(bool(each.constraint) for each in sampling)
+        return decode(model, scripts, opener, limit, sampling, scheduler)
+
+    monkeypatch.setattr(decoding, "decode", watched)
+    monkeypatch.setattr(sys, "stdin", io.StringIO("Hi"))
+    monkeypatch.setenv("XDG_DATA_HOME", str(tmp_path))
+    arguments = ["--model", str(folder), "--dtype", "float32", "--system", "", "--max-tokens", "1"]
+    assert main(["chat", *arguments, *option]) == 0
+    assert constraints == [is_constrained]
 
 
 def test_a_format_is_for_a_reply_that_starts_with_words_and_not_a_call(chat_model, say):
