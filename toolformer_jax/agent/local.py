@@ -13,6 +13,7 @@ from toolformer_jax.agent.calling import Callee
 from toolformer_jax.agent.chat import Message, Reply, Request, Schema, ToolCall, Write
 from toolformer_jax.agent.settings import DecodeSettings
 from toolformer_jax.data import streams
+from toolformer_jax.engine import packing
 from toolformer_jax.engine.constraint import Constraint
 from toolformer_jax.engine.scheduler import BATCH_SIZES, Scheduler
 from toolformer_jax.errors import UserError
@@ -20,6 +21,7 @@ from toolformer_jax.model.loading import BRACKET_TOOLS, Model, read_tool_names
 from toolformer_jax.tools.tool import Tool
 
 _SHORT_OPENING = 512  # Tokens.
+_SHORT_ENDING = 128  # Tokens after the prefix that all prompts share.
 
 
 class Format(Protocol):
@@ -68,9 +70,8 @@ class LocalModel:
         temperature: float = 0.0,
     ) -> None:
         self.model, self.name, self.settings = model, name, settings or DecodeSettings()
-        learned = read_tool_names(
-            model.folder, BRACKET_TOOLS
-        )  # Such an export's template is for other runtimes.
+        # The template of an export that makes bracket calls is for other runtimes.
+        learned = read_tool_names(model.folder, BRACKET_TOOLS)
         self.format = (
             format
             or (template.find_format(model) if learned is None else None)
@@ -198,13 +199,16 @@ def _is_draft(request: Request) -> bool:
 def _is_bulk(requests: Sequence[Request], prompts: Sequence[list[int]]) -> bool:
     """Returns whether the prompts are read faster in packed rows than through the cache of prefixes.
 
-    Many short conversations that have just begun are, and are cheap to read again. So are the turns of
-    conversations that are asked at once, as a row holds them all.
+    Many prompts that differ only in a short ending are. So are short conversations that have just begun,
+    which are cheap to read again, and turns that are asked at once, as a row holds all of a conversation's.
     """
     if len(prompts) <= BATCH_SIZES[-1]:
         return False
+    length = statistics.mean(map(len, prompts))
+    if length - packing.common_length(prompts, min(map(len, prompts))) <= _SHORT_ENDING:
+        return True
     if all(message.role != "assistant" for request in requests for message in request.messages):
-        return statistics.mean(map(len, prompts)) <= _SHORT_OPENING
+        return length <= _SHORT_OPENING
     continued = sum(a != b and a == b[: len(a)] for a, b in itertools.pairwise(sorted(prompts)))
     return 2 * continued >= len(prompts)
 

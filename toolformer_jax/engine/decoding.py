@@ -5,7 +5,6 @@ the cache shrinks in the memory that it has. A prefix that all prompts share is 
 """
 
 import math
-import statistics
 from collections.abc import Collection, Iterable, Iterator, Sequence
 from typing import Any, NamedTuple, TypeVar
 
@@ -16,7 +15,7 @@ import numpy as np
 from toolformer_jax.data import streams
 from toolformer_jax.engine import cache as caches
 from toolformer_jax.engine import forward, packing, step
-from toolformer_jax.engine.scheduler import BATCH_SIZES, Scheduler
+from toolformer_jax.engine.scheduler import Scheduler
 from toolformer_jax.engine.step import Row, Sampling, Script, SharedPrefix
 from toolformer_jax.engine.vocabulary import RankedToken
 from toolformer_jax.model import runtime, sharding
@@ -26,7 +25,6 @@ from toolformer_jax.model.loading import Model
 
 T = TypeVar("T")
 
-_SHORT_PROMPT = 128  # Tokens after the shared prefix.
 _LEAST_ROWS, _LARGE_BATCH = 8, 32
 _LEAST_SLOTS, _SPARE_SLOTS = 64, 16
 _CACHE_TO_WEIGHTS = 2
@@ -66,12 +64,10 @@ def decode(
     ]
     if not rows:
         return iter(())
+    if scheduler:
+        return scheduler.decode(rows, max_new_tokens)
     prompts = [row.tokens for row in rows]
     shared = packing.common_length(prompts, min(map(len, prompts)) - 1) if rows[1:] else 0
-    # Many short prompts are read faster in packed rows than one by one.
-    is_bulk = len(rows) > BATCH_SIZES[-1] and statistics.mean(map(len, prompts)) - shared <= _SHORT_PROMPT
-    if scheduler and not is_bulk:
-        return scheduler.decode(rows, max_new_tokens)
     return _decode_in_bulk(model, rows, shared if shared >= _LEAST_PREFIX else 0, max_new_tokens)
 
 

@@ -102,9 +102,14 @@ def write_results(
 
 def compare_runs(ours: RunFolder, theirs: RunFolder, task: str) -> dict[str, Any] | None:
     """Returns how much more often one run is right with calls on, on the problems that both were asked."""
+    return _difference(_path(ours, task, "calls_on"), _path(theirs, task, "calls_on"))
 
-    def verdicts(run: RunFolder) -> dict[tuple[int, str], bool]:
-        items = enumerate(files.read_stored_lines(items_path(_path(run, task, "calls_on"))))
+
+def _difference(ours: Path, theirs: Path) -> dict[str, Any] | None:
+    """Compares two cells on the problems that both were asked, and that have answers."""
+
+    def verdicts(cell: Path) -> dict[tuple[int, str], bool]:
+        items = enumerate(files.read_stored_lines(items_path(cell)))
         return {(n, item["prompt"]): item["correct"] for n, item in items if item.get("answers", True)}
 
     first, second = verdicts(ours), verdicts(theirs)
@@ -180,12 +185,8 @@ def _compare(run: RunFolder, row: Mapping[str, _Cell]) -> dict[str, Any]:
     *others, last = row.values()
     if isinstance(last.task, TextTask):
         return {cell.condition: perplexity.paired_ratio(last.items(run), cell.items(run)) for cell in others}
-
-    def verdicts(cell: _Cell) -> list[bool]:
-        return [item["correct"] for item in cell.items(run) if item.get("answers", True)]
-
-    ours = verdicts(last)
-    return {cell.condition: intervals.paired_difference(ours, verdicts(cell)) for cell in others if ours}
+    found = {cell.condition: _difference(last.path(run), cell.path(run)) for cell in others}
+    return {condition: difference for condition, difference in found.items() if difference}
 
 
 def _needless(items: Sequence[Mapping[str, Any]]) -> dict[str, Any]:
