@@ -50,7 +50,7 @@ class Hasty:
         return [Reply(self.reply(request.messages[-1].content), "stop") for request in requests]
 
     def reply(self, last):
-        if "Ask me for the city first" in last:
+        if "Which city would you like?" in last:
             return Message("assistant", "Where to?")
         return call(RIGHT if "'Vegas' means Las Vegas." in last else RIGHT | {"city": "Vegas"})
 

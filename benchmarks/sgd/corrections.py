@@ -69,15 +69,15 @@ def corrections(turn: Json, history: Sequence[Message], tools: Mapping[str, api.
     if turn["verdict"] in ("missed", "wrong_tool"):
         return {said[-1]: f"You have what you need: call {turn['expected'][0]['name']} now."}
     made = _arguments(turn["calls"][0], tools)
-    if turn["verdict"] == "needless":
+    if turn["verdict"] == "needless":  # A small model obeys what to say far better than what not to do.
         if any(message.role == "tool" for message in history):
-            return {said[-1]: "Do not call a tool again. Just reply in words."}
+            return {said[-1]: "Your whole reply must be one short sentence in plain English."}
         tool = tools.get(turn["calls"][0]["name"])
         required = tool.schema()["function"]["parameters"]["required"] if tool else []
         guessed = [name for name in required if not (made.get(name) and where(made[name]))]
         # A date is seldom said as it is passed, so it is blamed only if nothing else was guessed.
         wanted = [name for name in guessed if "date" not in name] or guessed or ["details"]
-        return {said[-1]: f"Do not call a tool yet. Ask me for the {_listed(wanted)} first."}
+        return {said[-1]: f'Reply only with the words "Which {_listed(wanted)} would you like?"'}
     right = _arguments(turn["expected"][0], tools)
     wrong = [name for name in right if str(made.get(name)).casefold() != str(right[name]).casefold()]
     definitions = {
