@@ -84,6 +84,19 @@ def test_a_wrong_call_a_wrong_value_and_a_needless_call_fail(run, change, place,
     assert fault in faults(clerk(**change), run)[place]
 
 
+def test_feedback_reaches_a_first_message_although_it_is_dated(run):
+    agent, memory = clerk(), tj.open_memory(None, retriever="edit")
+    memory.add("Can I bring my dog?", "I mean on board.")
+    tj.run_sandbox(agent, run.parent / "out", scenarios=[run], config=run, judge="none", memory=memory)
+    asked = [request.messages[-1].content for request in agent.requests]
+    assert "[Today is Saturday, 2025-02-22.] Can I bring my dog?\nClarification: I mean on board." in asked
+
+
+def test_a_conversation_without_a_call_is_in_no_category_of_calls(run):
+    faults(clerk(), run)
+    assert read_jsonl(run.parent / "out" / "scores.jsonl")[1]["categories"] == ["single_user_turn"]
+
+
 def test_a_strangers_tools_need_consent_and_only_read_only_ones_run(run, refused, capsys):
     check = ["sandbox", "check", "--scenarios", str(run)]
     assert f"if you trust it, add --config {run}" in refused(*check)

@@ -20,7 +20,7 @@ import toolformer_jax as api
 from toolformer_jax.agent import transcripts
 from toolformer_jax.agent.chat import ChatModel, Message, Reply, Request
 from toolformer_jax.data import claim, files, streams
-from toolformer_jax.data.conversations import Conversation, read_conversations
+from toolformer_jax.data.conversations import Conversation, read_conversations, undated
 from toolformer_jax.data.files import Json
 from toolformer_jax.evaluate import intervals, turns
 from toolformer_jax.memory import method
@@ -32,7 +32,6 @@ from toolformer_jax.tools.tool import read_json_arguments
 
 _TOGETHER = 8  # Conversations that go on at once. Their corrections are stored when all have ended.
 _MAX_TOKENS = 96  # The longest call fits.
-_DATED = re.compile(r"^\[Today is [^]]*\] ")
 
 
 class Clarified:
@@ -42,7 +41,7 @@ class Clarified:
         self._model, self._memory = model, memory
 
     def feedback(self, text: str) -> str | None:
-        match = self._memory.recall(_DATED.sub("", text))
+        match = self._memory.recall(undated(text))
         return match and match.entry.feedback
 
     def answer(self, requests: Sequence[Request]) -> list[Reply]:
@@ -58,7 +57,7 @@ def corrections(turn: Json, history: Sequence[Message], tools: Mapping[str, api.
 
     The user knows only this turn's right call. No value of it is given away, but for what a word means.
     """
-    said = [_DATED.sub("", message.content) for message in history if message.role == "user"]
+    said = [undated(message.content) for message in history if message.role == "user"]
 
     def where(value: object) -> str | None:
         pattern = re.compile(rf"(?<!\w){re.escape(str(value))}(?!\w)", re.IGNORECASE)

@@ -16,15 +16,13 @@ from toolformer_jax.data.conversations import Conversation
 from toolformer_jax.errors import UserError
 from toolformer_jax.tools.calendar import WEEKDAYS
 
-_TODAY = "[Today is "
-
 
 def dated(messages: Sequence[Message], today: datetime.date | None) -> list[Message]:
     """Returns the messages with the date before the user's first, unless one stands there."""
     found = list(messages)
     first = next((n for n, message in enumerate(found) if message.role == "user"), None)
-    if today and first is not None and not found[first].content.startswith(_TODAY):
-        content = f"{_TODAY}{WEEKDAYS[today.weekday()]}, {today}.] {found[first].content}"
+    if today and first is not None:
+        content = conversations.dated(found[first].content, f"{WEEKDAYS[today.weekday()]}, {today}")
         found[first] = found[first]._replace(content=content)
     return found
 

@@ -37,6 +37,7 @@ _ROLES = {
     **dict.fromkeys(["tool", "function", "observation", "function_response"], "tool"),
     "function_call": "assistant",
 }
+_DATED = re.compile(r"^\[Today is [^]]*\] ?")
 
 
 class Conversation(NamedTuple):
@@ -76,6 +77,16 @@ def stated_date(system: str) -> datetime.date | None:
     """Returns the date that a system message gives as today's."""
     said = re.search(r"(?i)\b(?:today|current date|date is)\b.{0,60}", system)
     return next((each.day for each in dates.mentions(said[0] if said else "") if each.has_year), None)
+
+
+def dated(text: str, day: str) -> str:
+    """Returns a user's words with the day before them, unless one stands there."""
+    return text if _DATED.match(text) else f"[Today is {day}.] {text}"
+
+
+def undated(text: str) -> str:
+    """Returns a user's own words, without the day that was put before them."""
+    return _DATED.sub("", text)
 
 
 def read_conversations(

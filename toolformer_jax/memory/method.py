@@ -3,6 +3,7 @@
 from collections.abc import Iterable, Sequence
 
 from toolformer_jax.agent.chat import ChatModel, Message, Reply, Request, Write
+from toolformer_jax.data.conversations import undated
 from toolformer_jax.memory.lookup import Match, Memory
 
 
@@ -78,7 +79,7 @@ def with_feedback(messages: Sequence[Message], memory: Memory) -> tuple[list[Mes
     """Returns the conversation with feedback after the user's last message, and the match that gave it."""
     changed = list(messages)
     last = next((i for i in reversed(range(len(changed))) if changed[i].role == "user"), None)
-    if last is None or not (match := memory.recall(changed[last].content)):
+    if last is None or not (match := memory.recall(undated(changed[last].content))):
         return changed, None
     changed[last] = Message("user", clarified(changed[last].content, match.entry.feedback))
     return changed, match

@@ -55,7 +55,8 @@ class Scenario:
         if self.twin:
             return ["insufficient_information"]
         replies = sum(not step.calls for step in self.solution)
-        return [CATEGORIES[len(self.called) > 1], CATEGORIES[2 + (replies > 1)], *self.definition.tags]
+        calls = [CATEGORIES[len(self.called) > 1]] if self.called else []
+        return [*calls, CATEGORIES[2 + (replies > 1)], *self.definition.tags]
 
     def offer(self, variant: str) -> Offer:
         """Returns the agent's tools in a variant."""
