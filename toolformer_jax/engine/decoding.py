@@ -12,7 +12,7 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
-from toolformer_jax.data import streams
+from toolformer_jax.data import progress, streams
 from toolformer_jax.engine import cache as caches
 from toolformer_jax.engine import forward, packing, step
 from toolformer_jax.engine.scheduler import Scheduler
@@ -136,6 +136,7 @@ def _prefill_prompts(model: Model, prefix: SharedPrefix, rows: Sequence[Row]) ->
 def _prefill(model: Model, prefix: SharedPrefix, packed: packing.Packed) -> Cache:
     decoder, shifted = model.decoder, packed._replace(positions_BxT=packed.positions_BxT + prefix.length)
     x, inputs = packing.embed(decoder, model.params, packing.to_devices(decoder, shifted))
+    progress.count_tokens(int((packed.owners_BxT >= 0).sum()))
     return forward.key_values(decoder, model.params, x, inputs, prefix.layers)
 
 

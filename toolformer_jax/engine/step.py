@@ -15,6 +15,7 @@ import jax.numpy as jnp
 import numpy as np
 from jax.typing import ArrayLike
 
+from toolformer_jax.data import progress
 from toolformer_jax.engine import cache as caches
 from toolformer_jax.engine import forward, packing, vocabulary
 from toolformer_jax.engine.constraint import Constraint
@@ -101,6 +102,7 @@ def advance(
     predicted = predict(decoder, model.tokenizer.size, ranks, params, *ahead[:2], choices)
     for row in stepping.values():
         row.cached += 1
+    progress.count_tokens(len(stepping))
     if not decoder.backend.runs_beside_host:
         return _steer(stepping, sharding.fetch(predicted)), cache, None
 
