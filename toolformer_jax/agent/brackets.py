@@ -33,6 +33,7 @@ class BracketFormat:
     """
 
     has_opener = True
+    takes_instructions = False
 
     def __init__(
         self, tokenizer: Tokenizer, learned: Collection[str] = (), today: datetime.date | None = None

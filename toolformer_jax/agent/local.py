@@ -35,6 +35,10 @@ class Format(Protocol):
     def has_opener(self) -> bool:
         """Whether calls open with a token, so that the state machine decides on them."""
 
+    @property
+    def takes_instructions(self) -> bool:
+        """Whether the model is the better for a system message that says how to answer."""
+
     def prompt(self, request: Request) -> list[int]:
         """Returns the tokens that the reply continues."""
 

@@ -45,11 +45,7 @@ def find_templates(folder: Path) -> dict[str, str]:
 def find_format(model: Model) -> "TemplateFormat | None":
     """Returns the format of a model's chat template, or None if it has none."""
     sources = find_templates(model.folder)
-    return (
-        TemplateFormat(model.folder, sources, model.tokenizer.ends, takes_instructions=True)
-        if sources
-        else None
-    )
+    return TemplateFormat(model.folder, sources, model.tokenizer.ends) if sources else None
 
 
 class _Template(NamedTuple):
@@ -67,11 +63,9 @@ class TemplateFormat:
     """Renders as transformers does. What a template has no place for is written into a message's text."""
 
     has_opener = False
+    takes_instructions = True
 
-    def __init__(
-        self, folder: Path, sources: Mapping[str, str], ends: frozenset[int], takes_instructions: bool = False
-    ) -> None:
-        self.takes_instructions = takes_instructions  # A model that a run has taught does better with none.
+    def __init__(self, folder: Path, sources: Mapping[str, str], ends: frozenset[int]) -> None:
         config = _config(folder / "special_tokens_map.json") | _config(folder / "tokenizer_config.json")
         self._named = {
             name: token["content"] if isinstance(token, dict) else token

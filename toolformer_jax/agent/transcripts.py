@@ -58,6 +58,8 @@ class LearnedFormat(TemplateFormat):
     A request that offers one of those is given the date in its system message, or `today`, or the real one.
     """
 
+    takes_instructions = False  # The model does best with the system message of its logs.
+
     def __init__(
         self,
         folder: Path,

@@ -49,7 +49,7 @@ def opening(model: ChatModel, system: str | None = None) -> Sequence[Message]:
     if system is not None:
         return [Message("system", system)] if system else []
     format = getattr(model, "format", None)  # An endpoint has none.
-    return _STATE_UNDERSTANDING if format is None or getattr(format, "takes_instructions", False) else ()
+    return _STATE_UNDERSTANDING if format is None or format.takes_instructions else ()
 
 
 class Remembering:
