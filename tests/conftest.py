@@ -7,12 +7,17 @@ import huggingface_hub.constants
 import jax
 import pytest
 from hypothesis import settings
-from logs import TEMPLATE
 
 import toolformer_jax as api
 from toolformer_jax.cli import main
 
 FIXTURES = Path(__file__).parent / "fixtures"
+TEMPLATE = (
+    "{% for tool in tools or [] %}{{ tool.function.name }}\n{% endfor %}"
+    "{% for m in messages %}{{ m.role }}: {{ m.content }}"
+    "{% for call in m.tool_calls or [] %}<tool_call>{{ call.function | tojson }}</tool_call>{% endfor %}"
+    "{{ eos_token }}{% endfor %}{% if add_generation_prompt %}assistant:{% endif %}"
+)
 
 # Eight devices, for the tests that ask for a mesh. All others run on the first.
 jax.config.update("jax_platforms", "cpu")

@@ -11,12 +11,6 @@ from toolformer_jax.data.conversations import Conversation
 ROOT = Path(__file__).parents[1]
 FERRIES = runpy.run_path(str(ROOT / "examples/ferries/make_logs.py"))
 FRIDAY = datetime.date(2019, 3, 1)
-TEMPLATE = (
-    "{% for tool in tools or [] %}{{ tool.function.name }}\n{% endfor %}"
-    "{% for m in messages %}{{ m.role }}: {{ m.content }}"
-    "{% for call in m.tool_calls or [] %}<tool_call>{{ call.function | tojson }}</tool_call>{% endfor %}"
-    "{{ eos_token }}{% endfor %}{% if add_generation_prompt %}assistant:{% endif %}"
-)
 
 
 def chat(*said, date=None):

@@ -7,7 +7,7 @@ import sys
 import jax
 import numpy as np
 import pytest
-from logs import FRIDAY, TEMPLATE, chat, ferries, logged
+from logs import FRIDAY, chat, ferries, logged
 
 import toolformer_jax as api
 from toolformer_jax.agent import template, transcripts
@@ -17,7 +17,7 @@ from toolformer_jax.data.conversations import Conversation
 from toolformer_jax.finetune import conversations, data, loss
 from toolformer_jax.model import loading
 
-from conftest import load, write_jsonl
+from conftest import TEMPLATE, load, write_jsonl
 from processes import Hosts, assert_trained_alike, contents
 
 

@@ -41,15 +41,16 @@ class Clarified:
         self._model, self._memory = model, memory
 
     def feedback(self, text: str) -> str | None:
-        match = self._memory.recall(undated(text))
+        _, match = method.with_feedback([Message("user", text)], self._memory)
         return match and match.entry.feedback
 
     def answer(self, requests: Sequence[Request]) -> list[Reply]:
-        def clarified(message: Message) -> Message:
-            feedback = self.feedback(message.content) if message.role == "user" else None
-            return message._replace(content=method.clarified(message.content, feedback))
+        return self._model.answer(
+            [r._replace(messages=[*map(self._clarified, r.messages)]) for r in requests]
+        )
 
-        return self._model.answer([r._replace(messages=[*map(clarified, r.messages)]) for r in requests])
+    def _clarified(self, message: Message) -> Message:
+        return method.with_feedback([message], self._memory)[0][0]
 
 
 def corrections(turn: Json, history: Sequence[Message], tools: Mapping[str, api.Tool]) -> dict[str, str]:

@@ -56,7 +56,8 @@ def read(text: str, rank: Callable[[str], float]) -> list[Word]:
 
 def conflict(first: Sequence[Word], second: Sequence[Word]) -> bool:
     """Returns whether two questions differ in a number, an id, a unit, a date, a name, a role or a "not"."""
-    return any(rule(first, second) for rule in (_has_other_values, _is_replaced, _is_swapped, _is_negated))
+    rules = _has_other_values, _adds_name, _is_replaced, _is_swapped, _is_negated
+    return any(rule(first, second) for rule in rules)
 
 
 def digits_hash(question: str) -> int:
@@ -73,19 +74,36 @@ def _is_code(word: Word) -> bool:
     return word.is_exact and not word.text.isalpha() and word.text not in _UNITS
 
 
+def _joined(words: Sequence[Word]) -> str:
+    """Returns words without spaces or hyphens, so that `UA 882` is `UA882` and `UA-882`."""
+    return "".join(word.text.replace("-", "") or "-" for word in words)
+
+
 def _has_other_values(first: Sequence[Word], second: Sequence[Word]) -> bool:
     """Returns whether one question has a number, an id, a sign or a date that the other lacks."""
 
-    def joined(words: Sequence[Word]) -> str:  # UA 882 is UA882 and UA-882.
-        return "".join(word.text.replace("-", "") or "-" for word in words)
-
     def values(words: Sequence[Word]) -> object:
-        text, squeezed = " ".join(word.text for word in words), joined(words)
+        text, squeezed = " ".join(word.text for word in words), _joined(words)
         days = _DAYS.intersection(word.written.casefold().removesuffix("s") for word in words)
         return _digits(text), [squeezed.count(code) for code in codes], days, set(_PERIOD.findall(text))
 
-    codes = [joined([word]) for word in (*first, *second) if _is_code(word) and word.text != "1"]
+    codes = [_joined([word]) for word in (*first, *second) if _is_code(word) and word.text != "1"]
     return values(first) != values(second)
+
+
+def _adds_name(first: Sequence[Word], second: Sequence[Word]) -> bool:
+    """Returns whether just one question says where or who: `a dentist in San Jose` is not `a dentist`."""
+
+    def before_own_names(words: Sequence[Word], others: Sequence[Word]) -> list[str]:
+        known = _joined(others)
+        names = ((before, word) for before, word in itertools.pairwise(words) if word.is_name)
+        return [
+            before.text for before, word in names if word.text not in known and not word.written.islower()
+        ]
+
+    ours, theirs = before_own_names(first, second), before_own_names(second, first)
+    # Where both have a name of their own, one may be short for the other.
+    return not (ours and theirs) and not _PLACES.isdisjoint(ours + theirs)
 
 
 def _is_replaced(first: Sequence[Word], second: Sequence[Word]) -> bool:
