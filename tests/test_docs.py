@@ -3,11 +3,13 @@
 import ast
 import re
 import runpy
+import shlex
 from pathlib import Path
 
 import pytest
 
 import toolformer_jax as api
+from toolformer_jax.cli import make_parser
 
 ROOT = Path(__file__).parents[1]
 PAGES = [*sorted(ROOT.glob("*.md")), *sorted(ROOT.glob("docs/*.md"))]
@@ -33,3 +35,12 @@ def test_links_lead_somewhere_and_python_names_exports(page):
         ast.parse(code)
         assert " as tf" not in code
         assert set(re.findall(r"\btj\.(\w+)", code)) <= set(api.__all__)
+
+
+def test_every_command_in_the_manual_is_accepted():
+    text = "".join(page.read_text() for page in PAGES).replace("\\\n", "")
+    shell = "".join(re.findall(r"^```sh\n(.*?)^```", text, re.MULTILINE | re.DOTALL))
+    commands = re.findall(r"(?:^|\| )toolformer (.*?)(?: +# .*)?$", shell, re.MULTILINE)
+    assert len(commands) > 40
+    for command in commands:
+        assert make_parser().parse_args(shlex.split(command)).run, command

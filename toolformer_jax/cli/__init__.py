@@ -9,15 +9,20 @@ from toolformer_jax import errors
 from toolformer_jax.cli import chat, evaluate, memory, model, options, recipe, sandbox, tools
 
 
-def main(argv: Sequence[str] | None = None) -> int:
-    """Runs a command, and returns its exit status."""
+def make_parser() -> options.Parser:
+    """Returns the parser of every command."""
     parser = options.Parser(
         prog="toolformer", description="A language model teaches itself to use tools from plain text."
     )
     commands = parser.add_subparsers(required=True, metavar="COMMAND")
     for module in (recipe, model, evaluate, tools, sandbox, memory, chat):
         module.register(commands)
-    arguments = parser.parse_args(argv)
+    return parser
+
+
+def main(argv: Sequence[str] | None = None) -> int:
+    """Runs a command, and returns its exit status."""
+    arguments = make_parser().parse_args(argv)
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")  # A model may write what the terminal cannot show.
     try:
