@@ -2,6 +2,7 @@
 
 import jsonschema
 import numpy as np
+import pytest
 
 from toolformer_jax.agent.chat import Message, Reply, ToolCall
 from toolformer_jax.finetune import conversations, rehearsal
@@ -29,22 +30,39 @@ def test_an_aside_shares_the_longest_start_that_it_does_not_learn():
 
 
 class TwoCalls:
-    """A chat model that makes two calls, whatever it is asked."""
+    """A chat model that makes two calls if it has a tool, whatever it is asked."""
 
     def answer(self, requests):
         self.requests = requests
-        return [Reply(Message("assistant", "", (ToolCall("a", "f", "{}"),) * 2), "calls") for _ in requests]
+        calling = Reply(Message("assistant", "", (ToolCall("a", "f", "{}"),) * 2), "calls")
+        return [
+            calling if each.tools else Reply(Message("assistant", "It is"), "length") for each in requests
+        ]
 
 
 def test_only_replies_with_the_right_number_of_calls_are_drilled():
     model = TwoCalls()
     drills = rehearsal.drills(model, 27)
-    assert len(model.requests) == len(drills) == 9
-    asked = [each.messages[0]["content"] for each in drills]
-    assert [text.split()[0] for text in asked] == (["How", "Renew"] * 5)[:9]
+    calling = [each.messages[0]["content"] for each in drills if "tool_calls" in each.messages[-1]]
+    assert len(model.requests) == 9
+    assert [text.split()[0] for text in calling] == ["How", "Renew", "How"]
     assert rehearsal.drills(model, 2) == []
-    assert len(rehearsal.drills(model, 10**6)) == 512
-    for request in model.requests:
-        parameters = request.tools[0]["function"]["parameters"]
+    assert len(rehearsal.drills(model, 10**6)) == pytest.approx(512 * 2 / 3, abs=2)
+
+
+def test_a_request_that_fits_no_tool_is_answered_as_if_there_were_none():
+    words = [each for each in rehearsal.drills(TwoCalls(), 27) if "tool_calls" not in each.messages[-1]]
+    assert [each.messages[-1]["content"] for each in words] == ["It is"] * 3
+    assert [each.tools[0]["function"]["name"] for each in words] == [
+        "track_parcel",
+        "paint_needed",
+        "library.renew_loan",
+    ]
+
+
+def test_the_built_in_tools_have_valid_schemas():
+    rehearsal.drills(model := TwoCalls(), 10**6)
+    for tool in (tool for request in model.requests for tool in request.tools):
+        parameters = tool["function"]["parameters"]
         jsonschema.Draft202012Validator.check_schema(parameters)
         assert parameters["required"] and not any("?" in name for name in parameters["properties"])

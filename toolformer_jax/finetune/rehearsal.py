@@ -1,5 +1,6 @@
 """The base model's own replies on what logs lack, so that training on the logs does not undo them."""
 
+import collections
 import itertools
 from collections.abc import Iterator, Sequence
 from pathlib import Path
@@ -17,6 +18,7 @@ _MOST_ASIDES, _MOST_DRILLS = 2048, 512
 _ASKED_TOKENS = 24
 _OPENING_TOKENS = 6  # Enough of a reply to show that it is words, and no call.
 _CALL_TOKENS = 64
+_SEVERAL = 2  # A request is of one of three kinds, by its calls: none, one, or at least so many.
 
 
 def made_up_requests(
@@ -51,15 +53,18 @@ def drills(base: ChatModel, logs: int) -> list[Conversation]:
     """
     count = min(logs // _EVERY, _MOST_DRILLS)
     asked = list(itertools.islice(_built_in(), count))
-    replies = base.answer([request for request, _ in asked])
-    kept = [
-        Conversation(
-            [*map(chat.to_openai, (*request.messages, reply.message))], None, [*map(dict, request.tools)]
-        )
-        for (request, calls), reply in zip(asked, replies, strict=True)
-        if len(reply.message.calls) == calls and (calls or reply.message.content)
-    ]
-    return list(itertools.islice(itertools.cycle(kept), count))
+    # Beside a tool that does not fit, a model declines what it could answer, and would learn to do so always.
+    replies = base.answer([request if calls else request._replace(tools=()) for request, calls in asked])
+    kept = collections.defaultdict[int, list[Conversation]](list)
+    for (request, calls), reply in zip(asked, replies, strict=True):
+        if len(reply.message.calls) == calls and (calls or reply.message.content):
+            messages = [*map(chat.to_openai, (*request.messages, reply.message))]
+            kept[min(calls, _SEVERAL)].append(Conversation(messages, None, [*map(dict, request.tools)]))
+    # A kind that the base often gets wrong keeps its share.
+    kinds = collections.Counter(
+        min(calls, _SEVERAL) for _, calls in itertools.islice(itertools.cycle(asked), count)
+    )
+    return [each for kind, n in kinds.items() for each in itertools.islice(itertools.cycle(kept[kind]), n)]
 
 
 def _built_in() -> Iterator[tuple[Request, int]]:
