@@ -12,7 +12,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 
 import toolformer_jax as api
-from benchmarks.sgd import key, prepare
+from benchmarks.sgd import declines, key, prepare
 from toolformer_jax.data import files
 from toolformer_jax.data.conversations import read_conversations
 from toolformer_jax.evaluate.bfcl.problems import PATHS as BFCL
@@ -75,6 +75,7 @@ def row(folder: Path, name: str, split: str, limit: int, overrides: Sequence[str
     model = api.open_chat_model(model_name, given.model.dtype)
     task = api.load_task("conversations", folder / f"labelled/{split}.jsonl")
     api.evaluate_task(api.Assistant(model, tools), task, limit).save(folder / f"rows/{name}.{split}.json")
+    files.write_stored(folder / f"rows/{name}.requests.json", declines.measure(model, tools))
     if name in ("base", "ours"):  # As on the leaderboard, nothing constrains these calls.
         model = api.open_chat_model(
             model_name, given.model.dtype, decode=api.DecodeSettings(constrained=False)
@@ -90,13 +91,22 @@ def rows(folder: Path, split: str) -> Iterator[list[str]]:
     right = {
         name: found[f"{name}.{split}"]["right_turns"]["rate"] for name in _ROWS if f"{name}.{split}" in found
     }
-    yield ["%", "right turns", "of the way to the ceiling", "right calls", "needless calls", *BFCL]
+    yield [
+        "%",
+        "right turns",
+        "of the way to the ceiling",
+        "right calls",
+        "needless calls",
+        "declined",
+        *BFCL,
+    ]
     for name, rate in right.items():
         calls: Mapping = found[f"{name}.{split}"]["expected_calls"]
         way = right.get("true_calls", 0) - right.get("base", 1)
         share = (rate - right["base"]) / way if way > 0 else None
         bfcl = (found.get(f"{name}.{each}", {}).get("accuracy") for each in BFCL)
-        figures = [rate, share, calls["right"]["rate"], calls["needless"]["rate"], *bfcl]
+        declined = found.get(f"{name}.requests", {}).get("declined")
+        figures = [rate, share, calls["right"]["rate"], calls["needless"]["rate"], declined, *bfcl]
         yield [name, *("-" if each is None else f"{100 * each:.1f}" for each in figures)]
 
 
