@@ -2,7 +2,6 @@
 
 import jsonschema
 import numpy as np
-import pytest
 
 from toolformer_jax.agent.chat import Message, Reply, ToolCall
 from toolformer_jax.finetune import conversations, rehearsal
@@ -47,7 +46,20 @@ def test_only_replies_with_the_right_number_of_calls_are_drilled():
     assert len(model.requests) == 9
     assert [text.split()[0] for text in calling] == ["How", "Renew", "How"]
     assert rehearsal.drills(model, 2) == []
-    assert len(rehearsal.drills(model, 10**6)) == pytest.approx(512 * 2 / 3, abs=2)
+
+
+class Right:
+    """A chat model that makes as many calls as each built-in request takes."""
+
+    def answer(self, requests):
+        calls = {request.messages[0].content: n for request, n in rehearsal._built_in()}
+        made = ((ToolCall("a", "f", "{}"),) * calls[each.messages[0].content] for each in requests)
+        return [Reply(Message("assistant", "It is", each), "stop") for each in made]
+
+
+def test_there_is_a_drill_for_every_three_logs_up_to_a_limit():
+    assert len(rehearsal.drills(Right(), 27)) == 9
+    assert len(rehearsal.drills(Right(), 10**6)) == 512
 
 
 def test_a_request_that_fits_no_tool_is_answered_as_if_there_were_none():

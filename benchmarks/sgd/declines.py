@@ -9,9 +9,8 @@ from toolformer_jax.data.files import Json
 from toolformer_jax.tools.tool import Tool
 
 _OPENING_TOKENS = 10
-_DECLINES = re.compile(
-    r"\b(?:sorry|unable|not equipped|(?:don.t|do not) have|can.t|cannot)\b"
-)  # Granite's words.
+# The words with which Granite declines.
+_DECLINES = re.compile(r"\b(?:sorry|unable|not equipped|(?:don.t|do not) have|can.t|cannot)\b")
 
 
 def measure(model: ChatModel, tools: Sequence[Tool]) -> Json:
