@@ -16,6 +16,7 @@ from toolformer_jax.data.run_folder import AnnotatedDocument, RunFolder
 from toolformer_jax.finetune import checkpoints, data, examples, loop, trainer
 from toolformer_jax.finetune.loss import summed_loss
 from toolformer_jax.finetune.settings import FinetuneSettings
+from toolformer_jax.model.backends.cpu import Cpu
 
 import naive
 from conftest import load, read_jsonl
@@ -129,6 +130,14 @@ def test_accumulation_remat_and_sharding_do_not_change_training(changes, mesh, p
         assert [entry[key] for entry in history] == pytest.approx(
             [entry[key] for entry in plain[1]], abs=1e-4
         )
+
+
+def test_the_heap_is_trimmed_only_while_a_micro_batch_holds_its_scratch_memory(monkeypatch):
+    paced, settings = [], FinetuneSettings(objective="paper", sequence_length=128, micro_batch_size=1)
+    monkeypatch.setattr(Cpu, "pace", lambda _, result: paced.append(result) or result)
+    metrics = trainer.Trainer(load("gptj"), settings, 6, seed=0).step(pack([np.arange(120)] * 2, 128))
+    assert len(paced) == 2 and sum(paced) == metrics["loss"]
+    assert metrics["grad_norm"].is_ready()  # Or the next step's trim would fall within this update.
 
 
 def test_an_interrupted_run_ends_with_the_same_bits(plain, tmp_path, monkeypatch):

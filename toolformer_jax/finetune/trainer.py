@@ -169,7 +169,10 @@ class Trainer:
             )
             losses.append(self._decoder.backend.pace(loss))
         self.state, self._grads, norm = self._steps.update(self.state, self._grads)
-        return {"loss": sum(losses), "grad_norm": self._decoder.backend.pace(norm), "tokens": tokens}
+        # To pace the update as well would give away the scratch memory that the next step takes again.
+        if not self._decoder.backend.runs_beside_host:
+            norm.block_until_ready()
+        return {"loss": sum(losses), "grad_norm": norm, "tokens": tokens}
 
     def perplexity(self, rows: data.Rows) -> jax.Array:
         """Returns the current model's perplexity on the rows, with each target at its weight."""
