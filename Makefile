@@ -7,8 +7,9 @@ BIN := $(VENV)/bin
 quickstart: $(VENV)/.base
 	$(BIN)/python -m toolformer_jax.train --config quickstart
 
+# The tests' models are so small that compiling them takes longer than running them.
 test: $(VENV)/.test
-	$(BIN)/python -m pytest -n 2 --dist loadfile --no-loadscope-reorder
+	JAX_DISABLE_MOST_OPTIMIZATIONS=1 $(BIN)/python -m pytest -n 2 --dist loadfile --no-loadscope-reorder
 
 # Also the slow checks: the quickstart from a wheel, the tutorial, and the benchmarks at a tiny size.
 test-full: $(VENV)/.test $(VENV)/.reference

@@ -32,7 +32,9 @@ def caches(tmp_path_factory):
     """Caches are shared with the commands that tests start. Only that of models is the user's."""
     os.environ["HF_HOME"] = huggingface_hub.constants.HF_HOME
     os.environ["XDG_CACHE_HOME"] = str(tmp_path_factory.mktemp("cache"))
-    folder = os.environ.get("JAX_COMPILATION_CACHE_DIR") or str(tmp_path_factory.mktemp("xla"))
+    own = tmp_path_factory.getbasetemp()
+    shared = own.parent if "PYTEST_XDIST_WORKER" in os.environ else own  # Workers compile the same programs.
+    folder = os.environ.get("JAX_COMPILATION_CACHE_DIR") or str(shared / "xla")
     os.environ["JAX_COMPILATION_CACHE_DIR"] = folder
     os.environ["JAX_PERSISTENT_CACHE_MIN_COMPILE_TIME_SECS"] = "0"
     os.environ["JAX_PLATFORMS"] = "cpu"

@@ -20,7 +20,10 @@ def calls(records):
 )
 @pytest.mark.parametrize(
     ("name", "file"),
-    [("openai-community/gpt2", "filter_gpt2"), ("HuggingFaceTB/SmolLM2-135M", "filter_smollm2_135m")],
+    [
+        ("openai-community/gpt2", "filter_gpt2"),
+        pytest.param("HuggingFaceTB/SmolLM2-135M", "filter_smollm2_135m", marks=pytest.mark.slow),
+    ],
 )
 def test_real_models_match_three_plain_passes_through_transformers(name, file, dtype, tolerance):
     model, expected = load(name, dtype), read_jsonl(FIXTURES / f"{file}.jsonl")
