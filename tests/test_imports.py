@@ -3,9 +3,13 @@
 import ast
 import graphlib
 import inspect
+import os
+import platform
 import subprocess
 import sys
 from pathlib import Path
+
+import pytest
 
 import toolformer_jax as api
 
@@ -95,3 +99,15 @@ def test_every_export_is_listed_and_documented():
             assert [
                 key for key in inspect.signature(exported).parameters if f"{key}:" not in exported.__doc__
             ] == [], name
+
+
+@pytest.mark.skipif(platform.libc_ver()[0] != "glibc", reason="only glibc has arenas")
+def test_loading_a_recipes_tools_leaves_one_arena_for_xlas_scratch_memory():
+    code = """
+import ctypes, toolformer_jax as tj
+from toolformer_jax.recipe.inputs import find_tools
+find_tools(tj.load_recipe("ferries"))
+ctypes.CDLL(None).malloc_stats()
+"""
+    options = {"env": os.environ | {"JAX_PLATFORMS": "cpu"}, "capture_output": True, "text": True}
+    assert subprocess.run([sys.executable, "-c", code], check=True, **options).stderr.count("Arena ") == 1

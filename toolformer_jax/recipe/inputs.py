@@ -21,7 +21,7 @@ from toolformer_jax.evaluate.survey import Survey, survey
 from toolformer_jax.evaluate.table import AnyTask
 from toolformer_jax.evaluate.tasks import HELD_OUT, HELD_OUT_QUESTIONS, NAMES, held_out_task, load_task
 from toolformer_jax.hosts import team
-from toolformer_jax.model import loading, replicas
+from toolformer_jax.model import loading, replicas, runtime
 from toolformer_jax.model.tokenizer import load_tokenizer
 from toolformer_jax.recipe import stages
 from toolformer_jax.recipe.config import Recipe
@@ -128,6 +128,7 @@ def read_inputs(given: Recipe, run: RunFolder) -> RunInputs:
 
 def find_tools(recipe: Recipe) -> list[Tool]:
     """Returns the recipe's tools."""
+    runtime.configure()  # It must come before the bar's thread.
     with progress.waiting("load tools"):
         return [find_tool(name, settings) for name, settings in recipe.tools.items()]
 

@@ -113,7 +113,8 @@ def keep_freed_memory() -> None:
     """Stops glibc from handing large blocks back to the kernel.
 
     XLA allocates its scratch memory anew for every call, and faulting it in again takes as long as the
-    arithmetic. The process therefore stays at its peak size.
+    arithmetic. The process therefore stays at its peak size. A thread that has already run has left an arena
+    of its own, which hands large blocks back regardless, and which JAX's threads may be given.
     """
     if platform.libc_ver()[0] == "glibc":
         mallopt = ctypes.CDLL(None).mallopt
