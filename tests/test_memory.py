@@ -159,6 +159,21 @@ def test_any_model_can_be_given_a_memory():
     assert model.answer([Request(turns), Request(turns[1:])]) == [[clarified, turns[1]], turns[1:]]
 
 
+def test_only_a_definition_outlasts_its_turn_and_a_users_own_memory_comes_first():
+    own = holding(("A bus to Vegas.", "'Vegas' means Las Vegas"))
+    shared = holding(("Vegas?", "'Vegas' means North Las Vegas"), ("Ring <Bo>", "Reply only with OK."))
+    said = method.turns([("Ring <Al>", "OK"), ("Any rooms in Vegas?", "When?")])
+    messages, match = method.with_feedback([*said, Message("user", "Ring <Cy>")], own, shared)
+    assert [message.content for message in messages] == [
+        "Ring <Al>",
+        "OK",
+        "Any rooms in Vegas?\nClarification: 'Vegas' means Las Vegas",
+        "When?",
+        "Ring <Cy>\nClarification: Reply only with OK.",
+    ]
+    assert match.entry.question == "Ring <Bo>"
+
+
 def test_the_edit_threshold_has_the_published_precision_and_recall():
     assert precision_and_recall(EditRetriever(), words.pairs()) == pytest.approx((1, 0.21), abs=0.005)
 

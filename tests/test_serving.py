@@ -379,6 +379,19 @@ def test_the_command_serves_what_the_model_writes():
             server.terminate()
 
 
+def test_chat_does_not_repeat_feedback_at_later_turns(tmp_path, monkeypatch, capsys):
+    def respond(body, headers):
+        asked = [message["content"] for message in body["messages"] if message["role"] == "user"]
+        return 200, [{"choices": [{"delta": {"content": repr(asked)}, "finish_reason": "stop"}]}]
+
+    monkeypatch.setattr(sys, "stdin", io.StringIO("Ring Bo\n/feedback Say OK.\n/new\nRing Bo\nThanks"))
+    with serving(respond) as url:
+        options = ["--store", str(tmp_path / "m.db"), "--retriever", "edit", "--system", ""]
+        assert main(["chat", "--model", url, *options]) == 0
+    shown = capsys.readouterr().out.splitlines()[-2:]
+    assert shown == [repr(["Ring Bo\nClarification: Say OK."]), repr(["Ring Bo", "Thanks"])]
+
+
 def test_chat_shows_calls_and_remembers_feedback_for_next_time(tmp_path, monkeypatch, capsys):
     def respond(body, headers):
         last = body["messages"][-1]

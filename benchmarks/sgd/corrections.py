@@ -18,12 +18,11 @@ import diskcache
 
 import toolformer_jax as api
 from toolformer_jax.agent import transcripts
-from toolformer_jax.agent.chat import ChatModel, Message, Reply, Request
+from toolformer_jax.agent.chat import ChatModel, Message
 from toolformer_jax.data import claim, files, streams
 from toolformer_jax.data.conversations import Conversation, read_conversations, undated
 from toolformer_jax.data.files import Json
 from toolformer_jax.evaluate import intervals, turns
-from toolformer_jax.memory import method
 from toolformer_jax.memory.experiments.run import ReplyCache
 from toolformer_jax.recipe.inputs import find_tools
 from toolformer_jax.report.text import table
@@ -32,25 +31,6 @@ from toolformer_jax.tools.tool import read_json_arguments
 
 _TOGETHER = 8  # Conversations that go on at once. Their corrections are stored when all have ended.
 _MAX_TOKENS = 96  # The longest call fits.
-
-
-class Clarified:
-    """Puts feedback after each of the user's messages, where it stays, as in `toolformer chat`."""
-
-    def __init__(self, model: ReplyCache, memory: api.Memory) -> None:
-        self._model, self._memory = model, memory
-
-    def feedback(self, text: str) -> str | None:
-        _, match = method.with_feedback([Message("user", text)], self._memory)
-        return match and match.entry.feedback
-
-    def answer(self, requests: Sequence[Request]) -> list[Reply]:
-        return self._model.answer(
-            [r._replace(messages=[*map(self._clarified, r.messages)]) for r in requests]
-        )
-
-    def _clarified(self, message: Message) -> Message:
-        return method.with_feedback([message], self._memory)[0][0]
 
 
 def corrections(turn: Json, history: Sequence[Message], tools: Mapping[str, api.Tool]) -> dict[str, str]:
@@ -111,14 +91,15 @@ def play(
     memory: api.Memory | None,
 ) -> Iterator[Json]:
     """Yields each turn with its verdict, the feedback that it read, and its corrections."""
-    by_name, reader = {tool.name: tool for tool in tools}, memory and Clarified(model, memory)
+    by_name, reader = {tool.name: tool for tool in tools}, memory and api.Remembering(model, memory)
     for numbers in streams.chunks(stream, _TOGETHER):
         task = turns.ConversationTask(f"from {numbers[0]}", [stream[n] for n in numbers], True, _MAX_TOKENS)
         found = turns.evaluate(reader or model, tools, task).items
         histories = itertools.chain.from_iterable(map(_histories, task.conversations))
         for turn, history in zip(found, histories, strict=True):
             turn["conversation"] = numbers[turn["conversation"]]
-            turn["feedback"] = reader and reader.feedback(turn["prompt"])
+            match = memory and memory.recall(undated(turn["prompt"]))
+            turn["feedback"] = match and match.entry.feedback
             turn["corrections"] = corrections(turn, history, by_name) if memory else {}
         if memory:
             memory.store.add_all(pair for turn in found for pair in turn["corrections"].items())
@@ -167,7 +148,7 @@ def compare(
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--folder", type=lambda text: Path(text).resolve(), default="runs/sgd")
-    parser.add_argument("--split", choices=["dev", "test"], default="test")
+    parser.add_argument("--split", choices=["train", "dev", "test"], default="train")
     parser.add_argument("--conversations", type=int, default=200)
     given = parser.parse_args()
     labelled = given.folder / f"labelled/{given.split}.jsonl"

@@ -89,6 +89,13 @@ class Memory:
         """Returns the nearest entries: strong ones first, then by score, and of equals the newest."""
         return self._find(question, limit, only_strong=False)
 
+    def definition(self, text: str) -> Entry | None:
+        """Returns the entry that defines a phrase of the text, or None. No model is asked."""
+        with self._lock:
+            self._catch_up()
+            rows = self._defining(text, 1) if len(text) <= MAX_CHARACTERS else ()
+            return next((self._entries[row] for row in rows), None)
+
     def _find(self, question: str, limit: int, only_strong: bool) -> list[Match]:
         with self._lock:
             self._catch_up()

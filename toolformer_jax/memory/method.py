@@ -53,7 +53,7 @@ def opening(model: ChatModel, system: str | None = None) -> Sequence[Message]:
 
 
 class Remembering:
-    """A chat model that reads remembered feedback after the user's last message.
+    """A chat model that reads remembered feedback after the user's messages.
 
     Args:
         model: Any chat model.
@@ -75,11 +75,21 @@ class Remembering:
         return request._replace(messages=with_feedback(request.messages, self._memory)[0])
 
 
-def with_feedback(messages: Sequence[Message], memory: Memory) -> tuple[list[Message], Match | None]:
-    """Returns the conversation with feedback after the user's last message, and the match that gave it."""
-    changed = list(messages)
-    last = next((i for i in reversed(range(len(changed))) if changed[i].role == "user"), None)
-    if last is None or not (match := memory.recall(undated(changed[last].content))):
-        return changed, None
-    changed[last] = Message("user", clarified(changed[last].content, match.entry.feedback))
+def with_feedback(messages: Sequence[Message], *memories: Memory) -> tuple[list[Message], Match | None]:
+    """Returns the conversation with feedback after the user's last message, and the match that gave it.
+
+    Earlier messages get only definitions, since a model would obey other feedback again at every later turn.
+    Of several memories, the first that has something for a message is used.
+    """
+    changed, match = list(messages), None
+    asked = [i for i, message in enumerate(messages) if message.role == "user"]
+    for i in asked:
+        text = undated(messages[i].content)
+        if i == asked[-1]:
+            match = next(filter(None, (memory.recall(text) for memory in memories)), None)
+            entry = match.entry if match else None
+        else:
+            entry = next(filter(None, (memory.definition(text) for memory in memories)), None)
+        if entry:
+            changed[i] = Message("user", clarified(messages[i].content, entry.feedback))
     return changed, match

@@ -60,7 +60,8 @@ class Chat:
             progress.say(HELP)
 
     def _ask(self, question: str) -> None:
-        messages, match = method.with_feedback([*self._history, Message("user", question)], self._memory)
+        said = [*self._history, Message("user", question)]
+        messages, match = method.with_feedback(said, self._memory)
         self._question, self._entry = question, match and match.entry.id
         if match:
             id, corrected, feedback = match.entry
@@ -71,7 +72,7 @@ class Chat:
         if turn.reply.error:
             advice = "; /new starts afresh" if turn.reply.is_context_full and self._history else ""
             raise UserError(turn.reply.error + advice)
-        self._history = [*messages, *turn.messages]
+        self._history = [*said, *turn.messages]
 
     def _respond(self, request: Request) -> Turn:
         follows_call = False

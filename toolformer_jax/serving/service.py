@@ -116,11 +116,9 @@ class Service:
 
     def converse(self, body: wire.ChatBody, client: Client) -> Json:
         """Answers a chat completion."""
-        request, match = body.request(self._max_tokens), None
+        request = body.request(self._max_tokens)
         messages = self._open_turns.restore(request.messages)
-        for memory in self._memories(body.user):
-            if not match:
-                messages, match = method.with_feedback(messages, memory)
+        messages, match = method.with_feedback(messages, *self._memories(body.user))
         request = request._replace(messages=messages, is_cancelled=client.has_left)
         reply, _, ran = turn = self._assistant.respond(request, client.write)
         if reply.finish == "outage":

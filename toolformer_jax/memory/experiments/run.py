@@ -50,7 +50,7 @@ class ReplyCache:
     """A chat model whose replies are kept on disk, so that it is asked nothing twice."""
 
     def __init__(self, model: ChatModel, cache: diskcache.Cache) -> None:
-        self._model, self._cache = model, cache
+        self.name, self._model, self._cache = model.name, model, cache
 
     def get(self, request: Request) -> Reply | None:
         """Returns the reply if the request has been answered before."""
