@@ -6,8 +6,8 @@ from collections.abc import Iterable, Iterator, Sequence
 
 import numpy as np
 
-from toolformer_jax.agent import transcripts
-from toolformer_jax.agent.chat import Message, Request
+from toolformer_jax.agent import chat, transcripts
+from toolformer_jax.agent.chat import Message, Request, ToolCall
 from toolformer_jax.agent.local import LocalModel
 from toolformer_jax.agent.template import TemplateFormat
 from toolformer_jax.data import progress
@@ -163,25 +163,37 @@ def openings(format: TemplateFormat) -> list[list[int]]:
     return [pair[0][: packing.common_length(pair, min(map(len, pair)))] for pair in pairs]
 
 
+def against_call(format: TemplateFormat, drill: Conversation) -> Example:
+    """Returns a request with a reply in words, as teaching only that the reply is not a call.
+
+    The words would teach too much: a refusal spreads to all requests, and so does an answer from memory.
+    """
+    call = ToolCall(chat.call_id([], 0), drill.tools[0]["function"]["name"], "{}")
+    needless = drill._replace(messages=[drill.messages[0], chat.to_openai(Message("assistant", "", (call,)))])
+    (words,), (calling,) = teach(format, drill), teach(format, needless)
+    fork = packing.common_length([words.targets_T, calling.targets_T], min(words.size, calling.size) - 1)
+    return calling.part(0, fork + 1)._replace(weights_T=np.float32([0] * fork + [-1]))
+
+
 def rehearsed(model: Model, format: TemplateFormat, logs: Sequence[Conversation], seed: int) -> list[Example]:
-    """Returns what the base model's own replies teach. Words are cut short, so their end is not learnt."""
+    """Returns what the base model's own replies teach. An aside is cut short, so its end is not learnt."""
     base = LocalModel(model, format=format)
     asked = rehearsal.made_up_requests(model, openings(format)[0], format.ends, len(logs), seed + 1)
-    found = rehearsal.asides(base, asked, logs)
+    taught = (example for each in rehearsal.asides(base, asked, logs) for example in teach(format, each))
+    found = [example.part(0, example.size - 1) for example in taught]
     if format.knows_tools:
         with progress.waiting("rehearse calls"):
-            found += rehearsal.drills(base, len(logs))
-    return [
-        example if "tool_calls" in each.messages[-1] else example.part(0, example.size - 1)
-        for each in found
-        for example in teach(format, each)
-    ]
+            for each in rehearsal.drills(base, len(logs)):
+                has_call = "tool_calls" in each.messages[-1]
+                found += teach(format, each) if has_call else [against_call(format, each)]
+    return found
 
 
 def with_decisions(example: Example) -> Example:
     """Gives more weight to the first token of each message, which decides between a call and words."""
-    is_first_T = np.diff(example.weights_T, prepend=0) > 0
-    return example._replace(weights_T=np.where(is_first_T, np.float32(_DECISION_WEIGHT), example.weights_T))
+    weights_T = example.weights_T
+    is_first_T = np.diff(np.abs(weights_T), prepend=0) > 0
+    return example._replace(weights_T=np.where(is_first_T, _DECISION_WEIGHT * weights_T, weights_T))
 
 
 def finetune(

@@ -31,7 +31,7 @@ class Example(NamedTuple):
 
     tokens_T: np.ndarray
     targets_T: np.ndarray
-    weights_T: np.ndarray
+    weights_T: np.ndarray  # A negative weight teaches any token but the target.
     shared: int = 0  # So many first tokens have no weight, and are computed once for a row of like examples.
 
     @property

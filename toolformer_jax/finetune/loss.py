@@ -20,7 +20,7 @@ _LEAST_LOSS = 1e-4  # Keeps the penalty finite where the model is certain of a n
 
 @functools.partial(jax.jit, static_argnums=0)
 def summed_loss(decoder: Decoder, params: Params, batch: Batch) -> jax.Array:
-    """Returns the weighted sum of the targets' cross-entropies.
+    """Returns the weighted sum of the targets' cross-entropies, or of -log P(any other) at a negative weight.
 
     With anchors it adds their weighted KL divergences from the base, and -log P(no call) wherever a target
     is known and opens none. That term has full weight, however little the target itself counts.
@@ -33,11 +33,11 @@ def summed_loss(decoder: Decoder, params: Params, batch: Batch) -> jax.Array:
 
     def of_text(hidden_NxD: jax.Array, weights_N: jax.Array, targets_N: jax.Array) -> jax.Array:
         logits_NxV = logits(hidden_NxD)
-        losses_N = weights_N * vocabulary.cross_entropy(logits_NxV, targets_N)
+        nats_N = vocabulary.cross_entropy(logits_NxV, targets_N)
+        losses_N = jnp.abs(weights_N) * jnp.where(weights_N < 0, _of_any_other(nats_N), nats_N)
         if opener is None:
             return losses_N
-        opening_N = vocabulary.cross_entropy(logits_NxV, jnp.full_like(targets_N, opener))
-        no_call_N = -jnp.log(-jnp.expm1(-jnp.maximum(opening_N, 0) - _LEAST_LOSS))
+        no_call_N = _of_any_other(vocabulary.cross_entropy(logits_NxV, jnp.full_like(targets_N, opener)))
         return losses_N + jnp.where((weights_N > 0) & (targets_N != opener), no_call_N, 0)
 
     def of_anchors(hidden_NxD: jax.Array, weights_N: jax.Array, base_NxD: jax.Array) -> jax.Array:
@@ -54,6 +54,11 @@ def summed_loss(decoder: Decoder, params: Params, batch: Batch) -> jax.Array:
         return total
     anchor = np.s_[:, -base_BxCxD.shape[1] :]
     return total + _summed(of_anchors, decoder.remat, hidden_BxTxD[anchor], weights_BxT[anchor], base_BxCxD)
+
+
+def _of_any_other(nats_N: jax.Array) -> jax.Array:
+    """Turns -log p into -log (1 - p), which is the unlikelihood loss."""
+    return -jnp.log(-jnp.expm1(-jnp.maximum(nats_N, 0) - _LEAST_LOSS))
 
 
 def _summed(losses: Callable[..., jax.Array], remat: bool, *arguments_BxT: Any) -> jax.Array:

@@ -53,8 +53,7 @@ def drills(base: ChatModel, logs: int) -> list[Conversation]:
     """
     count = min(logs // _EVERY, _MOST_DRILLS)
     asked = list(itertools.islice(_built_in(), count))
-    # Beside a tool that does not fit, a model declines what it could answer, and would learn to do so always.
-    replies = base.answer([request if calls else request._replace(tools=()) for request, calls in asked])
+    replies = base.answer([request for request, _ in asked])
     kept = collections.defaultdict[int, list[Conversation]](list)
     for (request, calls), reply in zip(asked, replies, strict=True):
         if len(reply.message.calls) == calls and (calls or reply.message.content):
