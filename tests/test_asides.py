@@ -16,6 +16,7 @@ def example(tokens, weights, shared=0):
 def test_the_first_token_of_each_message_weighs_more():
     weighted = conversations.with_decisions(example(range(8), [0, 1, 1, 0, 0, 1, 1, 1]))
     assert weighted.weights_T.tolist() == [0, 5, 1, 0, 0, 5, 1, 1]
+    assert conversations.with_decisions(example(range(3), [0, 0, -1])).weights_T.tolist() == [0, 0, -5]
 
 
 def test_an_aside_shares_the_longest_start_that_it_does_not_learn():
@@ -29,22 +30,18 @@ def test_an_aside_shares_the_longest_start_that_it_does_not_learn():
 
 
 class TwoCalls:
-    """A chat model that makes two calls if it has a tool, whatever it is asked."""
+    """A chat model that makes two calls, whatever it is asked."""
 
     def answer(self, requests):
         self.requests = requests
-        calling = Reply(Message("assistant", "", (ToolCall("a", "f", "{}"),) * 2), "calls")
-        return [
-            calling if each.tools else Reply(Message("assistant", "It is"), "length") for each in requests
-        ]
+        return [Reply(Message("assistant", "", (ToolCall("a", "f", "{}"),) * 2), "calls")] * len(requests)
 
 
 def test_only_replies_with_the_right_number_of_calls_are_drilled():
     model = TwoCalls()
     drills = rehearsal.drills(model, 27)
-    calling = [each.messages[0]["content"] for each in drills if "tool_calls" in each.messages[-1]]
     assert len(model.requests) == 9
-    assert [text.split()[0] for text in calling] == ["How", "Renew", "How"]
+    assert [each.messages[0]["content"].split()[0] for each in drills] == ["How", "Renew", "How"]
     assert rehearsal.drills(model, 2) == []
 
 
@@ -60,16 +57,6 @@ class Right:
 def test_there_is_a_drill_for_every_three_logs_up_to_a_limit():
     assert len(rehearsal.drills(Right(), 27)) == 9
     assert len(rehearsal.drills(Right(), 10**6)) == 512
-
-
-def test_a_request_that_fits_no_tool_is_answered_as_if_there_were_none():
-    words = [each for each in rehearsal.drills(TwoCalls(), 27) if "tool_calls" not in each.messages[-1]]
-    assert [each.messages[-1]["content"] for each in words] == ["It is"] * 3
-    assert [each.tools[0]["function"]["name"] for each in words] == [
-        "track_parcel",
-        "paint_needed",
-        "library.renew_loan",
-    ]
 
 
 def test_the_built_in_tools_have_valid_schemas():

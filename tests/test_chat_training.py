@@ -62,6 +62,27 @@ def test_shared_schemas_give_the_loss_of_separate_conversations(chat_base):
     np.testing.assert_allclose(loss.summed_loss(model.decoder, model.params, batch), expected, rtol=1e-5)
 
 
+@pytest.mark.parametrize("preface", ["", "Well then:"])
+def test_a_request_that_fits_no_tool_teaches_no_words_but_only_not_to_call(chat_base, preface):
+    model, tools = load(chat_base), [{"type": "function", "function": {"name": "f"}}]
+    source = TEMPLATE.replace(
+        "{{ m.content }}", f"{{{{ '{preface}' if m.role != 'user' }}}}{{{{ m.content }}}}"
+    )
+    format = template.TemplateFormat(chat_base, {"default": source}, model.tokenizer.ends)
+    refused, answered = (
+        conversations.against_call(format, chat("Why?", reply)._replace(tools=tools))
+        for reply in ("Sorry, no.", "Because")
+    )
+    np.testing.assert_equal(refused, answered)
+    before, _, call = model.tokenizer.decode(refused.targets_T.tolist()).rpartition("<")
+    assert before.rstrip().endswith(f"assistant: {preface}".rstrip()) and "tool_call>".startswith(call)
+
+    [batch] = data.fixed_batches([[refused]], 1, data.Shape.of([[refused]], refused.size))
+    chance = jax.nn.softmax(model(refused.tokens_T))[-1, refused.targets_T[-1]]
+    found = loss.summed_loss(model.decoder, model.params, batch)
+    assert found == pytest.approx(-np.log1p(-chance * np.exp(-loss._LEAST_LOSS)), rel=1e-3)
+
+
 @pytest.mark.slow
 def test_a_run_ends_in_a_model_that_calls_in_its_template(chat_base, tmp_path, capsys):
     run, small = tmp_path / "run", ["corpus.limit=24", "evaluate.limit=2", "finetune.max_steps=2"]
