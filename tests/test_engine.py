@@ -375,7 +375,13 @@ def test_decoding_on_a_mesh(gptj):
 
 
 @pytest.mark.parametrize(
-    ("name", "mesh"), [("gpt2", {}), ("llama", {}), ("gptj", {"fsdp": 8}), ("gptj", {"fsdp": 2, "tensor": 2})]
+    ("name", "mesh"),
+    [
+        ("gpt2", {}),
+        ("llama", {}),
+        pytest.param("gptj", {"fsdp": 8}, marks=pytest.mark.slow),
+        ("gptj", {"fsdp": 2, "tensor": 2}),
+    ],
 )
 def test_decoding_in_bfloat16_is_as_near_to_float32_as_a_plain_pass_is(name, mesh):
     scripts = [formulaic(n, 20) for n in range(40)]
@@ -403,7 +409,9 @@ def test_a_bfloat16_cache_is_written_where_it_lies():
     assert set(scattered) == {"bf16"}
 
 
-@pytest.mark.parametrize("mesh", [{}, {"fsdp": 8}, {"fsdp": 2, "tensor": 2}])
+@pytest.mark.parametrize(
+    "mesh", [{}, pytest.param({"fsdp": 8}, marks=pytest.mark.slow), {"fsdp": 2, "tensor": 2}]
+)
 def test_sampling_in_bfloat16_on_any_mesh(mesh, gptj):
     found = []
     for network in (gptj, load("gptj", "bfloat16", **mesh)):

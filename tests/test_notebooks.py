@@ -48,8 +48,9 @@ NOTEBOOKS = {
         ["image/svg+xml", "power law, exponent", "Ten times the compute", "srcdoc"],
     ),
 }
+SLOW = {"chat_logs", "own_tool", "scaling_sweep"}
 PATHS = [
-    pytest.param(path, id=path.stem, marks=[pytest.mark.slow] * (path.stem in {"chat_logs", "scaling_sweep"}))
+    pytest.param(path, id=path.stem, marks=[pytest.mark.slow] * (path.stem in SLOW))
     for path in sorted(ROOT.glob("notebooks/*.ipynb"))
 ]
 
