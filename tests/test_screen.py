@@ -166,7 +166,7 @@ def test_a_full_tool_is_annotated_no_further_until_more_is_wanted(run, tmp_path)
     documents(
         "strict", "tools.Calculator.max_documents=10", f"tools.Calculator.threshold={sorted(best)[-10]}"
     )
-    kept = run_folder.RunFolder(tmp_path / "strict").documents("annotated")
+    kept = run_folder.RunFolder(f"{tmp_path}/strict").documents("annotated")
     assert collections.Counter(tool for d in kept for tool in {c.tool for c in d.calls}) == {
         "Calculator": 10,
         "Day": 20,

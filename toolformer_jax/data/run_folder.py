@@ -55,6 +55,9 @@ class RunFolder:
 
     root: Path
 
+    def __init__(self, root: str | Path) -> None:
+        object.__setattr__(self, "root", files.user_path(root))
+
     def __truediv__(self, name: str) -> Path:
         return self.root / name
 

@@ -172,7 +172,7 @@ def against_call(format: TemplateFormat, drill: Conversation) -> Example:
     needless = drill._replace(messages=[drill.messages[0], chat.to_openai(Message("assistant", "", (call,)))])
     (words,), (calling,) = teach(format, drill), teach(format, needless)
     fork = packing.common_length([words.targets_T, calling.targets_T], min(words.size, calling.size) - 1)
-    return calling.part(0, fork + 1)._replace(weights_T=np.float32([0] * fork + [-1]))
+    return calling.part(0, fork + 1)._replace(weights_T=np.array([0] * fork + [-1], np.float32))
 
 
 def rehearsed(model: Model, format: TemplateFormat, logs: Sequence[Conversation], seed: int) -> list[Example]:

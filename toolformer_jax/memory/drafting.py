@@ -92,7 +92,7 @@ def finetune_drafter(
     if not entries:
         raise UserError("the memory is empty, so there is nothing to finetune on")
     texts = [brackets.transcript(method.turns([entry[1:]])) for entry in entries]
-    run = RunFolder(files.user_path(output))
+    run = RunFolder(output)
     made_from = files.digest_of([model, texts, epochs, learning_rate, dtype])
     settings = FinetuneSettings(
         objective="paper",

@@ -70,7 +70,7 @@ def run_recipe(recipe: Recipe) -> RunFolder:
 def _opened(recipe: Recipe) -> Iterator[tuple[RunInputs, RunFolder]]:
     """Checks the inputs and claims the run folder. At the end it writes the report."""
     runtime.configure()
-    run = RunFolder(files.user_path(recipe.run_dir))
+    run = RunFolder(recipe.run_dir)
     with lifetime.joined(recipe.hosts):
         inputs, is_coordinator = read_inputs(recipe, run), team.everyone().is_coordinator
         with progress.waiting("check"):

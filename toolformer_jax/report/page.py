@@ -38,7 +38,7 @@ def write_report(run_dir: str | Path) -> Path:
     Returns:
         The path of `report.html`.
     """
-    run = RunFolder(files.user_path(run_dir))
+    run = RunFolder(run_dir)
     if not (run / "annotation.json").exists():
         raise UserError(f"{run_dir} is not a run folder whose annotation has finished")
     counts, stages = files.read_stored(run / "annotation.json"), files.read_stored(run / "stages.json")

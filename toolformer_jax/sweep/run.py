@@ -58,7 +58,7 @@ def _recipes(sweep: Sweep) -> Runner:
     for recipe in (r for r in recipes.values() if not (files.user_path(r.run_dir) / stages.MARKER).exists()):
         inputs.check_tools([find_tool(name, settings) for name, settings in recipe.tools.items()], recipe)
     sizes = {name: weights.count(loading.find_config(r.model.name).arch) for name, r in recipes.items()}
-    before = {b: RunFolder(files.user_path(recipes[a].run_dir)) for a, b in itertools.pairwise(recipes)}
+    before = {b: RunFolder(recipes[a].run_dir) for a, b in itertools.pairwise(recipes)}
 
     def run(name: str) -> dict[str, Any]:
         tasks = summary.read_results(own := run_recipe(recipes[name])).answered

@@ -77,7 +77,7 @@ class Texts:
 
 def pretrain(given: Pretraining, texts: Texts, sweep: Path) -> dict[str, Any]:
     """Trains and measures one model, as far as that is not done yet, and returns its `results.json`."""
-    hosts, run = team.everyone(), RunFolder(files.user_path(given.run_dir))
+    hosts, run = team.everyone(), RunFolder(given.run_dir)
     settings = stages.resumed(given, run)
     claimed = stages.claimed(run, settings, texts.contents, sweep=sweep)
 
