@@ -210,7 +210,6 @@ def test_two_runs_are_compared_on_the_problems_that_both_were_asked(tmp_path):
 
 
 @pytest.mark.slow
-@pytest.mark.slow
 def test_each_model_runs_the_recipe_with_its_own_settings(tmp_path, capsys, refused):
     root = tmp_path / "sweep"
     (tmp_path / "a.yaml").write_text(

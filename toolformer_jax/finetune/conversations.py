@@ -164,7 +164,7 @@ def openings(format: TemplateFormat) -> list[list[int]]:
 
 
 def against_call(format: TemplateFormat, drill: Conversation) -> Example:
-    """Returns a request with a reply in words, as teaching only that the reply is not a call.
+    """Returns an example that teaches only not to call, from a request that was answered in words.
 
     The words would teach too much: a refusal spreads to all requests, and so does an answer from memory.
     """
